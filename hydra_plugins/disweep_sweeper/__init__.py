@@ -1,0 +1,1 @@
+"""The sweeper that Hydra hands every ``disweep run`` to."""

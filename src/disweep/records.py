@@ -1,0 +1,105 @@
+"""The files of a results folder, and reading them. docs/results.md describes the format."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from disweep.errors import InputError
+
+FORMAT = 1
+
+METRICS = "metrics.json"
+STATE = "run.json"
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
+LOSS_LOG = "log.csv"
+MATRICES = "matrices.npz"
+RECONSTRUCTIONS = "reconstructions.png"
+TRAVERSALS = "traversals.png"
+TRACEBACK = "traceback.txt"
+LAUNCHES = "launches"
+PLAN = "plan.json"
+
+Json = dict[str, Any]
+
+
+def read_json(path: Path) -> Json:
+    """Read one of our versioned JSON files."""
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise InputError(f"{path} was not written by disweep: it has no format number.")
+    if content["format"] > FORMAT:
+        raise InputError(f"{path} has format {content['format']}, from a newer disweep. Upgrade to read it.")
+    return content
+
+
+def name_of(entry: str | Json) -> str:
+    """The name of a config's model or dataset, which may be a name or a mapping with one."""
+    return str(entry["name"] if isinstance(entry, dict) else entry)
+
+
+def run_folders(root: Path) -> Iterator[Path]:
+    """Every folder at or below `root` in which a run has started, in name order."""
+    for folder, children, files in os.walk(root):
+        if METRICS in files or STATE in files:
+            children.clear()
+            yield Path(folder)
+        else:
+            children[:] = sorted(child for child in children if child != LAUNCHES)
+
+
+@dataclass(frozen=True)
+class UnfinishedRun:
+    """A run without a result: `failed` with a cause, or else `missing` (queued, running or interrupted)."""
+
+    folder: Path
+    dataset: str
+    model: str
+    strength: float
+    seed: int
+    status: str
+    cause: str | None
+
+
+def plans(root: Path) -> Iterator[tuple[Path, Json]]:
+    """The frozen plan of each launch into `root`, oldest first, with its folder."""
+    for path in sorted((root / LAUNCHES).glob(f"*/{PLAN}")):
+        yield path.parent, read_json(path)
+
+
+def unfinished_runs(root: Path) -> list[UnfinishedRun]:
+    """The runs that were planned for, or started in, `root` and have no result."""
+    configs: dict[Path, Json] = {}
+    for _, plan in plans(root):
+        for run in plan["runs"]:
+            configs[root / run["folder"]] = {**plan["settings"][run["setting"]], "seed": run["seed"]}
+    unfinished = []
+    for folder in sorted({*configs, *run_folders(root)}):
+        if (folder / METRICS).exists():
+            continue
+        state = read_state(folder)
+        config = configs.get(folder) or state.get("config")
+        if config:
+            names = name_of(config["dataset"]), name_of(config["model"])
+            status = "failed" if state.get("state") == "failed" else "missing"
+            unfinished.append(
+                UnfinishedRun(folder, *names, config["strength"], config["seed"], status, state.get("cause"))
+            )
+    return unfinished
+
+
+def read_state(folder: Path) -> Json:
+    """What a run last said about itself; empty if it has said nothing readable."""
+    try:
+        return read_json(folder / STATE)
+    except InputError:
+        return {}

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and reference values that lies beside the checkout."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the real data and reference values in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests away from the user's own data and cache folders."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(os.environ, "DISWEEP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setitem(os.environ, "DISWEEP_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        yield
