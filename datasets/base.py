@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 # Turns stored rows, already on the generator's device, into float32 images in [0, 1] of shape
 # (rows, channels, height, width), channels last in memory. It uses tensor operations alone and never
-# waits for the host, so that it can be captured in a CUDA graph.
-Render = Callable[["torch.Tensor", "torch.Generator"], "torch.Tensor"]
+# waits for the host, so that it can be captured in a CUDA graph. The meta device has no generator.
+Render = Callable[["torch.Tensor", "torch.Generator | None"], "torch.Tensor"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""Bringing images of any layout, range and size to 8-bit squares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from disweep.datasets.contents import Pixels
+from disweep.errors import InputError
+
+_MOST_CHANNELS = 4
+# A float32 pipeline can leave a white pixel this far above 1.
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class PixelRange:
+    white: int
+    """The value that stands for full brightness: 1 or 255."""
+    two_valued: bool
+
+
+def channels_last(images: NDArray[Any], where: str) -> NDArray[Any]:
+    """View (rows, H, W), (rows, H, W, C) or (rows, C, H, W) as (rows, H, W, C)."""
+    if images.ndim == 3:
+        images = images[..., None]
+    elif images.ndim == 4 and images.shape[1] <= _MOST_CHANNELS < images.shape[3]:
+        images = images.transpose(0, 2, 3, 1)
+    if images.ndim != 4 or images.shape[3] > _MOST_CHANNELS or 0 in images.shape:
+        raise InputError(
+            f"{where} does not hold images. Save them as (rows, height, width), (rows, height, width, "
+            "channels) or (rows, channels, height, width), with 1 to 4 channels."
+        )
+    return images
+
+
+def measure_range(batches: Iterable[NDArray[Any]], where: str) -> PixelRange:
+    """Floats run from 0 to 1. Integers run to 255, unless none is above 1."""
+    highest, only_0_and_1, only_0_and_255, start = 0, True, True, 0
+    for batch in batches:
+        _check_range(batch, start, where)
+        highest = max(highest, round(float(batch.max())))
+        only_0_and_1 = only_0_and_1 and _only_zero_and(1, batch)
+        only_0_and_255 = only_0_and_255 and batch.dtype.kind in "uif" and _only_zero_and(255, batch)
+        start += len(batch)
+    if highest <= 1:
+        return PixelRange(white=1, two_valued=only_0_and_1)
+    return PixelRange(white=255, two_valued=only_0_and_255)
+
+
+def to_bytes(images: NDArray[Any], white: int) -> Pixels:
+    """Scale channels-last images to 0..255, and lay those with an alpha channel over black."""
+    if images.dtype.kind == "f":
+        pixels = np.rint(images.astype(np.float32) * (255 / white)).astype(np.uint8)
+    else:
+        pixels = images.astype(np.uint8, copy=False) * np.uint8(255 // white)
+    if pixels.shape[-1] in (2, 4):
+        covered = pixels[..., :-1] * pixels[..., -1:].astype(np.uint16)
+        return ((covered + 127) // 255).astype(np.uint8)
+    return pixels
+
+
+def resize(images: Pixels, size: int, *, binary: bool) -> Pixels:
+    """Lanczos, as in disentanglement_lib; area averages for binary images, where Lanczos would ring."""
+    if images.shape[1:3] == (size, size):
+        return images
+    method = Image.Resampling.BOX if binary else Image.Resampling.LANCZOS
+    planes = images[..., 0] if images.shape[3] == 1 else images
+    resized = [np.asarray(Image.fromarray(image).resize((size, size), method)) for image in planes]
+    return np.stack(resized).reshape(len(images), size, size, -1)
+
+
+def _only_zero_and(value: int, batch: NDArray[Any]) -> bool:
+    return bool(np.count_nonzero(batch) == np.count_nonzero(batch == value))
+
+
+def _check_range(batch: NDArray[Any], start: int, where: str) -> None:
+    if batch.dtype.kind not in "buif":
+        raise InputError(f"{where} holds {batch.dtype} values, not pixels. Save it as uint8 or as floats.")
+    low, high = (-_ROUNDING, 1 + _ROUNDING) if batch.dtype.kind == "f" else (0, 255)
+    if low <= batch.min() and batch.max() <= high:
+        return
+    position = tuple(np.argwhere(~((batch >= low) & (batch <= high)))[0])
+    raise InputError(
+        f"{where}: image {start + position[0]} has a pixel of {batch[position]:g}. "
+        "Floats must lie in [0, 1] and integers in [0, 255]; rescale the images."
+    )
