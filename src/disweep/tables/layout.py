@@ -1,0 +1,132 @@
+"""Where a table starts in its file, and whether its first row holds names."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from disweep.errors import InputError
+from disweep.tables.spelling import has_decimal_point, is_number, is_word
+from disweep.tables.text import Row, Text
+
+_SAMPLE_CELLS = 20_000
+_SAMPLE_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`names` is None without a header. `real` lists the columns seen to have decimal points."""
+
+    names: list[str] | None
+    first_line: int
+    width: int
+    real: list[int]
+
+
+def find_layout(text: Text, header: bool | None) -> Layout:
+    rows = _sample(text)
+    if not rows:
+        raise InputError(f"{text.path} is empty. Save the table again.")
+    shape = _Shape(rows)
+    first, *rest = rows[_title_rows(rows, shape) :]
+    if header is None:
+        header = shape.holds_names(first, rest)
+    if header and not rest:
+        raise InputError(f"{text.path} has a header but no rows. Save the table again.")
+    body = rest if header else [first, *rest]
+    names = _names(text, first, body, shape) if header else _names_in_remark(text, first, shape.width)
+    regular = [row.cells for row in body[:_SAMPLE_ROWS] if len(row.cells) == shape.width]
+    real = [at for at, cells in enumerate(zip(*regular, strict=True)) if any(map(has_decimal_point, cells))]
+    return Layout(names, body[0].line, shape.width, real)
+
+
+def _sample(text: Text) -> list[Row]:
+    rows = text.rows()
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    if sample:
+        sample += islice(rows, _SAMPLE_CELLS // len(sample[-1].cells))
+    return [Row(line, [cell.strip() for cell in cells]) for line, cells in sample]
+
+
+class _Shape:
+    """What the rows of data look like, judged by the later half of the sample."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        later = [row.cells for row in rows[len(rows) // 2 :]]
+        widths = Counter(len(row.cells) for row in rows)
+        self.width = max(sorted({len(cells) for cells in later}, reverse=True), key=widths.__getitem__)
+        columns = list(zip(*(cells for cells in later if len(cells) == self.width), strict=True))
+        self.used = [at for at, cells in enumerate(columns) if any(cells)]
+        self.numeric = [
+            at for at, cells in enumerate(columns) if sum(map(is_number, cells)) > sum(map(is_word, cells))
+        ]
+
+    def aligned(self, row: Row) -> list[str] | None:
+        """A header's cells, one above each column; None if their number rules that out."""
+        cells = row.cells
+        if len(cells) > self.used[-1] and not any(cells[self.width :]):
+            return [*cells, *[""] * self.width][: self.width]
+        # R writes no name above its row names.
+        return ["", *cells] if len(cells) == self.width - 1 > 1 else None
+
+    def is_full(self, row: Row) -> bool:
+        """The first column may be an index, which has no name."""
+        cells = self.aligned(row)
+        return cells is not None and all(cells[at] for at in self.used[1:])
+
+    def holds_names(self, row: Row, below: list[Row]) -> bool:
+        cells = self.aligned(row) or row.cells
+        regular = [other.cells for other in below if len(other.cells) == len(cells)]
+        words = [at for at, cell in enumerate(cells) if is_word(cell)]
+        numbers = [at for at, cell in enumerate(cells) if is_number(cell)]
+        if len(set(words) & set(self.numeric)) >= max(1, len(numbers)):
+            return True
+        if any(other[at] == cells[at] for other in regular for at in words):
+            return False
+        return _counts_columns(cells, numbers, regular) if numbers else bool(words)
+
+
+def _counts_columns(cells: list[str], numbers: list[int], below: list[list[str]]) -> bool:
+    """Whether the numbers in a row are the names 0, 1, 2, ... that pandas gives to an array's columns."""
+    if [cells[at] for at in numbers] != [str(count) for count in range(len(numbers))]:
+        return False
+    fractions_below = any(not row[at].lstrip("-").isdigit() for row in below[:5] for at in numbers)
+    return not cells[0] or len(numbers) >= 3 or fractions_below
+
+
+def _title_rows(rows: list[Row], shape: _Shape) -> int:
+    """How many rows lie above the table: titles, export details and names of column groups."""
+    full = [at for at, row in enumerate(rows[:_SAMPLE_ROWS]) if shape.is_full(row)]
+
+    def is_header(at: int) -> bool:
+        return at + 1 < len(rows) and shape.holds_names(rows[at], rows[at + 1 :])
+
+    if full and is_header(at := full[0]):
+        # A title can be as wide as a narrow table; then only the gap below it gives it away.
+        set_apart = rows[at + 1].line > rows[at].line + 1 and is_header(at + 1)
+        return at + 1 if set_apart and rows[at + 2].line == rows[at + 1].line + 1 else at
+    for at, (row, below) in enumerate(pairwise(rows)):
+        filled = [cell for cell in row.cells if cell]
+        set_apart = below.line > row.line + 1 and len(row.cells) != shape.width
+        if shape.is_full(row) or not is_word(filled[0]) or (len(filled) > 1 and not set_apart):
+            return at
+    return len(rows) - 1
+
+
+def _names(text: Text, header: Row, body: list[Row], shape: _Shape) -> list[str]:
+    names = shape.aligned(header)
+    shifted = names is not None and len(header.cells) <= shape.used[-1]
+    if names is None or (shifted and len({row.cells[0] for row in body}) < len(body)):
+        raise text.error(
+            header.line,
+            f"the header has {len(header.cells)} names, but the rows have {shape.width} cells. Name each "
+            "column; if the numbers have decimal commas, separate the cells by semicolons.",
+        )
+    return names
+
+
+def _names_in_remark(text: Text, first: Row, width: int) -> list[str] | None:
+    """numpy.savetxt writes its header as a comment."""
+    above = text.line(first.line - 1) if first.line > 1 else ""
+    cells = above.lstrip("#").split(text.separator.strip() or None)
+    names = [cell.strip() for cell in cells]
+    return names if above.startswith("#") and len(set(names)) == len(names) == width else None

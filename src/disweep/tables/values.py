@@ -1,0 +1,118 @@
+"""From columns of text to numbers, truth values or words."""
+
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from disweep.errors import InputError
+from disweep.tables.cells import is_text
+from disweep.tables.spelling import MINUS_SIGN, MISSING, NUMBER_BY_DECIMAL_MARK, THOUSANDS_MARKS
+from disweep.tables.writing import unguarded
+
+# Up to this share of words, a column is damaged numbers; above it, categories such as 1, 2, many.
+_STRAY_SHARE = 0.02
+
+CellError = Callable[[int, str], InputError]
+"""Makes the error for a row, given what is wrong with it."""
+
+
+@dataclass(frozen=True)
+class _Column:
+    """Cells, and the decimal marks under which all of them are numbers: none for words."""
+
+    name: str
+    cells: pa.ChunkedArray
+    marks: frozenset[str]
+
+
+def convert_columns(
+    cells: dict[str, pa.ChunkedArray], separator: str, error: CellError
+) -> dict[str, NDArray[Any] | pd.Series]:
+    columns = [_classify(name, column, error) for name, column in cells.items()]
+    proven = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
+    return {
+        column.name: _numbers(column.cells, _decimal_mark(column, proven, separator, error))
+        if column.marks
+        else _words(column.cells)
+        for column in columns
+    }
+
+
+def _classify(name: str, cells: pa.ChunkedArray, error: CellError) -> _Column:
+    if not is_text(cells):
+        return _Column(name, cells, frozenset("."))
+    missing = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING))
+    present = pc.if_else(missing, None, cells)
+    misfits = {
+        mark: ~pc.match_substring_regex(present, pattern).fill_null(True).to_numpy()
+        for mark, pattern in NUMBER_BY_DECIMAL_MARK.items()
+    }
+    if marks := frozenset(mark for mark, wrong in misfits.items() if not wrong.any()):
+        return _Column(name, present, marks)
+    count = len(present) - present.null_count
+    words = np.flatnonzero(misfits["."] & misfits[","])
+    if len(words) == 0:
+        row = int(min(misfits.values(), key=np.count_nonzero).argmax())
+        raise error(
+            row, f"column '{name}' mixes decimal points and commas, as in {_shown(cells, row)}. Use one."
+        )
+    if len(words) <= _STRAY_SHARE * count or (len(words) == 1 and count > 3):
+        row = int(words[0])
+        raise error(
+            row,
+            f"{_shown(cells, row)} is not a number, unlike the rest of column '{name}'. "
+            "Correct it, or remove the row if it is not data.",
+        )
+    return _Column(name, cells, frozenset())
+
+
+def _decimal_mark(column: _Column, proven: set[str], separator: str, error: CellError) -> str:
+    """A column of values like 1.234 or 1,234 follows the rest of the file, if that shows a mark."""
+    for evidence in (column.marks, proven):
+        if len(evidence) == 1:
+            return next(iter(evidence))
+    doubtful = pc.match_substring_regex(column.cells, "[.,]" if separator == ";" else ",")
+    if (row := pc.index(doubtful, True).as_py()) >= 0:
+        raise error(
+            row,
+            f"the mark in {_shown(column.cells, row)} (column '{column.name}') could set off decimals or "
+            "thousands. Save the table with decimal points, commas between cells and no thousands marks.",
+        )
+    return "."
+
+
+def _numbers(cells: pa.ChunkedArray, decimal_mark: str) -> NDArray[Any]:
+    if is_text(cells):
+        thousands = THOUSANDS_MARKS + ("," if decimal_mark == "." else ".")
+        if pc.any(pc.match_substring_regex(cells, f"[{thousands}{MINUS_SIGN}]")).as_py():
+            cells = pc.replace_substring(
+                pc.replace_substring_regex(cells, f"[{thousands}]", ""), MINUS_SIGN, "-"
+            )
+        cells = pc.replace_substring(cells, ",", ".")
+        whole = not cells.null_count and pc.all(pc.match_substring_regex(cells, "^-?[0-9]{1,18}$")).as_py()
+        cells = cells.cast(pa.int64() if whole else pa.float64())
+    return np.asarray(cells.to_numpy())
+
+
+def _words(cells: pa.ChunkedArray) -> NDArray[Any] | pd.Series:
+    lowered = pc.ascii_lower(cells)
+    if pc.all(pc.is_in(lowered, pa.array(["true", "false"]))).as_py():
+        return np.asarray(pc.equal(lowered, "true").to_numpy())
+    spelled = {cell: clean_word(cell) or None for cell in cells.unique().to_pylist()}
+    return pd.Series([spelled[cell] for cell in cells.to_pylist()])
+
+
+def clean_word(cell: str) -> str:
+    """macOS stores an accent as a character of its own, which would make one word two."""
+    return unguarded(unicodedata.normalize("NFC", cell))
+
+
+def _shown(cells: pa.ChunkedArray, row: int) -> str:
+    return repr(cells[row].as_py()[:40])

@@ -1,0 +1,40 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from disweep.files import replacing
+from disweep.tables.spelling import is_number
+
+# Text that already has the guard gets a second one, so that reading removes exactly what writing added.
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write `frame` atomically, without its index. Text that would run as a formula gets a leading `'`."""
+    spelled = frame.copy()
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "iuf":
+            cells = [_spell(cell) for cell in frame.iloc[:, position]]
+            spelled.isetitem(position, np.array(cells, dtype=object))
+    names = [str(_spell(name)) for name in frame.columns]
+    with replacing(path) as temporary:
+        spelled.to_csv(temporary, index=False, header=names, lineterminator="\n", encoding="utf-8")
+
+
+def unguarded(text: str) -> str:
+    """Undo the guard against formulas."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _spell(cell: object) -> object:
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if not isinstance(cell, str):
+        return cell
+    # Before Python 3.13 a carriage return is not quoted, and what follows it would start a new row.
+    text = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
