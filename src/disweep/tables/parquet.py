@@ -17,7 +17,7 @@ def read_parquet(path: Path, content: bytes) -> pd.DataFrame:
         raise InputError(f"{path} is a damaged or cut-off Parquet file. Save or copy it again.") from error
     if not table.num_rows:
         raise InputError(f"{path} has no rows. Save the table again.")
-    columns = {}
+    columns: dict[str, pa.ChunkedArray] = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if not name.startswith("__index_level_"):
             columns |= _plain_columns(path, name, column)

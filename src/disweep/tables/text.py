@@ -42,7 +42,7 @@ class Text:
 
     def rows(self, first_line: int = 1) -> Iterator[Row]:
         """The rows from that line on, without blank ones and remarks."""
-        lines = islice(_lines(self.content), first_line - 1, None)
+        lines: Iterator[str] = islice(_lines(self.content), first_line - 1, None)
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         line = first_line

@@ -1,0 +1,64 @@
+"""What every reader makes of its input."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+LABEL_COLUMNS = ("dataset", "model", "strength", "seed")
+DETAIL_COLUMNS = ("steps", "study", "id", "variant", "settings", "folder")
+UNFINISHED = ("failed", "diverged", "missing")
+
+
+@dataclass
+class Run:
+    """`settings` holds only what differs from the study's, spelled as in runs.csv.
+
+    `metrics` names those that were computed, where the input says; a metric's settings mean nothing for
+    a run without it.
+    """
+
+    dataset: str
+    model: str
+    strength: float | None
+    seed: int
+    values: dict[str, float] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    metrics: frozenset[str] | None = None
+    steps: int | None = None
+    study: str = ""
+    id: str = ""
+    variant: str = ""
+    folder: str = ""
+    status: str = "done"
+    cause: str = ""
+
+
+@dataclass
+class Reading:
+    """The runs read so far, the records that could not be read, and what the user should know."""
+
+    runs: list[Run] = field(default_factory=list)
+    problems: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def finite(value: Any) -> float:
+    """A score as a float, NaN where it is undefined."""
+    return float(value) if is_number(value) and math.isfinite(value) else math.nan
+
+
+def whole_number(name: str, value: Any) -> int:
+    if not is_number(value) or not abs(value) < 2**63 or value % 1:
+        raise ValueError(f"its {name} is {value!r}, not a whole number")
+    return int(value)
+
+
+def strength_of(value: Any) -> float | None:
+    """None is for a model that has no strength to set."""
+    if value is not None and math.isnan(finite(value)):
+        raise ValueError(f"its strength is {value!r}, not a finite number")
+    return None if value is None else float(value)

@@ -1,0 +1,156 @@
+"""Telling apart the runs of one dataset and model that are not seeds of each other."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from disweep.analysis import names
+from disweep.analysis.loading.run import Run
+from disweep.analysis.loading.settings import as_text, plain, spell
+
+USERS_LABEL = "variant"
+_REPEAT = "repeat"
+_VAGUE_ALONE = {"name", "_target_", "version", "content", "size", "variant", "path"}
+
+
+def by_dataset_and_model(runs: Iterable[Run]) -> list[list[Run]]:
+    groups: dict[tuple[str, str], list[Run]] = defaultdict(list)
+    for run in runs:
+        groups[run.dataset, run.model].append(run)
+    return list(groups.values())
+
+
+def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
+    """Each run once, with its `variant`; and notes on what was told apart."""
+    distinct: list[Run] = []
+    split: dict[str, list[str]] = defaultdict(list)
+    for group in by_dataset_and_model(runs):
+        _relate_to_strength(group)
+        _share_metric_settings(group)
+        group = _without_copies(group)
+        for run, label in zip(group, labels(group), strict=True):
+            run.variant = label
+        if keys := _differing_keys(group):
+            count = len({run.variant for run in group})
+            split[names.listed(keys)].append(f"{group[0].model} on {group[0].dataset} ({count} variants)")
+        distinct += group
+    notes = [
+        f"Runs that differ in {keys} are kept apart as variants, not pooled as seeds: {_some(groups)}."
+        for keys, groups in split.items()
+    ]
+    if repeats := sum(_REPEAT in run.settings for run in distinct):
+        notes.append(
+            f"{names.counted(repeats, 'run')} with the settings and seed of another, but other results, "
+            f"got a `{_REPEAT}` number. If they differ in a setting, name it in runs.csv's variant column."
+        )
+    return distinct, notes
+
+
+def labels(group: Sequence[Run]) -> list[str]:
+    """For each run, the fewest of its settings that tell it from the other variants."""
+    keys: list[str] = []
+    for key in _differing_keys(group):
+        if _count_variants(group, [*keys, key]) > _count_variants(group, keys):
+            keys.append(key)
+    if not keys:
+        return [""] * len(group)
+    endings = [key.rpartition(".")[2] for key in keys]
+    short = [
+        key if ending in _VAGUE_ALONE or endings.count(ending) > 1 else ending
+        for key, ending in zip(keys, endings, strict=True)
+    ]
+    return [
+        " ".join(
+            plain(value) if key == USERS_LABEL else f"{name}={value}"
+            for key, name in zip(keys, short, strict=True)
+            if (value := spell(run.steps) if key == "steps" and run.steps else run.settings.get(key))
+        )
+        or "default"
+        for run in group
+    ]
+
+
+def _count_variants(group: Sequence[Run], keys: list[str]) -> int:
+    return len({tuple(map(run.settings.get, keys)) for run in group})
+
+
+def _differing_keys(group: Sequence[Run]) -> list[str]:
+    keys = sorted(
+        {key for run in group for key in run.settings},
+        key=lambda key: (key != USERS_LABEL, key.count("."), key),
+    )
+    return [key for key in keys if _count_variants(group, [key]) > 1 and not _follows_strength(group, key)]
+
+
+def _follows_strength(group: Sequence[Run], key: str) -> bool:
+    """A model's YAML may derive a setting from the strength by any formula."""
+    pairs = {(run.strength, run.settings.get(key)) for run in group}
+    strengths, values = map(set, zip(*pairs, strict=True))
+    return key.startswith("model.") and None not in values and len(pairs) == len(strengths) == len(values) > 2
+
+
+def _relate_to_strength(group: Sequence[Run]) -> None:
+    """Spell a model's numbers as multiples of the strength, where that leaves fewer distinct values."""
+    for key in {key for run in group for key in run.settings if key.startswith("model.")}:
+        runs = [run for run in group if key in run.settings]
+        try:
+            values = [_absolute(run.settings[key], run.strength or 0) for run in runs]
+        except ValueError:
+            continue
+        absolute = [spell(value) for value in values]
+        relative = [_multiple(value, run.strength) for value, run in zip(values, runs, strict=True)]
+        # At strength 0 every multiple is 0, so such a run goes with the others.
+        usual = max(sorted(set(relative) - {None}, key=str), key=relative.count, default=None)
+        related = [multiple or usual or "0" for multiple in relative]
+        follows = len(set(related)) < len(set(absolute)) or set(related) == {"strength"}
+        for run, spelled in zip(runs, related if follows else absolute, strict=True):
+            run.settings[key] = spelled
+
+
+def _absolute(spelled: str, strength: float) -> float:
+    if spelled.endswith("strength"):
+        return float(spelled.removesuffix("strength").removesuffix("*") or 1) * strength
+    return float(spelled)
+
+
+def _multiple(value: float, strength: float | None) -> str | None:
+    if not strength:
+        return spell(value) if value else None
+    return "strength" if math.isclose(value, strength) else f"{value / strength:.9g}*strength"
+
+
+def _share_metric_settings(group: Sequence[Run]) -> None:
+    """A run that lacks a metric is no variant for that: it takes the setting that the others agree on."""
+    for key in {key for run in group for key in run.settings if key.startswith("metrics.")}:
+        metric = key.split(".")[1]
+        values = {run.settings.get(key) for run in group if run.metrics is None or metric in run.metrics}
+        if len(values) == 1 and (value := values.pop()):
+            for run in group:
+                run.settings[key] = value
+
+
+def _without_copies(group: Sequence[Run]) -> list[Run]:
+    """Merge the copies of a run, and number other runs that have its settings and seed."""
+    kept: dict[tuple[float | None, int, str], list[Run]] = defaultdict(list)
+    for run in group:
+        namesakes = kept[run.strength, run.seed, as_text(run.settings)]
+        if original := next((other for other in namesakes if _is_copy(run, other)), None):
+            known = {key: value for key, value in original.values.items() if not math.isnan(value)}
+            original.values |= run.values | known
+            original.folder = original.folder or run.folder
+            continue
+        namesakes.append(run)
+        if len(namesakes) > 1:
+            run.settings[_REPEAT] = str(len(namesakes))
+    return [run for namesakes in kept.values() for run in namesakes]
+
+
+def _is_copy(run: Run, other: Run) -> bool:
+    if run.id and run.id == other.id:
+        return True
+    pairs = ((value, other.values.get(key, math.nan)) for key, value in run.values.items())
+    return all(math.isnan(a + b) or math.isclose(a, b, rel_tol=1e-6) for a, b in pairs)
+
+
+def _some(groups: list[str]) -> str:
+    return names.listed(groups if len(groups) <= 4 else [*groups[:3], f"{len(groups) - 3} more"])
