@@ -1,0 +1,4 @@
+# Explicitness (Ridgeway and Mozer 2018).
+explicitness:
+  _target_: disweep.metrics.explicitness.explicitness
+  c: 1.0

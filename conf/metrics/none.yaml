@@ -1,0 +1,2 @@
+# Train only. Scores can be added later from the kept weights.
+{}

@@ -1,0 +1,61 @@
+"""Disentanglement, completeness and informativeness."""
+
+import numpy as np
+
+from disweep.metrics.definition import metric
+from disweep.metrics.discrete import class_columns
+from disweep.metrics.result import NEEDS_TWO_FACTORS, NEEDS_TWO_LATENTS, Array, Floats, MetricResult
+from disweep.metrics.split import split
+
+
+@metric(["dci_disentanglement", "dci_completeness", "dci_informativeness"])
+def dci(
+    codes: Array,
+    factors: Array,
+    *,
+    fit_rows: int | None = None,
+    seed: int = 0,
+    rounds: int = 100,
+    depth: int = 3,
+    rate: float = 0.1,
+) -> MetricResult:
+    """DCI (Eastwood and Williams 2018), from gradient-boosted trees that predict each factor.
+
+    Disentanglement is how far each latent's importance is concentrated on one factor, completeness how
+    far each factor's is on one latent, and informativeness the trees' test accuracy.
+    """
+    # numba takes a while to import, and planning a sweep imports this module.
+    from disweep.metrics.boosting import boost
+    from disweep.metrics.trees import lay_out
+
+    columns = lay_out(*split(codes, fit_rows))
+    importances, accuracies = [], []
+    for labels in class_columns(factors):
+        fit_labels, test_labels = split(labels, fit_rows)
+        predicted, importance = boost(columns, fit_labels, rounds=rounds, depth=depth, rate=rate, seed=seed)
+        importances.append(importance)
+        accuracies.append(np.mean(predicted == test_labels))
+
+    matrix = np.column_stack(importances)
+    result = MetricResult(matrices={"dci_importance": matrix})
+    for key, table, reason in (
+        ("dci_disentanglement", matrix, NEEDS_TWO_FACTORS),
+        ("dci_completeness", matrix.T, NEEDS_TWO_LATENTS),
+    ):
+        if table.shape[1] < 2:
+            result.without(key, reason)
+        else:
+            result.values[key] = concentration(table)
+    result.values["dci_informativeness"] = float(np.mean(accuracies))
+    return result
+
+
+def concentration(importance: Floats) -> float:
+    """1 - the entropy of each row, to the base of its length, weighted by the row's share of the whole."""
+    rows = importance[importance.sum(axis=1) > 0]
+    if not len(rows):
+        return 0.0
+    weights = rows.sum(axis=1)
+    shares = rows / weights[:, None]
+    entropies = -np.sum(shares * np.log(np.where(shares > 0, shares, 1)), axis=1) / np.log(rows.shape[1])
+    return max(float(np.average(1 - entropies, weights=weights)), 0.0)

@@ -1,0 +1,120 @@
+"""How well, and from how few rows, a classifier learns the factors from the codes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from disweep.metrics.definition import metric
+from disweep.metrics.discrete import class_columns
+from disweep.metrics.linear import cross_validated_logistic_regression, decisions
+from disweep.metrics.result import Array, Indices, MetricResult
+from disweep.metrics.split import split
+
+SIZES = (10, 100, 1_000, 10_000)
+_FEW_ROWS = 100
+
+# From fitting codes, each factor's labels for them, and test codes, to each factor's predicted labels.
+Learner = Callable[[Array, list[Indices], Array], Iterator[Indices]]
+
+
+def _keys(prefix: str, settings: Mapping[str, Any]) -> list[str]:
+    return [*(f"{prefix}_accuracy_{size}" for size in sorted(set(settings["sizes"]))), f"{prefix}_efficiency"]
+
+
+@metric(partial(_keys, "lr"))
+def lr(
+    codes: Array, factors: Array, *, fit_rows: int | None = None, sizes: Sequence[int] = SIZES, folds: int = 5
+) -> MetricResult:
+    """Test accuracy of cross-validated logistic regression on the first N fitting rows, for N in `sizes`.
+
+    Efficiency is the accuracy from 100 rows over that from the largest size.
+    """
+
+    def learn(fit: Array, labels: list[Indices], test: Array) -> Iterator[Indices]:
+        for column in labels:
+            yield decisions(cross_validated_logistic_regression(fit, column, folds), test).argmax(axis=1)
+
+    return _learning_curve("lr", learn, codes, factors, fit_rows, sizes)
+
+
+@metric(partial(_keys, "gbt"))
+def gbt(
+    codes: Array,
+    factors: Array,
+    *,
+    fit_rows: int | None = None,
+    seed: int = 0,
+    sizes: Sequence[int] = SIZES,
+    library: Literal["xgboost", "builtin"] = "xgboost",
+    rounds: int = 100,
+    depth: int = 3,
+    rate: float = 0.1,
+) -> MetricResult:
+    """As `lr`, with gradient-boosted trees: XGBoost's, or the built-in ones that DCI uses."""
+    trees = _xgboost if library == "xgboost" else _builtin_trees
+    learn = partial(trees, rounds=rounds, depth=depth, rate=rate, seed=seed)
+    return _learning_curve("gbt", learn, codes, factors, fit_rows, sizes)
+
+
+def _learning_curve(
+    prefix: str, learn: Learner, codes: Array, factors: Array, fit_rows: int | None, sizes: Sequence[int]
+) -> MetricResult:
+    fit, test = split(codes, fit_rows)
+    labels = [split(column, fit_rows) for column in class_columns(factors)]
+    result = MetricResult()
+    for size in sorted(set(sizes)):
+        key = f"{prefix}_accuracy_{size}"
+        if size > len(fit):
+            result.without(key, f"It needs {size:,} fitting rows, and there are {len(fit):,}.")
+            continue
+        predictions = learn(fit[:size], [known[:size] for known, _ in labels], test)
+        hits = [predicted == truth for predicted, (_, truth) in zip(predictions, labels, strict=True)]
+        result.values[key] = float(np.mean(hits))
+
+    key, largest = f"{prefix}_efficiency", max(sizes)
+    if _FEW_ROWS not in sizes or largest == _FEW_ROWS:
+        return result.without(key, f"It needs {_FEW_ROWS} and a larger size among the sizes.")
+    few, many = (result.values[f"{prefix}_accuracy_{size}"] for size in (_FEW_ROWS, largest))
+    if few is None or many is None:
+        return result.without(key, result.reasons[f"{prefix}_accuracy_{largest}"])
+    if many == 0:
+        return result.without(key, f"The accuracy from {largest:,} rows is 0.")
+    result.values[key] = few / many
+    return result
+
+
+def _builtin_trees(fit: Array, labels: list[Indices], test: Array, **settings: Any) -> Iterator[Indices]:
+    from disweep.metrics.boosting import boost
+    from disweep.metrics.trees import lay_out
+
+    columns = lay_out(fit, test)
+    return (boost(columns, column, **settings)[0] for column in labels)
+
+
+def _xgboost(
+    fit: Array, labels: list[Indices], test: Array, *, rounds: int, depth: int, rate: float, seed: int
+) -> Iterator[Indices]:
+    """XGBoost, set to behave like the scikit-learn trees of the study."""
+    import xgboost
+
+    shared = {
+        "max_depth": depth,
+        "lambda": 0.01,
+        "min_child_weight": 0.01,
+        # Histogram thresholds sit on data values, not between them, which costs accuracy on few rows.
+        "tree_method": "exact" if len(fit) <= _FEW_ROWS else "hist",
+        "seed": seed % 2**31,
+        "nthread": 1,
+    }
+    for column in labels:
+        classes = int(column.max()) + 1
+        if classes == 1:
+            yield np.zeros(len(test), np.intp)
+            continue
+        # XGBoost's softmax Hessian is twice scikit-learn's, so its steps are half as long.
+        multiclass = {"objective": "multi:softmax", "num_class": classes, "eta": 2 * rate}
+        objective = multiclass if classes > 2 else {"objective": "binary:logistic", "eta": rate}
+        booster = xgboost.train(shared | objective, xgboost.DMatrix(fit, column, nthread=1), rounds)
+        yield booster.inplace_predict(test).round().astype(np.intp)

@@ -1,0 +1,169 @@
+"""Scores that hold one factor fixed and watch the latents.
+
+The study renders and encodes new images for every batch. Drawing rows that share a factor's value from
+one encoded pool gives the same distribution. `noise` holds each row's posterior standard deviations:
+with it, every draw is a new sample of the posterior.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from disweep.metrics.columns import ACTIVE_DEVIATION, varies
+from disweep.metrics.definition import metric
+from disweep.metrics.discrete import class_columns
+from disweep.metrics.linear import accuracy, linear_svm, logistic_regression
+from disweep.metrics.result import NEEDS_TWO_FACTORS, Array, Floats, Indices, MetricResult
+
+# Batches are drawn in chunks of about this many numbers, which stay in the processor's cache.
+_CHUNK = 100_000
+
+
+@metric(["beta_vae"])
+def beta_vae(
+    codes: Array,
+    factors: Array,
+    *,
+    noise: Array | None = None,
+    seed: int = 0,
+    batch_size: int = 64,
+    fit_points: int = 10_000,
+    test_points: int = 5_000,
+    c: float = 1.0,
+) -> MetricResult:
+    """The BetaVAE score (Higgins et al. 2017).
+
+    A point is the mean of |z1 - z2| over pairs of rows that agree on one factor. The score is the test
+    accuracy of one-vs-rest logistic regression that names the factor.
+    """
+    pool = _Pool(codes, factors, noise, seed, batch_size)
+    return _name_the_factor("beta_vae", pool, logistic_regression, c, fit_points, test_points)
+
+
+@metric(["z_diff"])
+def z_diff(
+    codes: Array,
+    factors: Array,
+    *,
+    noise: Array | None = None,
+    seed: int = 0,
+    batch_size: int = 64,
+    fit_points: int = 10_000,
+    test_points: int = 5_000,
+    c: float = 0.01,
+) -> MetricResult:
+    """Z-diff (Kumar et al. 2018): the BetaVAE score with a one-vs-rest linear SVM."""
+    pool = _Pool(codes, factors, noise, seed, batch_size)
+    return _name_the_factor("z_diff", pool, linear_svm, c, fit_points, test_points)
+
+
+@metric(["factor_vae"])
+def factor_vae(
+    codes: Array,
+    factors: Array,
+    *,
+    noise: Array | None = None,
+    seed: int = 0,
+    batch_size: int = 64,
+    fit_points: int = 10_000,
+    test_points: int = 5_000,
+    variance_rows: int = 10_000,
+    min_deviation: float = ACTIVE_DEVIATION,
+    repeats: int = 5,
+) -> MetricResult:
+    """The FactorVAE score (Kim and Mnih 2018), averaged over `repeats` runs of the whole procedure.
+
+    A batch that shares one factor's value votes for the active latent whose variance is least, relative
+    to its overall variance. The score is the test accuracy of each latent's majority factor.
+    """
+    if factors.shape[1] < 2:
+        return MetricResult().without("factor_vae", NEEDS_TWO_FACTORS)
+    pool = _Pool(codes, factors, noise, seed, batch_size)
+    votes, accuracies = np.zeros((repeats, codes.shape[1], factors.shape[1])), np.zeros(repeats)
+    for repeat in range(repeats):
+        # The study estimates this from a sample, whose error can raise the expected score by 0.01.
+        overall = pool.overall_variance(variance_rows)
+        active = np.flatnonzero((overall > 0) & (np.sqrt(overall) >= min_deviation))
+        if len(active):
+            variances, fixed = pool.points(pool.variances, fit_points)
+            np.add.at(votes[repeat], (_steadiest(variances, overall, active), fixed), 1)
+            variances, fixed = pool.points(pool.variances, test_points)
+            guesses = votes[repeat].argmax(axis=1)[_steadiest(variances, overall, active)]
+            accuracies[repeat] = np.mean(guesses == fixed)
+    matrices = {"factor_vae_votes": votes.mean(axis=0)}
+    return MetricResult({"factor_vae": float(accuracies.mean())}, matrices=matrices)
+
+
+def _steadiest(variances: Array, overall: Floats, active: Indices) -> Indices:
+    return active[np.argmin(variances[:, active] / overall[active], axis=1)]
+
+
+class _Groups:
+    """The rows of a pool, sorted so that those with one value of a factor are adjacent."""
+
+    def __init__(self, labels: Indices) -> None:
+        counts = np.bincount(labels)
+        self.rows = np.argsort(labels, kind="stable")
+        self.starts = np.repeat(np.cumsum(counts) - counts, counts)
+        self.sizes = np.repeat(counts, counts)
+        # A row that is alone with its value has no variation to show.
+        self.anchors = np.flatnonzero(self.sizes >= min(2, counts.max()))
+
+
+class _Pool:
+    def __init__(self, codes: Array, factors: Array, noise: Array | None, seed: int, batch_size: int) -> None:
+        # Centred first, so that single precision is enough whatever the offset.
+        self._codes = np.ascontiguousarray(codes - codes.mean(axis=0, dtype=np.float64), dtype=np.float32)
+        self._noise = None if noise is None else np.ascontiguousarray(noise, dtype=np.float32)
+        self._random = np.random.default_rng(seed)
+        self._batch_size = batch_size
+        self.groups = [_Groups(labels) for labels in class_columns(factors)]
+
+    def points(self, statistic: Callable[[_Groups, int], Array], count: int) -> tuple[Array, Indices]:
+        """About `count` values of a statistic, with the factor that was fixed for each.
+
+        Every factor gets the same share: that is the study's expectation, with less variance.
+        """
+        share = -(-count // len(self.groups))
+        chunk = max(_CHUNK // (self._batch_size * self._codes.shape[1]), 1)
+        sizes = [min(chunk, share - done) for done in range(0, share, chunk)]
+        values = np.concatenate([statistic(groups, size) for groups in self.groups for size in sizes])
+        return values, np.repeat(np.arange(len(self.groups)), share)
+
+    def differences(self, groups: _Groups, count: int) -> Array:
+        first = self._random.choice(groups.anchors, (self._batch_size, count))
+        starts, sizes = groups.starts[first], groups.sizes[first]
+        # A row is never its own partner: in a small table those zeros would give the factor away.
+        offsets = 1 + (self._random.random(first.shape) * (sizes - 1)).astype(np.intp)
+        second = starts + (first - starts + offsets) % sizes
+        difference = self._draw(groups.rows[first]) - self._draw(groups.rows[second])
+        return np.asarray(np.abs(difference, out=difference).mean(axis=0))
+
+    def variances(self, groups: _Groups, count: int) -> Array:
+        anchors = self._random.choice(groups.anchors, count)
+        offsets = (self._random.random((self._batch_size, count)) * groups.sizes[anchors]).astype(np.intp)
+        return np.asarray(self._draw(groups.rows[groups.starts[anchors] + offsets]).var(axis=0, ddof=1))
+
+    def overall_variance(self, rows: int) -> Floats:
+        codes = self._draw(self._random.integers(len(self._codes), size=rows))
+        return np.asarray(codes.var(axis=0, ddof=1, dtype=np.float64) * varies(codes))
+
+    def _draw(self, rows: Indices) -> Array:
+        codes = self._codes.take(rows, axis=0)
+        if self._noise is not None:
+            codes += self._noise.take(rows, axis=0) * self._random.standard_normal(codes.shape, np.float32)
+        return codes
+
+
+def _name_the_factor(
+    key: str,
+    pool: _Pool,
+    classifier: Callable[[Array, Indices, float], Floats],
+    c: float,
+    fit_points: int,
+    test_points: int,
+) -> MetricResult:
+    if len(pool.groups) < 2:
+        return MetricResult().without(key, NEEDS_TWO_FACTORS)
+    weights = classifier(*pool.points(pool.differences, fit_points), c)
+    return MetricResult({key: accuracy(weights, *pool.points(pool.differences, test_points))})

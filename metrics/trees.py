@@ -1,0 +1,223 @@
+"""A least-squares regression tree, compiled.
+
+Histograms find about where each latent's best split is, and an exact scan of the rows on either side
+settles it. That is as fast as histograms alone, and separates classes that lie closer than a bin.
+
+Nodes are numbered as in a heap: the root is 1, and the children of n are 2n and 2n + 1. Every row,
+the test rows included, carries the number of its node, so most passes are branch-free and vectorise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from disweep.metrics.compiled import compiled
+from disweep.metrics.result import Array, Floats
+
+_BINS = 256
+# scikit-learn 0.20 leaves a node unsplit when its residuals' variance is no more than this.
+_PURE = 1e-7
+# A latent gets the exact scan if its best split between bins gains this share of the best one's gain.
+_CONTENDER = 0.5
+
+
+class Columns(NamedTuple):
+    """Codes laid out for growing trees. Each array has a row per latent."""
+
+    values: Array
+    """Of the fitting rows, then the test rows."""
+    order: Array
+    """The fitting rows, by value."""
+    bins: Array
+    """The bin of each fitting row."""
+    starts: Array
+    """Where each bin starts in `order`, and where the last one ends."""
+
+
+def lay_out(fit: Array, test: Array) -> Columns:
+    rows = len(fit)
+    centre = np.median(fit, axis=0)
+    values = np.ascontiguousarray((np.concatenate([fit, test]) - centre).T, dtype=np.float32)
+    order = np.argsort(values[:, :rows], axis=1, kind="stable")
+    # Bins narrow towards both ends, where a split can isolate a few rows.
+    spaced = rows * (1 - np.cos(np.linspace(0, np.pi, _BINS + 1)[1:-1])) / 2
+    cuts = np.arange(1, rows) if rows <= _BINS else np.minimum(np.ceil(spaced).astype(np.intp), rows - 1)
+    bins = np.empty(order.shape, np.uint8)
+    starts = np.zeros((len(values), len(cuts) + 2), np.int64)
+    for latent, column in enumerate(values[:, :rows]):
+        bins[latent] = np.searchsorted(column[order[latent, cuts]], column, side="right")
+        starts[latent, 1:] = np.bincount(bins[latent], minlength=len(cuts) + 1).cumsum()
+    return Columns(values, order.astype(np.uint32), bins, starts)
+
+
+def empty_histograms(columns: Columns, depth: int) -> Floats:
+    """Scratch space for `grow`: per node, latent and bin, the sum of residuals and the count of rows."""
+    counts = np.diff(columns.starts)
+    histograms = np.zeros((2**depth, *counts.shape, 2))
+    histograms[1, ..., 1] = counts
+    return histograms
+
+
+@compiled
+def grow(
+    columns: Columns, residuals: Floats, latents: Array, histograms: Floats, nodes: Array, gains: Floats
+) -> Array:
+    """Fit a tree. Put each row's leaf in `nodes`, add to `gains` the fall in squared error that each
+    latent brought, and return which nodes are leaves. Among equal splits, the first of `latents` wins."""
+    inner = len(histograms)
+    leaves = np.zeros(2 * inner, np.bool_)
+    leaves[1] = True
+    nodes[:] = 1
+    _sum_root(columns.bins, residuals, histograms[1])
+    for node in range(1, inner):
+        if not leaves[node]:
+            continue
+        count, total, squares = _moments(nodes, node, residuals)
+        if count < 2 or squares / count - (total / count) ** 2 <= _PURE:
+            continue
+        gain, latent, threshold, left_count = _best_split(
+            columns, residuals, latents, histograms[node], nodes, node, count, total
+        )
+        if gain < 0:
+            continue
+        gains[latent] += gain
+        leaves[node], leaves[2 * node], leaves[2 * node + 1] = False, True, True
+        _send_down(columns.values[latent], threshold, nodes, node)
+        if 2 * node < inner:
+            smaller = 2 * node + (2 * left_count > count)
+            _sum_children(columns.bins, residuals, nodes, smaller, histograms)
+    return leaves
+
+
+@compiled
+def _moments(nodes: Array, node: int, residuals: Floats) -> tuple[float, float, float]:
+    count = total = squares = 0.0
+    for row in range(len(residuals)):
+        inside = 1.0 if nodes[row] == node else 0.0
+        count += inside
+        total += inside * residuals[row]
+        squares += inside * residuals[row] * residuals[row]
+    return count, total, squares
+
+
+@compiled
+def _send_down(values: Array, threshold: float, nodes: Array, node: int) -> None:
+    parent, left, right = np.uint8(node), np.uint8(2 * node), np.uint8(2 * node + 1)
+    for row in range(len(nodes)):
+        child = right if values[row] > threshold else left
+        nodes[row] = child if nodes[row] == parent else nodes[row]
+
+
+@compiled
+def _sum_root(bins: Array, residuals: Floats, histogram: Floats) -> None:
+    """The root's counts never change, so only its sums are taken."""
+    for latent in range(len(bins)):
+        cells, column = histogram[latent].ravel(), bins[latent]
+        for cell in range(0, len(cells), 2):
+            cells[cell] = 0.0
+        for row in range(len(residuals)):
+            cells[np.uint32(2 * column[row])] += residuals[row]
+
+
+@compiled
+def _sum_children(bins: Array, residuals: Floats, nodes: Array, smaller: int, histograms: Floats) -> None:
+    """Sum the smaller child's rows. Its sibling's histogram is what is left of their parent's."""
+    rows, count = np.empty(len(residuals) + 1, np.uint32), 0
+    for row in range(len(residuals)):
+        rows[np.uint32(count)] = row
+        count += nodes[row] == smaller
+    for latent in range(len(bins)):
+        cells, column = histograms[smaller, latent].ravel(), bins[latent]
+        cells[:] = 0.0
+        for index in range(count):
+            cell = np.uint32(2 * column[rows[index]])
+            cells[cell] += residuals[rows[index]]
+            cells[np.uint32(cell + 1)] += 1.0
+        parent, sibling = histograms[smaller // 2, latent].ravel(), histograms[smaller ^ 1, latent].ravel()
+        for index in range(len(cells)):
+            sibling[index] = parent[index] - cells[index]
+
+
+@compiled
+def _best_split(
+    columns: Columns,
+    residuals: Floats,
+    latents: Array,
+    histogram: Floats,
+    nodes: Array,
+    node: int,
+    count: float,
+    total: float,
+) -> tuple[float, int, float, float]:
+    """The gain (negative if nothing splits), the latent, the threshold and the rows to its left."""
+    rough_gains, rough_bins = np.empty(len(latents)), np.empty(len(latents), np.int64)
+    best_rough = 0.0
+    for latent in range(len(latents)):
+        rough_gains[latent], rough_bins[latent] = _scan_bins(histogram[latent], count, total)
+        best_rough = max(best_rough, rough_gains[latent])
+    best = (-1.0, 0, 0.0, 0.0)
+    for latent in latents:
+        if rough_gains[latent] >= _CONTENDER * best_rough:
+            gain, threshold, left_count = _scan_rows(
+                columns, residuals, latent, histogram[latent], rough_bins[latent], nodes, node, count, total
+            )
+            # Without the margin, rounding would settle ties, and always for the same latent.
+            if gain > best[0] * (1 + 1e-9) and gain >= 0:
+                best = (gain, latent, threshold, left_count)
+    return best
+
+
+@compiled
+def _scan_bins(cells: Floats, count: float, total: float) -> tuple[float, int]:
+    """The largest gain of a split between bins, and the last bin on its left."""
+    mean = total / count
+    best_gain, best_bin = 0.0, 0
+    left_count = left_excess = 0.0
+    for index in range(len(cells) - 1):
+        left_excess += cells[index, 0] - mean * cells[index, 1]
+        left_count += cells[index, 1]
+        balance = left_count * (count - left_count)
+        if left_excess * left_excess > best_gain * balance and balance > 0:
+            best_gain, best_bin = left_excess * left_excess / balance, index
+    return best_gain * count, best_bin
+
+
+@compiled
+def _scan_rows(
+    columns: Columns,
+    residuals: Floats,
+    latent: int,
+    cells: Floats,
+    rough_bin: int,
+    nodes: Array,
+    node: int,
+    count: float,
+    total: float,
+) -> tuple[float, float, float]:
+    """The best exact split among the node's rows in the two occupied bins around a rough one."""
+    first, last = rough_bin, rough_bin + 1
+    while first > 0 and cells[first, 1] == 0:
+        first -= 1
+    while last < len(cells) - 1 and cells[last, 1] == 0:
+        last += 1
+    mean = total / count
+    left_count = left_excess = 0.0
+    for index in range(first):
+        left_excess += cells[index, 0] - mean * cells[index, 1]
+        left_count += cells[index, 1]
+    best, previous = (-1.0, 0.0, 0.0), np.inf
+    for index in range(first, min(last + 1, len(cells))):
+        if cells[index, 1] == 0:
+            continue
+        for row in columns.order[latent, columns.starts[latent, index] : columns.starts[latent, index + 1]]:
+            if nodes[row] != node:
+                continue
+            value = np.float64(columns.values[latent, row])
+            if value > previous:
+                gain = left_excess * left_excess * count / (left_count * (count - left_count))
+                if gain > best[0]:
+                    best = (gain, (previous + value) / 2, left_count)
+            left_excess += residuals[row] - mean
+            left_count += 1
+            previous = value
+    return best

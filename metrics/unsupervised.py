@@ -1,0 +1,70 @@
+"""Scores that need no factors."""
+
+import itertools
+
+import numpy as np
+
+from disweep.metrics.columns import ACTIVE_DEVIATION, correlations, varies
+from disweep.metrics.definition import metric
+from disweep.metrics.discrete import Binning, binned_columns, mutual_information
+from disweep.metrics.result import NEEDS_TWO_LATENTS, Array, MetricResult
+from disweep.metrics.split import fitting
+
+KEYS = ("total_correlation", "wasserstein_correlation", "mutual_information", "active_latents")
+
+
+@metric(KEYS, factors="unused")
+def unsupervised(
+    codes: Array,
+    factors: Array | None = None,
+    *,
+    fit_rows: int | None = None,
+    bins: int = 20,
+    binning: Binning = "width",
+    min_deviation: float = ACTIVE_DEVIATION,
+) -> MetricResult:
+    """How dependent the latents are (Locatello et al. 2019), and how many are active, on the fitting rows."""
+    codes = fitting(codes, fit_rows).astype(np.float64)
+    varying = codes[:, varies(codes)]
+    result = MetricResult(
+        {
+            "total_correlation": total_correlation(varying),
+            "wasserstein_correlation": wasserstein_correlation(varying),
+            "mutual_information": mean_pairwise_information(codes, bins, binning),
+            "active_latents": int(np.sum(varying.std(axis=0, ddof=1) >= min_deviation)),
+        }
+    )
+    if result.values["total_correlation"] is None:
+        result.without("total_correlation", "It is infinite: a latent is a linear function of the others.")
+    if result.values["mutual_information"] is None:
+        result.without("mutual_information", NEEDS_TWO_LATENTS)
+    return result
+
+
+def total_correlation(codes: Array) -> float | None:
+    """Of the fitted Gaussian: -log det(correlation matrix) / 2, or None if that matrix is singular."""
+    if codes.shape[1] < 2:
+        return 0.0
+    spectrum = np.linalg.eigvalsh(correlations(codes, codes))
+    if spectrum[0] <= spectrum[-1] * len(spectrum) * 10 * np.finfo(np.float64).eps:
+        return None
+    return max(-0.5 * float(np.log(spectrum).sum()), 0.0)
+
+
+def wasserstein_correlation(codes: Array) -> float:
+    """Squared 2-Wasserstein distance from the fitted Gaussian N(m, S) to the product of its marginals.
+
+    With D the diagonal of S, it is 2 tr S - 2 tr sqrt(D^1/2 S D^1/2).
+    """
+    if codes.shape[1] < 2:
+        return 0.0
+    covariance = np.cov(codes, rowvar=False)
+    deviations = np.sqrt(np.diag(covariance))
+    spectrum = np.linalg.eigvalsh(covariance * np.outer(deviations, deviations))
+    return max(2 * float(np.trace(covariance) - np.sqrt(spectrum.clip(min=0)).sum()), 0.0)
+
+
+def mean_pairwise_information(codes: Array, bins: int, binning: Binning) -> float | None:
+    pairs = itertools.combinations(binned_columns(codes, bins, binning), 2)
+    information = [mutual_information(first, second) for first, second in pairs]
+    return float(np.mean(information)) if information else None
