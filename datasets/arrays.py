@@ -1,9 +1,11 @@
 """Arrays in npz and HDF5 files, read a batch of rows at a time and never unpickled."""
 
+import io
 import math
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,16 +26,26 @@ class StoredArray(ABC):
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
 
-    def __str__(self) -> str:
-        return f"'{self.name}' in {self.path}, {self.dtype} of shape {self.shape},"
-
     @abstractmethod
     def batches(self) -> Iterator[NDArray[Any]]: ...
 
     def read(self) -> NDArray[Any]:
-        if not self.shape or 0 in self.shape:
-            raise BadFileError(f"{self} has no rows.")
+        if self.shape[0] <= 0:
+            raise self.refusal("with no rows")
         return np.concatenate(list(self.batches()))
+
+    def refusal(self, reason: str) -> BadFileError:
+        return BadFileError(self.path, f"has '{self.name}' as {self.dtype} of shape {self.shape}, {reason}.")
+
+    def _batches_from(self, file: IO[bytes] | io.BufferedIOBase) -> Iterator[NDArray[Any]]:
+        """Rows that follow each other in a stream."""
+        step = self._rows_in(_BATCH_BYTES)
+        for start in range(0, self.shape[0], step):
+            shape = (min(step, self.shape[0] - start), *self.shape[1:])
+            size = math.prod(shape) * self.dtype.itemsize
+            if len(content := file.read(size)) < size:
+                raise BadFileError(self.path, f"is cut off: '{self.name}' ends before its last row.")
+            yield np.frombuffer(content, self.dtype).reshape(shape)
 
     def _rows_in(self, size: int) -> int:
         return max(1, size // max(1, math.prod(self.shape[1:]) * self.dtype.itemsize))
@@ -42,27 +54,35 @@ class StoredArray(ABC):
 class _NpzArray(StoredArray):
     def __init__(self, path: Path, name: str) -> None:
         super().__init__(path, name)
-        with reading(path, "an npz file"), zipfile.ZipFile(path) as file, file.open(f"{name}.npy") as member:
-            self.shape, self._column_major, self.dtype = _read_header(member)
+        with self._member() as member:
+            first_version = npy.read_magic(member) == (1, 0)
+            read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+            self.shape, self._column_major, self.dtype = read_header(member)
+            self._start = member.tell()
+            if any(length < 0 for length in self.shape):
+                raise ValueError("a negative length")
         if self.dtype.hasobject:
-            raise BadFileError(
-                f"'{name}' in {path} holds pickled objects, which are never loaded. "
-                "Save it as an array of numbers or of strings, as with .astype(float) or .astype(str)."
+            raise self.refusal(
+                "a pickle, which is never loaded; convert it with .astype(float) or .astype(str)"
             )
 
     def batches(self) -> Iterator[NDArray[Any]]:
-        # A column-major array has no whole row before its end.
-        step = self.shape[0] if self._column_major else self._rows_in(_BATCH_BYTES)
+        with self._member() as member:
+            if self._column_major:  # no row is whole before the end
+                whole, step = npy.read_array(member, allow_pickle=False), self._rows_in(_BATCH_BYTES)
+                yield from (whole[start : start + step] for start in range(0, len(whole), step))
+            else:
+                member.read(self._start)
+                yield from self._batches_from(member)
+
+    @contextmanager
+    def _member(self) -> Iterator[IO[bytes]]:
         with (
             reading(self.path, "an npz file"),
-            zipfile.ZipFile(self.path) as file,
-            file.open(f"{self.name}.npy") as member,
+            zipfile.ZipFile(self.path) as archive,
+            archive.open(f"{self.name}.npy") as member,
         ):
-            _read_header(member)
-            for start in range(0, self.shape[0], step):
-                shape = (min(step, self.shape[0] - start), *self.shape[1:])
-                flat = np.frombuffer(member.read(math.prod(shape) * self.dtype.itemsize), self.dtype)
-                yield flat.reshape(shape, order="F" if self._column_major else "C")
+            yield member
 
 
 class _Hdf5Array(StoredArray):
@@ -70,6 +90,8 @@ class _Hdf5Array(StoredArray):
         super().__init__(path, name)
         with reading(path, "an HDF5 file"), _open_hdf5(path) as file:
             self.shape, self.dtype, self._chunk = file[name].shape, file[name].dtype, file[name].chunks
+        if self.dtype.hasobject:  # strings of varying length
+            self.dtype = np.dtype(bytes)
 
     def batches(self) -> Iterator[NDArray[Any]]:
         # A compressed chunk is unpacked whole for any row in it, and may span thousands of images.
@@ -78,7 +100,7 @@ class _Hdf5Array(StoredArray):
         step = min(whole_chunks, self._rows_in(_LARGEST_BATCH_BYTES))
         with reading(self.path, "an HDF5 file"), _open_hdf5(self.path) as file:
             for start in range(0, self.shape[0], step):
-                yield file[self.name][start : start + step]
+                yield np.asarray(file[self.name][start : start + step], self.dtype)
 
 
 class ArrayFile:
@@ -102,14 +124,8 @@ class ArrayFile:
         if array := self.find(*names):
             return array
         wanted = " or ".join(f"'{name}'" for name in names)
-        raise BadFileError(
-            f"{self.path} has no array {wanted}. It has: {', '.join(self.names[:20]) or 'none'}."
-        )
-
-
-def _read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    first_version = npy.read_magic(member) == (1, 0)
-    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(member)
+        present = ", ".join(self.names[:20]) or "none"
+        raise BadFileError(self.path, f"has no array {wanted}. It has: {present}.")
 
 
 def _open_hdf5(path: Path) -> Any:

@@ -6,6 +6,7 @@ import math
 import shutil
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,7 @@ def open_cache(
         return cached
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with _acquire(folder.with_name(f"{name}.lock"), label):
+        with _acquire(folder.with_name(f".{name}.lock"), label):
             if _load(folder) is None:
                 _build(folder, read(), size, label)
             return _map(folder)
@@ -63,7 +64,7 @@ def open_cache(
         ) from error
 
 
-def _acquire(path: Path, label: str) -> Any:
+def _acquire(path: Path, label: str) -> AbstractContextManager[object]:
     lock = FileLock(path)
     try:
         return lock.acquire(timeout=2)
@@ -120,14 +121,18 @@ def _build(folder: Path, contents: Contents, size: int, label: str) -> None:
 
 
 def _write_images(path: Path, contents: Contents, size: int, packed: bool, label: str) -> None:
-    written = 0
+    written, first, varied = 0, None, False
     progress = tqdm(desc=f"Converting {label}", total=contents.count, unit=" images", delay=2, disable=None)
     # Plain writes, as the dirty pages of a writable map would count against the job's memory.
     with progress, replacing(path) as temporary, temporary.open("wb") as file:
         for batch in contents.batches:
             rows = resize(batch, size, binary=contents.binary)
             file.write(np.packbits(rows).data if packed else np.ascontiguousarray(rows).data)
+            first = rows[0] if first is None else first
+            varied = varied or bool((rows != first).any())
             written += len(rows)
             progress.update(len(rows))
-    if written != contents.count:
-        raise InputError(f"{label} should have {contents.count:,} images but has {written:,}.")
+    if not 0 < written == contents.count:
+        raise InputError(f"The files of {label} gave {written:,} images and promised {contents.count:,}.")
+    if not varied:
+        print(f"Warning: all images of {label} are the same (transparency counts as black).", file=sys.stderr)

@@ -2,35 +2,52 @@
 
 import io
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from disweep.datasets.contents import Contents, Factors, Pixels
+from disweep.datasets.members import member_names, read_members
 from disweep.datasets.published import PublishedDataset
 from disweep.datasets.reading import BadFileError, reading
 from disweep.datasets.sources import Form, Found, Source
 
+_SUFFIX = "_mesh.mat"
 _SHAPE = (128, 128, 3, 24, 4)
+_UNUSED_NUMBERS = (55, 76, 77, 82, 84, 99, 105, 106, 117, 129, 134, 140, 143, 147, 185, 197)
+_FILES = {f"car_{number:03}{_SUFFIX}" for number in range(1, 200) if number not in _UNUSED_NUMBERS}
 
 
 class Cars3D(PublishedDataset):
+    """Objects are numbered in the order of their file names."""
+
     name = "cars3d"
     licence = "none stated"
-    sources = (Source((Form("cars", suffix="_mesh.mat"),), origin="www.scottreed.info"),)
+    sources = (
+        Source(
+            Form("cars/nips2015-analogy-data.tar.gz", "md5:4e866a7919c1beedf53964e6f7a23686"),
+            "http://www.scottreed.info/files/nips2015-analogy-data.tar.gz",
+            alternatives=(Form("cars", suffix=_SUFFIX), Form("data/cars", suffix=_SUFFIX)),
+        ),
+    )
 
     def read(self, *found: Found) -> Contents:
-        (cars,) = found
-        grid = Factors.grid({"object": len(cars.names), "azimuth": 24, "elevation": 4}, ("object",))
+        path = found[0].path
+        names = member_names(path, (_SUFFIX,))
+        if self.checksum and (missing := _FILES - {Path(name).name for name in names}):
+            raise BadFileError(path, f"lacks {len(missing)} of its {len(_FILES)} cars, first {min(missing)}.")
+        self.expect_count(path, len(names), len(_FILES), "cars")
+        grid = Factors.grid({"object": len(names), "azimuth": 24, "elevation": 4}, categorical=("object",))
         factors = Factors(grid.values[:, ::-1], grid.names[::-1], grid.categorical)
-        return Contents(_views(cars), len(factors.values), (128, 128), 3, factors)
+        return Contents(_views(path, names), len(factors.values), _SHAPE[:2], 3, factors)
 
 
-def _views(cars: Found) -> Iterator[Pixels]:
+def _views(cars: Path, names: list[str]) -> Iterator[Pixels]:
     from scipy.io import loadmat
 
-    for name in cars.names:
-        with reading(cars.path / name, "a MATLAB file"):
-            views = loadmat(io.BytesIO((cars.path / name).read_bytes()), variable_names=["im"])["im"]
+    for path, content in read_members(cars, names):
+        with reading(path, "a MATLAB file with an array 'im'"):
+            views = loadmat(io.BytesIO(content))["im"]
         if views.shape != _SHAPE or views.dtype != np.uint8:
-            raise BadFileError(f"'im' in {name} is {views.dtype} {views.shape}, not uint8 {_SHAPE}.")
+            raise BadFileError(path, f"has 'im' as {views.dtype} of shape {views.shape}, not uint8 {_SHAPE}.")
         yield views.transpose(3, 4, 0, 1, 2).reshape(-1, *_SHAPE[:3])

@@ -31,7 +31,7 @@ class Contents:
     batches: Iterable[Pixels]
     """Read lazily, so that a conversion holds one batch at a time."""
     count: int
-    shape: tuple[int, int] | None
+    shape: tuple[int, ...] | None
     """Height and width, if all images have the same."""
     channels: int
     factors: Factors | None = None

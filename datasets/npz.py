@@ -4,14 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from disweep.datasets.arrays import ArrayFile, StoredArray
+from disweep.datasets.arrays import ArrayFile
 from disweep.datasets.contents import Contents, Factors
 from disweep.datasets.converted import Conversion, ConvertedDataset
 from disweep.datasets.digests import file_digest
 from disweep.datasets.locations import cache_dir
 from disweep.datasets.pixels import channels_last, measure_range, to_bytes
 from disweep.datasets.reading import reading
+from disweep.datasets.user_factors import factors_from_columns
 from disweep.errors import InputError
+
+_LAYOUTS = "(rows, height, width), (rows, height, width, channels) or (rows, channels, height, width)"
 
 
 class Npz(ConvertedDataset):
@@ -27,8 +30,10 @@ class Npz(ConvertedDataset):
 
     def fingerprint(self, data_dir: Path) -> str:
         with reading(self.path, "an npz file"):
+            if self.path.is_dir():
+                raise InputError(f"{self.path} is a folder. For a folder of images, use dataset=folder.")
             if not self.path.is_file():
-                raise InputError(f"dataset.path: there is no file {self.path}.")
+                raise InputError(f"There is no file {self.path}. Check dataset.path.")
             return file_digest(self.path, cache_dir(data_dir))
 
     def conversion(self, data_dir: Path) -> Conversion:
@@ -37,15 +42,32 @@ class Npz(ConvertedDataset):
     def _contents(self) -> Contents:
         file = ArrayFile(self.path)
         images = file.require("imgs", "images")
-        count, height, width, channels = channels_last(np.broadcast_to(0, images.shape), str(images)).shape
-        factors = file.find("latents_classes", "factors")
-        labels = _read_factors(factors) if factors else None
+        layout = channels_last(np.broadcast_to(np.uint8(0), images.shape))
+        if layout.ndim != 4 or layout.shape[3] > 4 or 0 in layout.shape:
+            raise images.refusal(f"not {_LAYOUTS} with 1 to 4 channels")
+        count, height, width, channels = layout.shape
+        factors = _read_factors(file, count)
         levels = measure_range(images.batches(), f"'{images.name}' in {self.path}")
-        batches = (to_bytes(channels_last(batch, str(images)), levels.white) for batch in images.batches())
+        batches = (to_bytes(channels_last(batch), levels.white) for batch in images.batches())
         binary = levels.two_valued and channels == 1
-        return Contents(batches, count, (height, width), 3 if channels >= 3 else 1, labels, binary)
+        return Contents(batches, count, (height, width), 3 if channels >= 3 else 1, factors, binary)
 
 
-def _read_factors(array: StoredArray) -> Factors:
+def _read_factors(file: ArrayFile, count: int) -> Factors | None:
+    array = file.find("latents_classes", "factors")
+    if array is None:
+        return None
+    if array.shape[:1] != (count,) or len(array.shape) > 2 or 0 in array.shape:
+        raise array.refusal(f"not a row for each of the {count:,} images and a column per factor")
     values = array.read()
-    return Factors(values, tuple(f"factor_{column}" for column in range(values.shape[1])))
+    if fields := values.dtype.names:
+        return factors_from_columns(fields, [values[field] for field in fields], str(file.path))
+    columns = list(values.reshape(count, -1).T)
+    names = [f"factor_{number}" for number in range(len(columns))]
+    if given := file.find("factor_names"):
+        if given.shape != (len(columns),) or given.dtype.kind not in "SU":
+            raise given.refusal(f"not a string for each of the {len(columns)} factors")
+        names = [
+            name.decode(errors="replace") if type(name) is bytes else name for name in given.read().tolist()
+        ]
+    return factors_from_columns(names, columns, str(file.path))

@@ -23,17 +23,12 @@ class PixelRange:
     two_valued: bool
 
 
-def channels_last(images: NDArray[Any], where: str) -> NDArray[Any]:
+def channels_last(images: NDArray[Any]) -> NDArray[Any]:
     """View (rows, H, W), (rows, H, W, C) or (rows, C, H, W) as (rows, H, W, C)."""
     if images.ndim == 3:
-        images = images[..., None]
-    elif images.ndim == 4 and images.shape[1] <= _MOST_CHANNELS < images.shape[3]:
-        images = images.transpose(0, 2, 3, 1)
-    if images.ndim != 4 or images.shape[3] > _MOST_CHANNELS or 0 in images.shape:
-        raise InputError(
-            f"{where} does not hold images. Save them as (rows, height, width), (rows, height, width, "
-            "channels) or (rows, channels, height, width), with 1 to 4 channels."
-        )
+        return images[..., None]
+    if images.ndim == 4 and images.shape[1] <= _MOST_CHANNELS < images.shape[3]:
+        return images.transpose(0, 2, 3, 1)
     return images
 
 
@@ -44,8 +39,10 @@ def measure_range(batches: Iterable[NDArray[Any]], where: str) -> PixelRange:
         _check_range(batch, start, where)
         highest = max(highest, round(float(batch.max())))
         only_0_and_1 = only_0_and_1 and _only_zero_and(1, batch)
-        only_0_and_255 = only_0_and_255 and batch.dtype.kind in "uif" and _only_zero_and(255, batch)
+        only_0_and_255 = only_0_and_255 and _only_zero_and(255, batch)
         start += len(batch)
+        if batch.dtype == np.uint8 and not (only_0_and_1 or only_0_and_255):
+            break  # no later byte can change the answer
     if highest <= 1:
         return PixelRange(white=1, two_valued=only_0_and_1)
     return PixelRange(white=255, two_valued=only_0_and_255)
@@ -53,13 +50,14 @@ def measure_range(batches: Iterable[NDArray[Any]], where: str) -> PixelRange:
 
 def to_bytes(images: NDArray[Any], white: int) -> Pixels:
     """Scale channels-last images to 0..255, and lay those with an alpha channel over black."""
+    pixels: Pixels
     if images.dtype.kind == "f":
         pixels = np.rint(images.astype(np.float32) * (255 / white)).astype(np.uint8)
     else:
-        pixels = images.astype(np.uint8, copy=False) * np.uint8(255 // white)
+        pixels = images.astype(np.uint8) * np.uint8(255 // white)
     if pixels.shape[-1] in (2, 4):
         covered = pixels[..., :-1] * pixels[..., -1:].astype(np.uint16)
-        return ((covered + 127) // 255).astype(np.uint8)
+        pixels = ((covered + 127) // 255).astype(np.uint8)
     return pixels
 
 

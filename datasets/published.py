@@ -6,12 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
+from disweep.datasets.arrays import StoredArray
 from disweep.datasets.base import ImageSet
 from disweep.datasets.contents import Contents
 from disweep.datasets.converted import Conversion, ConvertedDataset
 from disweep.datasets.locations import cache_dir
-from disweep.datasets.reading import BadFileError
-from disweep.datasets.sources import Found, Source
+from disweep.datasets.reading import BadFileError, advising
+from disweep.datasets.sources import Found, Source, fetch_command
 from disweep.errors import InputError
 
 
@@ -21,7 +24,6 @@ class PublishedDataset(ConvertedDataset):
 
     location_keys = ("checksum",)
     name: ClassVar[str]
-    licence: ClassVar[str]
     sources: ClassVar[tuple[Source, ...]]
 
     def __init__(self, size: int = 64, checksum: bool = True, variant: str | None = None) -> None:
@@ -33,6 +35,9 @@ class PublishedDataset(ConvertedDataset):
     @abstractmethod
     def read(self, *found: Found) -> Contents:
         """Parse the files, which come in the order of `sources`."""
+
+    def needed_files(self) -> tuple[Source, ...]:
+        return self.sources + super().needed_files()
 
     def fingerprint(self, data_dir: Path) -> str | None:
         if self.checksum:
@@ -49,23 +54,28 @@ class PublishedDataset(ConvertedDataset):
         recipe = {"sources": digests, "checksum_waived": not self.checksum}
         return Conversion(self.name, recipe, partial(self.read, *files))
 
-    def open(self, data_dir: Path) -> ImageSet:
-        try:
-            return super().open(data_dir)
-        except BadFileError as error:
-            waiver = (
-                " To use an altered file on purpose, set dataset.checksum=false." if self.checksum else ""
-            )
-            raise InputError(
-                f"{error}\nFor a good copy, run: disweep data fetch {self.name}.{waiver}"
-            ) from error
+    def verify(self, data_dir: Path) -> ImageSet:
+        if self.checksum:
+            with advising(self.advice(data_dir)):
+                for found in self._find(data_dir):
+                    found.check(notes=None)
+        return self.open(data_dir)
+
+    def advice(self, data_dir: Path) -> str:
+        waiver = " To use an altered file on purpose, set dataset.checksum=false." if self.checksum else ""
+        return f"For a good copy, run `{fetch_command(self.name, data_dir)}`.{waiver}"
+
+    def expect_count(self, path: Path, count: int, published: int, things: str = "images") -> None:
+        """Hold a file to its published length, which is all the check there is where no checksum is known."""
+        if count == 0 or (self.checksum and count != published):
+            raise BadFileError(path, f"has {count:,} {things}, not {published:,}.")
+
+    def expect_images(self, images: StoredArray, published: tuple[int, ...]) -> None:
+        """An altered file may have another length, height and width, but not another layout."""
+        same_layout = len(images.shape) == len(published) and images.shape[3:] == published[3:]
+        fits = images.shape == published if self.checksum else same_layout and 0 not in images.shape
+        if not fits or images.dtype != np.uint8:
+            raise images.refusal(f"not uint8 of shape {published}")
 
     def _find(self, data_dir: Path) -> list[Found]:
-        files = []
-        for source in self.sources:
-            if (found := source.find(data_dir)) is None:
-                raise InputError(
-                    f"{self.name} is missing. Run disweep data fetch, or {source.by_hand(data_dir)}."
-                )
-            files.append(found)
-        return files
+        return [source.require(data_dir, self.name) for source in self.sources]

@@ -12,7 +12,7 @@ from disweep.datasets.contents import Contents, Factors, Pixels
 from disweep.datasets.converted import Conversion, ConvertedDataset
 from disweep.errors import InputError
 
-# Any more values of a factor, and neighbours would give the same image too often.
+# Beyond these, neighbouring values of a factor are less than a pixel apart.
 _MOST_VALUES = {"shape": 3, "scale": 16, "orientation": 40, "x": 32, "y": 32}
 _CANVAS, _STAMP = 64, 32
 
@@ -23,6 +23,8 @@ class Sprites(ConvertedDataset):
     Orientation spans a quarter turn, not dSprites' full one, where a square's angle cannot be told
     from its image.
     """
+
+    licence = "MIT"
 
     def __init__(
         self, factor_sizes: Sequence[int] = (3, 6, 10, 16, 16), size: int = 64, variant: str | None = None
@@ -72,14 +74,11 @@ def _offsets(count: int) -> range:
 
 def _stamp(shape: int, scale: float, angle: float) -> NDArray[np.bool_]:
     down, right = np.indices((_STAMP, _STAMP)) - (_STAMP - 1) / 2
-    u = (right * math.cos(angle) - down * math.sin(angle)) / scale
-    v = -(right * math.sin(angle) + down * math.cos(angle)) / scale
-    inside: NDArray[np.bool_]
+    u: NDArray[np.float64] = (right * math.cos(angle) - down * math.sin(angle)) / scale
+    v: NDArray[np.float64] = -(right * math.sin(angle) + down * math.cos(angle)) / scale
     if shape == 0:
-        inside = np.maximum(abs(u), abs(v)) <= 10.9
-    elif shape == 1:
-        inside = (u / 15.3) ** 2 + (v / 8.3) ** 2 <= 1
-    else:
-        u, v = u / 10.7, v / 10.7 + 0.2
-        inside = (u**2 + v**2 - 1) ** 3 <= u**2 * v**3
-    return inside
+        return (abs(u) <= 10.9) & (abs(v) <= 10.9)
+    if shape == 1:
+        return (u / 15.3) ** 2 + (v / 8.3) ** 2 <= 1
+    u, v = u / 10.7, v / 10.7 + 0.2
+    return (u**2 + v**2 - 1) ** 3 <= u**2 * v**3

@@ -1,0 +1,41 @@
+"""3D Chairs (Aubry et al. 2014), as the binary masks that DIP-VAE trained on."""
+
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from disweep.datasets.contents import Contents, Pixels
+from disweep.datasets.images import decode_image
+from disweep.datasets.members import member_names, read_members
+from disweep.datasets.published import PublishedDataset
+from disweep.datasets.sources import Form, Found, Source
+
+_CHAIRS = 1_393
+# The renders have a white background; this leaves room for its anti-aliased border.
+_DARKEST_BACKGROUND = 250
+
+
+class Chairs(PublishedDataset):
+    name = "chairs"
+    licence = "none stated"
+    sources = (
+        Source(
+            Form("chairs/rendered_chairs.tar"),
+            "https://www.di.ens.fr/willow/research/seeing3Dchairs/data/rendered_chairs.tar",
+            alternatives=(Form("chairs/rendered_chairs", suffix=".png"),),
+        ),
+    )
+
+    def read(self, *found: Found) -> Contents:
+        path = found[0].path
+        names = [name for name in member_names(path, (".png",)) if "/renders/" in name]
+        self.expect_count(path, len({posixpath.dirname(name) for name in names}), _CHAIRS, "chairs")
+        return Contents(_masks(path, names), len(names), None, 1, binary=True)
+
+
+def _masks(chairs: Path, names: list[str]) -> Iterator[Pixels]:
+    for path, content in read_members(chairs, names):
+        grey = np.asarray(decode_image(content, path).convert("L"))
+        yield (grey < _DARKEST_BACKGROUND)[None, ..., None] * np.uint8(255)

@@ -1,0 +1,50 @@
+"""MPI3D (Gondal et al. 2019): an object on a robot arm, rendered at two qualities and photographed."""
+
+import math
+
+from disweep.datasets.arrays import ArrayFile
+from disweep.datasets.contents import Contents, Factors
+from disweep.datasets.published import PublishedDataset
+from disweep.datasets.reading import BadFileError
+from disweep.datasets.sources import Form, Found, Source
+
+_GRID = {"color": 6, "shape": 6, "size": 2, "camera": 3, "background": 3, "horizontal": 40, "vertical": 40}
+_EARLIER_GRID = _GRID | {"color": 4, "shape": 4}
+_GRID_OF_LENGTH = {math.prod(grid.values()): grid for grid in (_GRID, _EARLIER_GRID)}
+
+
+class _Mpi3d(PublishedDataset):
+    """The files hold no labels. An image's row gives its factors, so only a whole grid has any."""
+
+    licence = "CC BY 4.0"
+
+    def read(self, *found: Found) -> Contents:
+        images = ArrayFile(found[0].path).require("images")
+        grid = _GRID_OF_LENGTH.get(images.shape[0]) if images.shape else None
+        if self.checksum and grid is _EARLIER_GRID:
+            raise BadFileError(
+                images.path, "is the earlier release, with 4 colours and 4 shapes, not 6 and 6."
+            )
+        self.expect_images(images, (math.prod(_GRID.values()), 64, 64, 3))
+        factors = Factors.grid(grid, categorical=("color", "shape", "background")) if grid else None
+        return Contents(images.batches(), images.shape[0], images.shape[1:3], 3, factors)
+
+
+def _sources(name: str) -> tuple[Source, ...]:
+    url = f"https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main/{name}.npz"
+    return (Source(Form(f"{name}/{name}.npz"), url),)
+
+
+class Mpi3dToy(_Mpi3d):
+    name = "mpi3d_toy"
+    sources = _sources(name)
+
+
+class Mpi3dRealistic(_Mpi3d):
+    name = "mpi3d_realistic"
+    sources = _sources(name)
+
+
+class Mpi3dReal(_Mpi3d):
+    name = "mpi3d_real"
+    sources = _sources(name)

@@ -1,0 +1,36 @@
+"""Shapes3D (Kim and Mnih 2018): an object in a room, on a full grid of six factors."""
+
+import numpy as np
+
+from disweep.datasets.arrays import ArrayFile
+from disweep.datasets.contents import Contents, Factors
+from disweep.datasets.published import PublishedDataset
+from disweep.datasets.sources import Form, Found, Source
+
+_FACTORS = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
+
+
+class Shapes3D(PublishedDataset):
+    name = "shapes3d"
+    licence = "Apache-2.0"
+    sources = (
+        Source(
+            Form(
+                "3dshapes/3dshapes.h5",
+                "sha256:0a0f6ed98baff276a50f3a081a7434d788da63cb135a98189b2a5b5769be1785",
+                267_573_662,
+            ),
+            "https://storage.googleapis.com/3d-shapes/3dshapes.h5",
+        ),
+    )
+
+    def read(self, *found: Found) -> Contents:
+        file = ArrayFile(found[0].path)
+        images, labels = file.require("images"), file.require("labels")
+        self.expect_images(images, (480_000, 64, 64, 3))
+        if labels.shape != (images.shape[0], len(_FACTORS)):
+            raise labels.refusal(f"not of shape {(images.shape[0], len(_FACTORS))}")
+        # The labels are hues, lengths and angles; the study scores each one's rank.
+        classes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in labels.read().T])
+        factors = Factors(classes, _FACTORS, categorical=("shape",))
+        return Contents(images.batches(), images.shape[0], images.shape[1:3], 3, factors)
