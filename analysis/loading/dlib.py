@@ -153,6 +153,9 @@ def _trained(record: _Record, unseeded: Iterator[int]) -> Run:
     run.settings |= {
         known.SETTINGS.get(key, key): value for key, value in settings.differences(own, study).items()
     }
+    if math.isnan(run.values.get("elbo", math.nan)) and {"reconstruction", "kl"} <= set(run.values):
+        # FactorVAE reports none.
+        run.values["elbo"] = -run.values["reconstruction"] - run.values["kl"]
     if run.values and all(map(math.isnan, run.values.values())):
         run.status, run.cause = "diverged", "the loss is not finite"
     return run

@@ -81,12 +81,12 @@ _SCORES = {
         "gaussian_wasserstein_correlation": "wasserstein_correlation",
         "mutual_info_score": "mutual_information",
     },
-    # Its other entries apply one metric's formula to another's matrix. Even its modularity is not the
-    # study's, since its mutual informations are divided by the factors' entropies.
+    # Its other entries apply one metric's formula to another's matrix.
     "unified_scores": {
         "importance_gbt_matrix.dci_disentanglement": "dci_disentanglement",
         "importance_gbt_matrix.dci_completeness": "dci_completeness",
         "mutual_information_matrix.mig": "mig",
+        "mutual_information_matrix.modularity": "modularity",
     },
 }
 _LEARNERS = {

@@ -22,7 +22,7 @@ from disweep.records import Json
 
 # What a config holds besides settings that bear on the result. Only a record without `identity` needs it.
 _INCIDENTAL = {"out", "data_dir", "device", "cluster", "study", "metrics", "dry_run", "hydra"}
-_NAMES_AND_LISTS = {"name", "strengths"}
+_NOT_PARAMETERS = {"name", "strengths", "default_steps"}
 _COLUMNS = {*LABEL_COLUMNS, *DETAIL_COLUMNS}
 # A record is JSON from anywhere, so any part of it can be absent or of the wrong type.
 _MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
@@ -130,7 +130,7 @@ def _parameters(entry: Any) -> Json:
     """A model's or dataset's own settings, with a file's hash cut short and its folder left out."""
     if not isinstance(entry, dict):
         return {}
-    own = {key: value for key, value in entry.items() if key not in _NAMES_AND_LISTS}
+    own = {key: value for key, value in entry.items() if key not in _NOT_PARAMETERS}
     if isinstance(own.get("content"), str):
         own["content"] = re.sub(r"([0-9a-f]{12})[0-9a-f]+", r"\1", own["content"])
     if isinstance(own.get("path"), str):

@@ -41,12 +41,13 @@ def study_settings(dataset: str, model: str, strength: float | None) -> dict[str
         **_STUDY_TRAINING,
         "steps": study_steps(model),
         "dataset": shipped("dataset", dataset),
-        "model": _study_objective(model, strength or 0),
+        "model": study_objective(model, strength),
         "scoring": STUDY_SCORING,
     }
 
 
-def _study_objective(model: str, strength: float) -> dict[str, Any]:
+def study_objective(model: str, strength: float | None) -> dict[str, Any]:
+    strength = strength or 0
     objectives: dict[str, dict[str, Any]] = {
         "beta_vae": {"beta": strength},
         "beta_tcvae": {"beta": strength},

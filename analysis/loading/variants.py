@@ -1,12 +1,12 @@
 """Telling apart the runs of one dataset and model that are not seeds of each other."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from disweep.analysis import names
 from disweep.analysis.loading.run import Run
-from disweep.analysis.loading.settings import as_text, plain, spell
+from disweep.analysis.loading.settings import as_text, plain, spell, study_objective
 
 USERS_LABEL = "variant"
 _REPEAT = "repeat"
@@ -92,19 +92,33 @@ def _follows_strength(group: Sequence[Run], key: str) -> bool:
 def _relate_to_strength(group: Sequence[Run]) -> None:
     """Spell a model's numbers as multiples of the strength, where that leaves fewer distinct values."""
     for key in {key for run in group for key in run.settings if key.startswith("model.")}:
-        runs = [run for run in group if key in run.settings]
-        try:
-            values = [_absolute(run.settings[key], run.strength or 0) for run in runs]
-        except ValueError:
-            continue
-        absolute = [spell(value) for value in values]
-        relative = [_multiple(value, run.strength) for value, run in zip(values, runs, strict=True)]
-        # At strength 0 every multiple is 0, so such a run goes with the others.
-        usual = max(sorted(set(relative) - {None}, key=str), key=relative.count, default=None)
-        related = [multiple or usual or "0" for multiple in relative]
-        follows = len(set(related)) < len(set(absolute)) or set(related) == {"strength"}
-        for run, spelled in zip(runs, related if follows else absolute, strict=True):
-            run.settings[key] = spelled
+        # A fixed lambda_d of 50 happens to be the study's at strength 5, where it went unrecorded.
+        values = [run.settings.get(key) or _studys_value(run, key) for run in group]
+        runs, spelled = group, _simplest(values, [run.strength for run in group])
+        if len(set(spelled)) > 1:
+            if _follows_strength(group, key) and not any(value.endswith("strength") for value in values):
+                continue
+            runs = [run for run in group if key in run.settings]
+            spelled = _simplest([run.settings[key] for run in runs], [run.strength for run in runs])
+        for run, value in zip(runs, spelled, strict=True):
+            run.settings[key] = value
+
+
+def _studys_value(run: Run, key: str) -> str:
+    return spell(study_objective(run.model, run.strength).get(key.removeprefix("model.")))
+
+
+def _simplest(spelled: list[str], strengths: list[float | None]) -> list[str]:
+    try:
+        values = [_absolute(text, strength or 0) for text, strength in zip(spelled, strengths, strict=True)]
+    except ValueError:
+        return spelled
+    absolute = [spell(value) for value in values]
+    multiples = list(map(_multiple, values, strengths))
+    # At strength 0 every multiple is 0, so such a run goes with the others.
+    usual = Counter(filter(None, multiples)).most_common(1)
+    relative = [multiple or (usual[0][0] if usual else "0") for multiple in multiples]
+    return relative if len(set(relative)) < len(set(absolute)) or set(relative) == {"strength"} else absolute
 
 
 def _absolute(spelled: str, strength: float) -> float:

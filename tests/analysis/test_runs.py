@@ -1,0 +1,234 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from made_up_records import record, save
+
+from disweep.analysis.runs import load_results, write_runs_csv
+from disweep.errors import InputError
+
+HEADER = "dataset,model,strength,seed,mig"
+
+
+def from_csv(tmp_path, *lines):
+    (tmp_path / "mine.csv").write_text("\n".join(lines))
+    return load_results(tmp_path / "mine.csv")
+
+
+def load_and_round_trip(root):
+    """Whatever the folder holds, its runs.csv must say the same, alone or together with the folder."""
+    results = load_results([root])
+    write_runs_csv(results, root / "runs.csv")
+    for inputs in ([root / "runs.csv"], [root / "runs.csv", root]):
+        again = load_results(inputs)
+        pd.testing.assert_frame_equal(again.runs.drop(columns="folder"), results.runs.drop(columns="folder"))
+        assert list(again.unfinished["status"]) == list(results.unfinished["status"])
+    return results
+
+
+def test_a_row_per_run_with_the_promised_columns(tmp_path):
+    path = save(tmp_path, record(seed=1), record(scores={"mig": None, "my_score": 0.5}))
+    runs = load_and_round_trip(tmp_path).runs
+    assert " ".join(runs) == (
+        "dataset model strength seed reconstruction kl elbo mig my_score sampled_mig sampled_my_score "
+        "steps study id variant settings folder"
+    )
+    assert runs["mig"].isna().tolist() == [True, False]
+    assert runs.loc[0, ["sampled_my_score", "steps", "study", "variant", "settings", "folder"]].tolist() == [
+        *(0.25, 300_000, "paper", "", "", str(path.parent))
+    ]
+
+
+def test_the_minimal_record_is_enough(tmp_path):
+    for seed, device in enumerate(["cpu", "cuda"]):
+        config = {
+            "model": "mine",
+            "dataset": "toy",
+            "strength": 1,
+            "seed": seed,
+            "steps": 9,
+            "device": device,
+        }
+        minimal = {"format": 1, "config": config, "training": {"kl": 2}, "scores": {"mean": {"sap": 0.1}}}
+        (tmp_path / str(seed)).mkdir()
+        (tmp_path / str(seed) / "metrics.json").write_text(json.dumps(minimal))
+    runs = load_and_round_trip(tmp_path).runs
+    assert (
+        runs[["model", "sap", "settings", "variant"]].to_numpy().tolist()
+        == [["mine", 0.1, "steps=9", ""]] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "variants", "settings"),
+    [
+        ({"steps": 10}, ["steps=10", "steps=300000"], "steps=10"),
+        ({"network__channels": [8, 8]}, ["channels=[8,8]", "default"], "network.channels=[8,8]"),
+        ({"scoring__fit_rows": 500}, ["fit_rows=500", "default"], "scoring.fit_rows=500"),
+        (
+            {"dataset__content": "ab" * 32},
+            [f"dataset.content={'ab' * 6}", "default"],
+            f"dataset.content={'ab' * 6}",
+        ),
+        ({"own_key": 'a "b" c=d'}, ['own_key="a \\"b\\" c=d"', "default"], 'own_key="a \\"b\\" c=d"'),
+        ({"latents": 5, "optimizer__lr": 0.5}, ["latents=5", "default"], "latents=5 optimizer.lr=0.5"),
+    ],
+)
+def test_runs_that_differ_in_more_than_the_seed_are_variants(tmp_path, change, variants, settings):
+    save(tmp_path, record(seed=0, **change), record(seed=1), record(model="beta_tcvae", **change))
+    results = load_and_round_trip(tmp_path)
+    runs = results.runs.sort_values(["model", "seed"])
+    assert list(runs["variant"]) == ["", *variants]
+    assert list(runs["settings"]) == [settings, settings, ""]
+    assert "not pooled as seeds: beta_vae on cars3d (2 variants)" in results.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "formula", "settings"),
+    [
+        ("dip_vae_i", "lambda_d", lambda strength: 10 * strength, ""),
+        ("dip_vae_i", "lambda_d", lambda strength: 50, "model.lambda_d=50"),
+        ("dip_vae_ii", "lambda_d", lambda strength: strength / 2, "model.lambda_d=0.5*strength"),
+        ("mine", "weight", lambda strength: strength, "model.weight=strength"),
+        ("mine", "weight", lambda strength: 1, "model.weight=1"),
+        ("mine", "weight", lambda strength: 2**strength, "model.weight=32"),
+    ],
+)
+def test_what_follows_from_the_strength_makes_no_variant(tmp_path, model, key, formula, settings):
+    save(tmp_path, *(record("celeba", model, s, **{f"model__{key}": formula(s)}) for s in (0, 1, 2, 5)))
+    runs = load_and_round_trip(tmp_path).runs
+    assert set(runs["variant"]) == {""}
+    assert runs["settings"].iloc[-1] == settings
+
+
+def test_a_variant_keeps_its_label_across_strengths(tmp_path):
+    grid = [(strength, times) for strength in (1, 2, 5) for times in (10, 3)]
+    save(tmp_path, *(record(model="dip_vae_i", strength=s, model__lambda_d=s * times) for s, times in grid))
+    assert load_and_round_trip(tmp_path).runs["variant"].value_counts().to_dict() == {
+        "default": 3,
+        "lambda_d=3*strength": 3,
+    }
+
+
+def test_a_metrics_settings_split_only_the_runs_that_have_it(tmp_path):
+    coarse = record(seed=0)
+    coarse["metrics"]["mig"]["settings"]["bins"] = 5
+    save(tmp_path, coarse, record(seed=1, scores={}, metrics=()))
+    assert set(load_and_round_trip(tmp_path).runs["variant"]) == {""}
+    save(tmp_path, record(seed=2))
+    assert set(load_and_round_trip(tmp_path).runs["variant"]) == {"bins=5", "default"}
+
+
+def test_a_run_found_twice_counts_once_and_keeps_all_its_scores(tmp_path):
+    save(tmp_path / "a", record(scores={"mig": 0.1}))
+    save(tmp_path / "b", record(scores={"mig": 0.1001, "sap": 0.2}))
+    (tmp_path / "a" / "loop").symlink_to(tmp_path / "a")
+    runs = load_results([tmp_path / "a", tmp_path]).runs
+    assert runs[["mig", "sap"]].to_numpy().tolist() == [[0.1, 0.2]]
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        ('{"format": 1, "conf', "damaged"),
+        ("[]", "no format number"),
+        ('{"format": 99}', "newer"),
+        ('{"format": 1}', "no 'config'"),
+        (json.dumps(record() | {"scores": [1]}), "malformed"),
+        (json.dumps(record(seed=0.5)), "seed is 0.5"),
+        (json.dumps(record()).replace('"strength": 4', '"strength": "high"'), "strength is 'high'"),
+    ],
+)
+def test_an_unreadable_record_is_named_and_the_rest_goes_on(tmp_path, content, reason):
+    damaged = save(tmp_path, record(seed=1), record(seed=2))
+    damaged.write_text(content)
+    results = load_results([tmp_path])
+    assert list(results.runs["seed"]) == [1]
+    assert [path for path, why in results.problems if reason in why] == [str(damaged)]
+    with pytest.raises(InputError, match=reason):
+        load_results([damaged.parent])
+
+
+def test_failed_diverged_and_missing_runs_are_counted_also_through_runs_csv(tmp_path):
+    root = tmp_path / "results"
+    save(root, record(seed=0), record(seed=1) | {"status": "diverged", "training": {"kl": None}})
+    failed = save(root, record(seed=2))
+    failed.unlink()
+    state = {"format": 1, "state": "failed", "config": record(seed=2)["config"], "cause": "No /home/me/x.npz"}
+    failed.with_name("run.json").write_text(json.dumps(state))
+    plan = {"format": 1, "settings": [record()], "runs": [{"folder": "x", "setting": 0, "seed": 3}]}
+    (root / "launches" / "1").mkdir(parents=True)
+    (root / "launches" / "1" / "plan.json").write_text(json.dumps(plan))
+
+    results = load_and_round_trip(tmp_path)
+    assert list(results.runs["seed"]) == [0]
+    assert list(results.unfinished["status"]) == ["diverged", "failed", "missing"]
+    written = "".join(path.read_text() for path in tmp_path.glob("*.csv"))
+    assert "No x.npz" in written and "/home" not in written and str(tmp_path) not in written
+
+    save(tmp_path / "retry", record(seed=2))
+    assert "failed" not in set(load_results([root, tmp_path / "retry"]).unfinished["status"])
+    write_runs_csv(load_results([tmp_path / "retry"]), tmp_path / "runs.csv")
+    assert load_results([tmp_path / "runs.csv"]).unfinished.empty
+
+    (root / "launches" / "1" / "plan.json").write_text("{")
+    assert "not counted" in load_results([root]).problems[0][1]
+
+
+def test_a_reports_folder_stands_for_its_runs_csv(tmp_path):
+    save(tmp_path, record())
+    write_runs_csv(load_results(tmp_path), tmp_path / "runs.csv")
+    shutil.rmtree(tmp_path / "runs")
+    assert len(load_results(tmp_path).runs) == 1
+
+
+def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
+    results = from_csv(
+        tmp_path, "Results;;;;", "Dataset;Model;Strength;Seed;DCI Disentanglement;Own", "a;b;0,5;1;0,25;3"
+    )
+    assert results.runs.iloc[0][["strength", "dci_disentanglement", "Own"]].tolist() == [0.5, 0.25, 3]
+
+
+@pytest.mark.parametrize(("column", "labels"), [("width", "width=1 width=2"), ("variant", "1 2")])
+def test_a_users_column_that_tells_a_seeds_rows_apart_makes_variants(tmp_path, column, labels):
+    rows = [f"a,b,1,{seed},0.{width}{seed},{width}" for width in (1, 2) for seed in (0, 1)]
+    results = from_csv(tmp_path, f"{HEADER},{column}", *rows)
+    assert " ".join(results.runs["variant"].unique()) == labels
+    assert "width" not in results.runs
+    write_runs_csv(results, tmp_path / "runs.csv")
+    pd.testing.assert_frame_equal(load_results(tmp_path / "runs.csv").runs, results.runs)
+
+
+def test_a_users_column_that_might_be_a_setting_is_pointed_out(tmp_path):
+    results = from_csv(
+        tmp_path, f"{HEADER},host", *(f"a,b,1,{seed},0.{seed},n{seed % 2}" for seed in range(4))
+    )
+    assert set(results.runs["variant"]) == {""}
+    assert "differ in 'host'" in results.notes[0]
+
+
+def test_rows_with_one_seed_are_copies_or_repeats_but_never_two_seeds(tmp_path):
+    results = from_csv(tmp_path, HEADER, "a,b,1,0,0.1", "a,b,1,0,0.1", "a,b,1,0,0.2")
+    assert results.runs[["mig", "variant"]].to_numpy().tolist() == [[0.1, "default"], [0.2, "repeat=2"]]
+    assert "other results" in results.notes[-1]
+
+
+def test_bad_rows_are_named_and_a_model_may_have_no_strength(tmp_path):
+    results = from_csv(
+        tmp_path, HEADER, "a,b,1,0,0.1", "a,b,,1,0.1", "a,b,1,,0.1", ",b,1,2,0.1", "a,pca,,0,inf"
+    )
+    assert list(results.runs["model"]) == ["b", "pca"]
+    assert results.runs["mig"].isna().tolist() == [False, True]
+    assert [path[-5:] for path, _ in results.problems] == ["row 2", "row 3", "row 4"]
+
+
+def test_what_is_no_result_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds no runs"):
+        load_results(tmp_path)
+    with pytest.raises(InputError, match="does not exist"):
+        load_results(tmp_path / "absent")
+    with pytest.raises(InputError, match="no column strength or seed"):
+        from_csv(tmp_path, "dataset,model,mig", "a,b,0.1")
+    with pytest.raises(InputError, match="column 'mig' has 'good'"):
+        from_csv(tmp_path, HEADER, "a,b,1,0,good", "a,b,1,1,bad")
