@@ -1,0 +1,93 @@
+"""A method's score once it is tuned, measured on seeds that had no say in the tuning."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+# With three runs a side, one side holds all the best scores by chance one time in ten.
+FEWEST_SEEDS = 4
+_SPLITS = 2000
+# The jackknife overshoots when settings are alike. One split alone would have twice the variance of a mean
+# over all seeds, and averaging splits can only lower that; the rest is room for the luck of the choice.
+_MOST_INFLATION = 2.5
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean whose squared standard error is `variance / seeds`, which is NaN if the seeds are too few."""
+
+    mean: float
+    variance: float
+    seeds: int
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """`weights` is each run's share in the estimate, and `usable` marks the settings that could be chosen."""
+
+    estimate: Estimate
+    weights: Floats
+    usable: NDArray[np.bool_]
+
+
+def tune(scores: Floats) -> Tuned:
+    """Let half of the seeds choose the best setting and the others score it, and average over the splits.
+
+    `scores` is (settings, seeds), NaN where there is no run. A seed is on one side for all settings, since
+    runs that share it share their initial weights. The variance is the jackknife's over seeds, so it
+    includes the luck of the choice, and is never taken to be less than that between a setting's runs.
+    """
+    counts = (~np.isnan(scores)).sum(axis=1)
+    usable = counts >= min(FEWEST_SEEDS, counts.max())
+    present = ~np.isnan(scores) & usable[:, None]
+    values = np.where(present, scores, 0)
+    if usable.sum() == 1 or counts.max() == 1:
+        # There is nothing to choose, or no other seed to choose on.
+        weights, of_mean = present / present.sum(), 0.0
+    else:
+        weights, of_mean = _cross_fit(values, present)
+    shares = weights.sum(axis=1)
+    seeds = round(float(shares @ counts))
+    variance = math.nan
+    if seeds > 1:
+        deviations = present * (values - (values.sum(axis=1) / counts.clip(min=1))[:, None])
+        between_runs = shares @ ((deviations**2).sum(axis=1) / (counts - 1).clip(min=1))
+        variance = float(np.clip(seeds * of_mean, between_runs, _MOST_INFLATION * between_runs))
+    return Tuned(Estimate(float((weights * values).sum()), variance, seeds), weights, usable)
+
+
+def _cross_fit(values: Floats, present: NDArray[np.bool_]) -> tuple[Floats, float]:
+    """Each run's weight, and the jackknife variance of the weighted mean."""
+    choosing = _halves(values.shape[1])
+    available = choosing @ present.T
+    means = np.where(available > 0, choosing @ values.T / available.clip(min=1), -np.inf)
+    # Settings that tie, as saturated scores do, share the choice.
+    best = np.isclose(means, means.max(axis=1, keepdims=True), rtol=1e-12, atol=0)
+    chosen, held_out = best / best.sum(axis=1, keepdims=True), 1 - choosing
+    weights = (chosen.T @ held_out) * present
+
+    def without_each_seed(per_run: Floats | NDArray[np.bool_]) -> Floats:
+        """Sums over the splits in which a seed did not choose, less what it scored there."""
+        scored = (chosen @ per_run) * held_out
+        return np.asarray(scored.sum(axis=1) @ held_out - scored.sum(axis=0))
+
+    counts = without_each_seed(present)
+    if (counts < 1e-9).any():
+        return weights / weights.sum(), math.nan
+    return weights / weights.sum(), float((len(counts) - 1) * np.var(without_each_seed(values) / counts))
+
+
+@lru_cache(maxsize=8)
+def _halves(seeds: int) -> Floats:
+    """Every way to take half of the seeds, a row of ones and zeros each; or a fixed sample of them."""
+    half = seeds // 2
+    if math.comb(seeds, half) <= _SPLITS:
+        return np.asarray(np.eye(seeds)[list(combinations(range(seeds), half))].sum(axis=1))
+    orders = np.random.default_rng(0).permuted(np.tile(np.arange(seeds), (_SPLITS // 2, 1)), axis=1)
+    return np.concatenate([orders < half, orders >= seeds - half]).astype(float)

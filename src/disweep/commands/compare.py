@@ -1,0 +1,50 @@
+"""Say whether a method is better than the baselines, worse, or not clearly either.
+
+Each method's strength is chosen on other seeds than those it is scored on. `better` means significantly
+above the best baseline in most dataset and metric cells, and below it in none; `worse` is the mirror.
+A verdict needs at least 4 seeds per setting.
+
+examples:
+  disweep compare results --candidate my_model
+  disweep compare mine published/runs.csv --candidate my_model --metrics mig,sap --json
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results",
+        nargs="+",
+        type=Path,
+        help="results folders, runs.csv files, or disentanglement_lib's aggregate JSON or output folder",
+    )
+    parser.add_argument("--candidate", required=True, metavar="MODEL", help="the model to judge")
+    parser.add_argument("--baselines", type=_names, metavar="A,B", help="default: every other model")
+    parser.add_argument("--metrics", type=_names, metavar="A,B", help="default: the study's six")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from disweep.analysis.compare import compare
+    from disweep.analysis.comparing.text import as_text
+    from disweep.analysis.runs import load_results
+
+    results = load_results(arguments.results)
+    comparison = compare(
+        results, arguments.candidate, baselines=arguments.baselines, metrics=arguments.metrics
+    )
+    text = (
+        json.dumps(comparison.to_dict(), indent=1, allow_nan=False) if arguments.json else as_text(comparison)
+    )
+    print(text, flush=True)
+    for warning in comparison.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    return 0
