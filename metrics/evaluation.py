@@ -84,7 +84,7 @@ def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
             **metric.settings,
         )
     result = _as_result(name, returned)
-    return replace(result, matrices={key: _widened(value, sample) for key, value in result.matrices.items()})
+    return replace(result, matrices={key: widened(value, sample) for key, value in result.matrices.items()})
 
 
 def _context(name: str, sample: Sample) -> dict[str, Any]:
@@ -120,7 +120,7 @@ def _as_result(name: str, returned: Any) -> MetricResult:
     return returned
 
 
-def _widened(matrix: Floats, sample: Sample) -> Floats:
+def widened(matrix: Floats, sample: Sample) -> Floats:
     """Give the factors that were left out a column of zeros, so that columns match the factors' names."""
     if sample.factors is None or np.shape(matrix)[1:] != (len(sample.varying),):
         return matrix

@@ -50,3 +50,18 @@ def infer_kind(values: Array) -> Kind:
     whole = bool(np.all(distinct == np.round(distinct)))
     most = min(_MOST_WHOLE_CLASSES, len(values) // 2) if whole else min(_MOST_REAL_CLASSES, len(values) // 4)
     return "continuous" if len(distinct) > max(most, BINS) else "ordinal"
+
+
+def dataset_factors(
+    factors: Array | None, names: Sequence[str], categorical: Sequence[bool]
+) -> Factors | None:
+    """A dataset's factors, which are numbers already. It may leave the names and the flags empty."""
+    if factors is None or factors.shape[1] == 0:
+        return None
+    values = np.asarray(factors, dtype=np.float64)
+    names = tuple(names) or tuple(f"factor_{index}" for index in range(values.shape[1]))
+    flags = tuple(categorical) or (False,) * len(names)
+    kinds: list[Kind] = [
+        "categorical" if flag else infer_kind(column) for flag, column in zip(flags, values.T, strict=True)
+    ]
+    return Factors(values, names, tuple(kinds))

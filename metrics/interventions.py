@@ -113,7 +113,8 @@ class _Groups:
 class _Pool:
     def __init__(self, codes: Array, factors: Array, noise: Array | None, seed: int, batch_size: int) -> None:
         # Centred first, so that single precision is enough whatever the offset.
-        self._codes = np.ascontiguousarray(codes - codes.mean(axis=0, dtype=np.float64), dtype=np.float32)
+        centred = np.empty(codes.shape, np.float32)
+        self._codes = np.subtract(codes, codes.mean(axis=0, dtype=np.float64), out=centred)
         self._noise = None if noise is None else np.ascontiguousarray(noise, dtype=np.float32)
         self._random = np.random.default_rng(seed)
         self._batch_size = batch_size

@@ -8,7 +8,7 @@ import numpy as np
 from disweep.errors import InputError, unknown
 from disweep.metrics.diagnostics import check_finite, factor_warnings, latent_warnings
 from disweep.metrics.evaluation import Sample, evaluate
-from disweep.metrics.factors import Factors, Kind, infer_kind
+from disweep.metrics.factors import dataset_factors
 from disweep.metrics.result import Array, Indices, MetricResult
 from disweep.metrics.spec import Spec, resolve
 from disweep.metrics.split import FIT_ROWS, TEST_ROWS
@@ -69,7 +69,7 @@ def score_posterior(
 ) -> Iterator[tuple[str, str, MetricResult]]:
     """Yield (metric, representation, result) as each finishes. The arrays are aligned with `rows.images`."""
     resolved = {name: resolve(spec) for name, spec in metrics.items()}
-    described = _described(factors, factor_names, categorical)
+    described = dataset_factors(factors, factor_names, categorical)
     check_finite(mean, "posterior means")
     samples = {}
     for representation in representations:
@@ -91,15 +91,3 @@ def score_posterior(
 def metric_version(spec: Spec) -> int:
     """Check a spec, and return the version that is stored with its scores."""
     return resolve(spec).traits.version
-
-
-def _described(factors: Array | None, names: Sequence[str], categorical: Sequence[bool]) -> Factors | None:
-    if factors is None or factors.shape[1] == 0:
-        return None
-    values = np.asarray(factors, dtype=np.float64)
-    names = tuple(names) or tuple(f"factor_{index}" for index in range(values.shape[1]))
-    flags = tuple(categorical) or (False,) * len(names)
-    kinds: list[Kind] = [
-        "categorical" if flag else infer_kind(column) for flag, column in zip(flags, values.T, strict=True)
-    ]
-    return Factors(values, names, tuple(kinds))

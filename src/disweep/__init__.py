@@ -1,3 +1,35 @@
-"""Run, score and analyse disentanglement studies."""
+"""Run, score and analyse disentanglement studies. docs/python-api.md describes these names."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from disweep.errors import InputError
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "ScoreWarning", "Scorecard", "compare", "load_results", "score", "score_encoder"]
+
+# Imported on first use, so that `import disweep` and `disweep --help` load neither numpy nor torch.
+_HOMES = {
+    "ScoreWarning": "disweep.metrics.user.api",
+    "Scorecard": "disweep.metrics.user.scorecard",
+    "compare": "disweep.analysis.compare",
+    "load_results": "disweep.analysis.runs",
+    "score": "disweep.metrics.user.api",
+    "score_encoder": "disweep.encoders",
+}
+
+if TYPE_CHECKING:
+    from disweep.analysis.compare import compare
+    from disweep.analysis.runs import load_results
+    from disweep.encoders import score_encoder
+    from disweep.metrics.user.api import ScoreWarning, score
+    from disweep.metrics.user.scorecard import Scorecard
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'disweep' has no attribute '{name}'")
+        return getattr(importlib.import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Scoring the codes that a user brings: `disweep score` and `disweep.score`."""

@@ -1,0 +1,113 @@
+"""`disweep.score`."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disweep.errors import InputError
+from disweep.metrics.discrete import Binning
+from disweep.metrics.evaluation import Sample
+from disweep.metrics.factors import Kind
+from disweep.metrics.result import Indices
+from disweep.metrics.split import TEST_ROWS, default_sizes
+from disweep.metrics.user import inputs
+from disweep.metrics.user.grading import grade, require_factors
+from disweep.metrics.user.request import Metrics, Request, Settings, choose_metrics
+from disweep.metrics.user.scorecard import Scorecard
+from disweep.seeding import stream_seed
+
+
+class ScoreWarning(UserWarning):
+    """The scores were computed, but may mislead."""
+
+
+def score(
+    codes: Any,
+    factors: Any = None,
+    *,
+    metrics: Metrics = "all",
+    settings: Settings | None = None,
+    factor_names: Sequence[str] | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    seed: int = 0,
+    shuffle: bool = True,
+    fit_rows: int | None = None,
+    test_rows: int | None = None,
+    standardise: bool = False,
+    binning: Binning = "width",
+    baselines: bool = False,
+    interval: bool = False,
+) -> Scorecard:
+    """Score a representation against the factors that it should capture.
+
+    Args:
+        codes: An array, tensor or DataFrame with a row per example and a column per latent.
+        factors: The same examples' factors, in the same order: integers, words or real values.
+        metrics: Names of sets ("all", "six", "kumar"), metrics or score keys, and your own functions of
+            (codes, factors).
+        settings: Changes to metrics' settings, such as {"mig": {"bins": 10}}.
+        factor_names: Names for the columns of `factors`.
+        kinds: How to take a factor, by name, where the guess from its values is wrong.
+        seed: For the shuffle, and for every metric that draws at random.
+        shuffle: Whether to shuffle the rows before the first fit and the next test.
+        fit_rows: By default 10,000, or two thirds of a table of fewer than 15,000 rows.
+        test_rows: By default 5,000, or what is left.
+        standardise: Give every latent mean 0 and standard deviation 1 first.
+        binning: Cut latents and continuous factors into bins of equal "width", or by "quantile".
+        baselines: Also score shuffled and perfect codes on the same factors.
+        interval: Also give 95% intervals.
+
+    Raises:
+        InputError: If the input cannot be scored; the message names the cause and the cure.
+    """
+    if isinstance(codes, str | Path) or isinstance(factors, str | Path):
+        raise InputError("score takes arrays, tensors or DataFrames. Load the file, or use `disweep score`.")
+    request = Request(
+        choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval
+    )
+    code_table, described = inputs.code_frame(codes), None
+    if factors is None:
+        require_factors(request, "No factors were given (--factors, --factor-columns).")
+    else:
+        factor_table = inputs.factor_frame(factors)
+        inputs.check_aligned(code_table, factor_table)
+        inputs.check_same_index(codes, factors)
+        described = inputs.to_factors(factor_table, factor_names, kinds or {})
+    fit, test = _split_rows(len(code_table), fit_rows, test_rows, seed if shuffle else None)
+    sample = Sample(inputs.to_codes(code_table), described, fit, test, seed, binning=binning)
+    return grade(sample, list(code_table.columns), request, warn)
+
+
+def warn(message: str) -> None:
+    """Called by `grade`, which is called by the function that the user called."""
+    warnings.warn(message, ScoreWarning, stacklevel=4)
+
+
+def check_row_counts(fit_rows: int, test_rows: int) -> None:
+    for what, count, least in (("fitting", fit_rows, 10), ("test", test_rows, 5)):
+        if not isinstance(count, Integral) or count < least:
+            raise InputError(
+                f"The number of {what} rows must be a whole number, {least} or more, not {count}."
+            )
+
+
+def _split_rows(
+    rows: int, fit_rows: int | None, test_rows: int | None, seed: int | None
+) -> tuple[Indices, Indices]:
+    fit, test = default_sizes(rows)
+    if fit_rows is not None:
+        fit, test = fit_rows, max(min(TEST_ROWS, rows - fit_rows), 5)
+    if test_rows is not None:
+        test = test_rows
+        fit = max(min(fit, rows - test), 10) if fit_rows is None else fit
+    check_row_counts(fit, test)
+    if fit + test > rows:
+        raise InputError(f"{fit:,} fitting and {test:,} test rows are more than the table's {rows:,}.")
+    order = np.arange(rows)
+    if seed is not None:
+        np.random.default_rng(stream_seed(seed, "scoring", "shuffle")).shuffle(order)
+    return order[:fit], order[fit : fit + test]

@@ -1,0 +1,165 @@
+"""From arrays, tensors and DataFrames to checked codes and factors."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from disweep.errors import InputError, unknown
+from disweep.metrics.diagnostics import check_finite
+from disweep.metrics.factors import Factors, Kind, infer_kind
+from disweep.metrics.result import Array, Floats
+from disweep.metrics.user.limits import MAX_CLASSES, MAX_FACTORS, MAX_LATENTS, check_shape
+
+
+def as_array(table: Any) -> Array:
+    if hasattr(table, "detach"):
+        # A torch tensor, perhaps on a GPU, with a gradient, or of a half precision that numpy lacks.
+        table = table.detach().cpu()
+        table = table.float() if table.is_floating_point() and table.element_size() < 4 else table
+    return np.asarray(table)
+
+
+def as_frame(table: Any, what: str, most_columns: int) -> pd.DataFrame:
+    """A row per example. Columns without names are called "0", "1", ..."""
+    try:
+        if isinstance(table, Mapping):
+            table = pd.DataFrame({name: as_array(column) for name, column in table.items()})
+        elif not isinstance(table, pd.DataFrame | pd.Series):
+            table = as_array(table)
+    except ValueError as error:
+        raise InputError(f"The {what} are not a table: their rows or columns differ in length.") from error
+    check_shape(what, table.shape, most_columns)
+    if isinstance(table, np.ndarray) and not table.dtype.isnative:
+        table = table.astype(table.dtype.newbyteorder("="))
+    frame = pd.DataFrame(table, copy=False)
+    check_shape(what, frame.shape, most_columns)
+    return frame.set_axis([str(name) for name in frame.columns], axis=1)
+
+
+def check_aligned(codes: pd.DataFrame, factors: pd.DataFrame) -> None:
+    """Rows are paired by position, so refuse whatever shows that they do not belong together."""
+    if len(codes) != len(factors):
+        hint = ""
+        if abs(len(codes) - len(factors)) == 1:
+            hint = " A header may have been read as data, or the reverse (see --header)."
+        elif codes.shape[1] == len(factors) or factors.shape[1] == len(codes):
+            hint = " One of them may need transposing."
+        raise InputError(
+            f"The codes have {len(codes):,} rows and the factors {len(factors):,}. "
+            f"Each example needs one row in both, in the same order.{hint}"
+        )
+
+
+def check_same_index(codes: Any, factors: Any) -> None:
+    """pandas users expect rows to be paired by label, which would differ here."""
+    if not all(isinstance(table, pd.DataFrame | pd.Series) for table in (codes, factors)):
+        return
+    if not codes.index.equals(factors.index) and set(codes.index) == set(factors.index):
+        raise InputError(
+            "The codes and the factors have the same index in different orders, and rows are paired by "
+            "position. Pass factors.loc[codes.index], or drop an index with .to_numpy()."
+        )
+
+
+def to_codes(frame: pd.DataFrame) -> Array:
+    columns = []
+    for index, name in enumerate(frame.columns):
+        column = frame.iloc[:, index]
+        numbers = _numbers(column)
+        if numbers is None:
+            strangers = column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]
+            example = f", such as {strangers.iloc[0]!r}" if len(strangers) else ""
+            raise InputError(
+                f"Column '{name}' of the codes has values that are not real numbers{example}. Mend them, "
+                "or say which columns are which (--code-columns, --factor-columns)."
+            )
+        columns.append(numbers)
+    codes = np.column_stack(columns)
+    check_finite(codes, "codes", list(frame.columns))
+    return codes
+
+
+def to_factors(frame: pd.DataFrame, names: Sequence[str] | None, kinds: Mapping[str, str]) -> Factors:
+    """Number the factors, and take each as `kinds` says or else as its values suggest."""
+    names = list(frame.columns) if names is None else [str(name) for name in names]
+    if len(names) != frame.shape[1]:
+        raise InputError(f"There are {len(names)} factor names for {frame.shape[1]} factors. Give one each.")
+    repeated, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} factors are called '{repeated}'. Give each its own name.")
+    kinds = {str(name): kind for name, kind in kinds.items()}
+    for name, kind in kinds.items():
+        if name not in names:
+            raise unknown("factor", name, names)
+        if kind not in get_args(Kind):
+            raise unknown("kind of factor", str(kind), get_args(Kind))
+    taken = [_factor(name, frame.iloc[:, index], kinds.get(name)) for index, name in enumerate(names)]
+    values = np.column_stack([column for column, _ in taken])
+    check_finite(values, "factors", names)
+    return Factors(values, tuple(names), tuple(kind for _, kind in taken))
+
+
+def code_frame(table: Any) -> pd.DataFrame:
+    return as_frame(table, "codes", MAX_LATENTS)
+
+
+def factor_frame(table: Any) -> pd.DataFrame:
+    return as_frame(table, "factors", MAX_FACTORS)
+
+
+def _factor(name: str, column: "pd.Series[Any]", asked: Any) -> tuple[Floats, Kind]:
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    ordered = declared and column.cat.ordered
+    numbers = column.cat.codes.replace(-1, np.nan).to_numpy() if ordered else _numbers(column)
+    kind: Kind
+    if numbers is None:
+        if asked == "continuous":
+            raise InputError(f"The factor '{name}' is not all numbers, so it cannot be continuous.")
+        numbers, kind = _numbered_words(name, column), "categorical"
+    elif declared or pd.api.types.is_bool_dtype(column):
+        kind = "ordinal" if ordered else "categorical"
+    else:
+        kind = infer_kind(numbers)
+    kind = asked or kind
+
+    classes = len(np.unique(numbers))
+    if kind != "continuous" and (classes > MAX_CLASSES or classes == len(numbers)):
+        raise InputError(
+            f"The factor '{name}' has {classes:,} values in {len(numbers):,} rows. Classes must repeat, and "
+            f"the limit is {MAX_CLASSES:,}. Leave it out (--factor-columns), or take numbers as continuous."
+        )
+    return numbers.astype(np.float64), kind
+
+
+def _numbers(column: "pd.Series[Any]") -> Array | None:
+    """As floats, with NaN for what is missing; None unless the rest are all real numbers."""
+    if column.dtype.kind in "cmM":
+        return None
+    try:
+        return column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
+    except (TypeError, ValueError):
+        return None
+
+
+def _numbered_words(name: str, column: "pd.Series[Any]") -> Floats:
+    """In alphabetical order, with digits read as numbers so that "size 2" comes before "size 10"."""
+    words = column.astype(object).map(lambda cell: _word(cell) or None, na_action="ignore")
+    distinct = sorted(set(words.dropna()), key=lambda word: (re.sub(r"\d+", _padded, word).casefold(), word))
+    strangers = [word for word in distinct if not re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", word)]
+    if 0 < 10 * len(strangers) <= len(distinct) - len(strangers) and len(distinct) > 50:
+        raise InputError(
+            f"The factor '{name}' is numbers but for a few words, such as {strangers[0]!r}. Mend those cells."
+        )
+    return words.map({word: number for number, word in enumerate(distinct)}).to_numpy(np.float64)
+
+
+def _word(cell: Any) -> str:
+    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+
+
+def _padded(digits: re.Match[str]) -> str:
+    return digits[0].zfill(20)

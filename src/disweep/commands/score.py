@@ -1,0 +1,142 @@
+"""Score your own codes against their factors.
+
+Both are tables with a row per example: npz, npy, CSV, TSV or Parquet. Factors may be integers,
+words or real values. docs/your-codes.md is the guide.
+
+examples:
+  disweep score table.npz                              arrays `codes`, `factors`, maybe `factor_names`
+  disweep score codes.npy --factors factors.csv --metrics six --baselines --plot matrices.png
+  disweep score table.csv --factor-columns shape,size --json
+  disweep score models.npz --codes-key mean --factors factors.csv --categorical colour
+
+limits: 15 rows or more, 2,048 latents, 100 factors, 1,000 classes a factor, 100 million values a table.
+"""
+
+import argparse
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from disweep.errors import InputError
+
+_KINDS = {
+    "categorical": "classes without an order",
+    "ordinal": "ordered classes",
+    "continuous": "real values, to be binned or regressed",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    names: dict[str, Any] = {"type": _names, "action": "extend", "default": [], "metavar": "A,B"}
+    parser.add_argument("codes", type=Path, help="the codes, perhaps with the factors")
+
+    add = parser.add_argument_group("what to read").add_argument
+    add("--factors", type=Path, metavar="FILE", help="the factors, if they are in a file of their own")
+    add("--codes-key", metavar="NAME", help="the array of codes in an npz file (default: codes)")
+    add("--factors-key", metavar="NAME", help="the array of factors in an npz file (default: factors)")
+    add("--factor-columns", **names, help="the columns that are factors; patterns such as 'f_*' work")
+    add("--code-columns", **names, help="the columns that are latents (default: all the others)")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether tables start with names (default: guess)",
+    )
+    for kind, meaning in _KINDS.items():
+        add(f"--{kind}", **names, help=f"take these factors as {meaning}")
+
+    add = parser.add_argument_group("how to score").add_argument
+    add("--metrics", **names, help="score keys, metrics, or the sets all (default), six and kumar")
+    add("--set", action="append", default=[], metavar="METRIC.KEY=VALUE", help="a setting, as in mig.bins=10")
+    add("--seed", type=int, default=0, metavar="N", help="for the shuffle and the metrics (default: 0)")
+    add("--no-shuffle", dest="shuffle", action="store_false", help="the first rows fit and the next test")
+    add("--fit-rows", type=int, metavar="N", help="default: 10,000, or two thirds of a smaller table")
+    add("--test-rows", type=int, metavar="N", help="default: 5,000, or the rest")
+    add("--standardise", "--standardize", action="store_true", help="give each latent mean 0 and deviation 1")
+    add("--binning", choices=("width", "quantile"), default="width", help="quantile bins withstand outliers")
+
+    add = parser.add_argument_group("what to show").add_argument
+    add("--baselines", action="store_true", help="what shuffled and perfect codes get on the same factors")
+    add("--interval", action="store_true", help="95%% intervals; takes about seven times as long")
+    add("--plot", type=Path, metavar="FILE", help="draw the matrices to a .png, .pdf or .svg file")
+    add("--json", action="store_true", help="print JSON instead of a table")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from disweep.metrics.user.api import ScoreWarning, score
+    from disweep.metrics.user.files import Source, load
+    from disweep.metrics.user.request import choose_metrics
+
+    metrics, settings, kinds = arguments.metrics or "all", _settings(arguments.set), _kinds(arguments)
+    # A slip in the options should not have to wait for a large file.
+    choose_metrics(metrics, settings, arguments.binning)
+    if arguments.plot:
+        from disweep.metrics.drawing import check_picture_path
+
+        check_picture_path(arguments.plot)
+    loaded = load(
+        Source(arguments.codes, arguments.codes_key, arguments.code_columns),
+        Source(arguments.factors or arguments.codes, arguments.factors_key, arguments.factor_columns),
+        header=arguments.header,
+    )
+    if arguments.plot and loaded.factors is None:
+        raise InputError("--plot draws latents against factors, and there are none. Give --factors.")
+    for warning in loaded.warnings:
+        _show_warning(warning)
+
+    passed_on = (
+        "seed",
+        "shuffle",
+        "fit_rows",
+        "test_rows",
+        "standardise",
+        "binning",
+        "baselines",
+        "interval",
+    )
+    options = {name: getattr(arguments, name) for name in passed_on}
+    with warnings.catch_warnings(action="always", category=ScoreWarning):
+        warnings.showwarning = _show_warning
+        card = score(loaded.codes, loaded.factors, metrics=metrics, settings=settings, kinds=kinds, **options)
+    card.warnings[:0] = loaded.warnings
+    print(json.dumps(card.to_dict(), allow_nan=False) if arguments.json else card)
+    if arguments.plot:
+        card.draw(arguments.plot)
+        print(f"Drew {arguments.plot}", file=sys.stderr)
+    return 0
+
+
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    if not names:
+        raise argparse.ArgumentTypeError("give one or more names, with commas between them")
+    return names
+
+
+def _kinds(arguments: argparse.Namespace) -> dict[str, Any]:
+    kinds: dict[str, str] = {}
+    for kind in _KINDS:
+        for name in getattr(arguments, kind):
+            if kinds.setdefault(name, kind) != kind:
+                raise InputError(f"The factor '{name}' is given as {kinds[name]} and as {kind}. Choose one.")
+    return kinds
+
+
+def _settings(assignments: list[str]) -> dict[str, dict[str, Any]]:
+    settings: dict[str, dict[str, Any]] = {}
+    for assignment in assignments:
+        target, equals, text = assignment.partition("=")
+        metric, dot, key = target.partition(".")
+        if not (equals and dot):
+            raise InputError(f"--set takes METRIC.KEY=VALUE, such as mig.bins=10, not '{assignment}'.")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text
+        settings.setdefault(metric, {})[key] = value
+    return settings
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
