@@ -21,10 +21,15 @@ MATRICES = "matrices.npz"
 RECONSTRUCTIONS = "reconstructions.png"
 TRAVERSALS = "traversals.png"
 TRACEBACK = "traceback.txt"
+LOCK = ".lock"
 LAUNCHES = "launches"
 PLAN = "plan.json"
 
 Json = dict[str, Any]
+
+
+class NewerFormatError(InputError):
+    """A file that is whole but beyond this release. Unlike a damaged one, it must never be replaced."""
 
 
 def read_json(path: Path) -> Json:
@@ -35,10 +40,16 @@ def read_json(path: Path) -> Json:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
+    return checked_format(content, path)
+
+
+def checked_format(content: Any, path: Path) -> Json:
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError(f"{path} was not written by disweep: it has no format number.")
     if content["format"] > FORMAT:
-        raise InputError(f"{path} has format {content['format']}, from a newer disweep. Upgrade to read it.")
+        raise NewerFormatError(
+            f"{path} has format {content['format']}, from a newer disweep. Upgrade to read it."
+        )
     return content
 
 
@@ -81,7 +92,10 @@ def unfinished_runs(root: Path) -> list[UnfinishedRun]:
     configs: dict[Path, Json] = {}
     for _, plan in plans(root):
         for run in plan["runs"]:
-            configs[root / run["folder"]] = {**plan["settings"][run["setting"]], "seed": run["seed"]}
+            configs[root / run["folder"]] = {
+                **plan["settings"][run["setting"]]["config"],
+                "seed": run["seed"],
+            }
     unfinished = []
     for folder in sorted({*configs, *run_folders(root)}):
         if (folder / METRICS).exists():

@@ -1,0 +1,56 @@
+# Every key here can be set on the command line. docs/configuration.md explains them.
+defaults:
+  - _self_
+  - model: beta_vae
+  - dataset: sprites
+  - network: conv
+  - metrics: all
+  - cluster: local
+  - study: null
+  - override hydra/sweeper: disweep
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+# What is trained. These keys, with model, dataset and network, make up a run's identity.
+strength: null  # null: the middle one of the model's own; all: each of them
+seed: 0
+steps: ${oc.select:model.default_steps,300000}
+batch_size: 64
+latents: 10
+optimizer:
+  lr: 1.0e-4
+  betas: [0.9, 0.999]
+  eps: 1.0e-8
+eval_batches: 1000
+holdout: 0  # the share of the images that is kept out of training
+precision: float32  # or bfloat16
+
+# How it is scored. Changing these scores again, without training again.
+scoring:
+  fit_rows: 10000
+  test_rows: 5000
+  disjoint: false
+  representations: [mean, sampled]
+
+# Which runs there are. A study fills these in; the command line cuts them down.
+study:
+  name: null
+  datasets: null
+  models: null
+  seeds: null  # how many, counted from 0
+  strengths: {}  # per model, in place of its own
+  adjust: []  # overrides for some datasets or models
+  scaled_down: false
+model_number: null
+
+# Where and how it runs. These change no run's identity.
+out: results
+data_dir: null  # null: $DISWEEP_DATA_DIR, else the user's cache folder
+device: auto  # or cpu, cuda
+threads: null
+cuda_graph: true
+deterministic: false
+checkpoint_seconds: 120
+log_every: 100
+dry_run: false
+wait: false

@@ -1,0 +1,7 @@
+# @package _global_
+# Locatello et al. 2019: 7 datasets x 6 models x 6 strengths x 50 seeds, in the order of its model numbers.
+study:
+  name: paper
+  datasets: [dsprites, color_dsprites, noisy_dsprites, scream_dsprites, smallnorb, cars3d, shapes3d]
+  models: [beta_vae, factor_vae, dip_vae_i, dip_vae_ii, beta_tcvae, annealed_vae]
+  seeds: 50

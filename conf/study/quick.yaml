@@ -1,0 +1,28 @@
+# @package _global_
+# The study in miniature, on embedded data: minutes on two cores. It shows the machinery, not the findings.
+study:
+  name: quick
+  scaled_down: true
+  datasets: [sprites]
+  models: [beta_vae, factor_vae, dip_vae_i, dip_vae_ii, beta_tcvae, annealed_vae]
+  seeds: 2
+  strengths:
+    beta_vae: [1, 2]
+    factor_vae: [10, 20]
+    dip_vae_i: [1, 5]
+    dip_vae_ii: [1, 5]
+    beta_tcvae: [2, 4]
+    annealed_vae: [10, 25]
+  adjust:
+    - {dataset: sprites, set: [dataset.size=32, "dataset.factor_sizes=[3,4,6,8,8]"]}
+    - {model: factor_vae, set: [model.discriminator_layers=3, model.discriminator_width=128]}
+    - {model: annealed_vae, set: [model.anneal_steps=500, model.gamma=100]}
+
+steps: 1500
+eval_batches: 50
+optimizer: {lr: 1.0e-3}
+network: {channels: [16, 16, 32, 32], hidden: 128}
+scoring: {fit_rows: 1000, test_rows: 1000}
+metrics:
+  lr: {sizes: [10, 100, 1000]}
+  gbt: {sizes: [10, 100, 1000]}

@@ -1,0 +1,104 @@
+"""Replaying a step as a CUDA graph.
+
+The networks are so small that an eager step is bound by its kernel launches. A replay is one launch, and
+runs on different streams overlap.
+"""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from disweep.models.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+Step = Callable[[], None]
+
+_TRIAL_STEPS = 3
+# Kernels that add in a free order differ in their last bits, and Adam magnifies that where a gradient is
+# near 0. Other batches or noise, or an update that is missing, make a far larger difference.
+_LOSS_TOLERANCE = 2e-3
+_MOVEMENT_TOLERANCE = 0.1
+
+
+class Stepper:
+    """A trainer's step: eager on a CPU; on a GPU, on a stream of its own and, if it can be, captured."""
+
+    def __init__(self, trainer: Trainer, *, capture: bool = True) -> None:
+        self._stream = None
+        self._step: Step = trainer.update
+        self.captured = False
+        if trainer.device.type != "cuda":
+            return
+        self._stream = torch.cuda.Stream(trainer.device)
+        self._stream.wait_stream(torch.cuda.current_stream(trainer.device))
+        if capture:
+            with self.on_stream():
+                replay = trusted_replay(trainer, _capture)
+            if replay:
+                self._step, self.captured = replay, True
+
+    def on_stream(self) -> AbstractContextManager[Any]:
+        """Whatever reads the trainer's tensors must do so within this, to come after the queued steps."""
+        return torch.cuda.stream(self._stream) if self._stream is not None else nullcontext()
+
+    def __call__(self) -> None:
+        with self.on_stream():
+            self._step()
+
+
+def _capture(trainer: Trainer) -> Step:
+    if trainer.batches.images.resident is None:
+        raise RuntimeError("the dataset does not fit on the GPU, so batches come from the host")
+    graph = torch.cuda.CUDAGraph()
+    for generator in trainer.batches.generators.values():
+        graph.register_generator_state(generator)
+    # Capturing on the run's own stream gives it its own cuBLAS workspace, which concurrent replays need.
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream(), capture_error_mode="thread_local"):
+        trainer.update()
+    return graph.replay
+
+
+def trusted_replay(trainer: Trainer, capture: Callable[[Trainer], Step]) -> Step | None:
+    """The captured step if it does what the eager one does, else None. The trainer is left as it was."""
+    start = trainer.snapshot()
+
+    def trial(step: Step) -> dict[str, Tensor]:
+        trainer.restore(start)
+        for _ in range(_TRIAL_STEPS):
+            step()
+        return trainer.snapshot()
+
+    # The eager trial is also the warm-up that a capture needs.
+    eager = trial(trainer.update)
+    try:
+        replay = capture(trainer)
+        problem = _mismatch(start, eager, trial(replay))
+    except Exception as error:
+        problem = str(error).strip().partition("\n")[0] or type(error).__name__
+    trainer.restore(start)
+    if problem:
+        log.warning("Training eagerly, which is slower, because the step could not be captured: %s", problem)
+        return None
+    return replay
+
+
+def _mismatch(
+    start: Mapping[str, Tensor], eager: Mapping[str, Tensor], replayed: Mapping[str, Tensor]
+) -> str | None:
+    if not torch.equal(eager["step"], replayed["step"]):
+        return "its step counter differs from the eager one"
+    for name in ("total.reconstruction", "total.kl", "total.loss"):
+        if not torch.allclose(replayed[name], eager[name], rtol=_LOSS_TOLERANCE, atol=_LOSS_TOLERANCE):
+            return f"its {name.removeprefix('total.')} differs from the eager one"
+    for part in ("network.", "objective."):
+        names = [name for name in start if name.startswith(part)]
+        moved = sum(float((eager[name].float() - start[name].float()).square().sum()) for name in names)
+        apart = sum(float((eager[name].float() - replayed[name].float()).square().sum()) for name in names)
+        if not apart <= _MOVEMENT_TOLERANCE**2 * moved:
+            return f"its update of the {part.rstrip('.')} differs from the eager one"
+    return None

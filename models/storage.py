@@ -1,0 +1,81 @@
+"""Weights and checkpoints on disk: safetensors, with a checksum. Nothing is pickled."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from disweep import records
+from disweep.errors import InputError
+from disweep.files import replacing, write_bytes
+
+log = logging.getLogger(__name__)
+
+
+class Stored(NamedTuple):
+    tensors: dict[str, Tensor]
+    notes: dict[str, Any]
+
+
+def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
+    digest = hashlib.sha256(notes.encode())
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _serialise(stored: Stored) -> bytes:
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in stored.tensors.items()}
+    notes = json.dumps({**stored.notes, "format": records.FORMAT})
+    return safetensors.torch.save(tensors, {"notes": notes, "sha256": _checksum(tensors, notes)})
+
+
+def save(path: Path, stored: Stored) -> None:
+    write_bytes(path, _serialise(stored))
+
+
+def load(path: Path) -> Stored:
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            header = file.metadata() or {}
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged or cannot be read: {error}.") from error
+    if header.get("sha256") != _checksum(tensors, header.get("notes", "")):
+        raise InputError(f"{path} is damaged: its checksum does not match.")
+    return Stored(tensors, records.checked_format(json.loads(header["notes"]), path))
+
+
+def save_checkpoint(folder: Path, stored: Stored) -> None:
+    """The checkpoint before this one is kept too, in case this one is damaged later."""
+    latest = folder / records.CHECKPOINT
+    with replacing(latest) as temporary:
+        temporary.write_bytes(_serialise(stored))
+        if latest.exists():
+            latest.replace(folder / records.PREVIOUS_CHECKPOINT)
+
+
+def load_checkpoint(folder: Path) -> Stored | None:
+    """The newest checkpoint that is whole, if there is one."""
+    for path in (folder / records.CHECKPOINT, folder / records.PREVIOUS_CHECKPOINT):
+        if path.exists():
+            try:
+                return load(path)
+            except records.NewerFormatError:
+                raise
+            except InputError as error:
+                log.warning("%s Going back to the state before it.", error)
+    return None
+
+
+def remove_checkpoints(folder: Path) -> None:
+    for name in (records.CHECKPOINT, records.PREVIOUS_CHECKPOINT):
+        (folder / name).unlink(missing_ok=True)

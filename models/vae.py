@@ -1,0 +1,60 @@
+"""A network and an objective as one differentiable loss."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from disweep.models.base import Network, Objective, Posterior
+from disweep.models.cpu.cross_entropy import MeanCrossEntropy
+from disweep.models.cpu.dense import is_plain_cpu
+
+
+def reconstruction_loss(logits: Tensor, images: Tensor) -> Tensor:
+    """Bernoulli cross-entropy, summed over an image and averaged over the batch."""
+    if is_plain_cpu(logits) and logits.shape == images.shape:
+        loss: Tensor = MeanCrossEntropy.apply(logits, images)
+        return loss
+    return F.binary_cross_entropy_with_logits(logits, images, reduction="sum") / len(images)
+
+
+def kl_per_latent(mean: Tensor, logvar: Tensor) -> Tensor:
+    """KL to N(0, 1) of each latent, averaged over the batch."""
+    return 0.5 * (mean.square() + logvar.exp() - logvar - 1).mean(0)
+
+
+def sample(mean: Tensor, logvar: Tensor, normal: Tensor) -> Tensor:
+    return mean + (0.5 * logvar).exp() * normal
+
+
+class VAE(nn.Module):
+    """With `bfloat16` the network's products run in that type; the losses and the weights stay float32."""
+
+    def __init__(self, network: Network, objective: Objective, *, bfloat16: bool = False) -> None:
+        super().__init__()
+        self.network = network
+        self.objective = objective
+        self.bfloat16 = bfloat16
+
+    def forward(self, images: Tensor, normal: Tensor, uniform: Tensor, step: Tensor) -> dict[str, Tensor]:
+        """The batch's scalars. The noise comes from outside, so this is a pure function of its arguments."""
+        if self.bfloat16:
+            # Cached casts would outlive a captured step.
+            with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
+                mean, logvar, z, logits = self._run_network(images, normal)
+        else:
+            mean, logvar, z, logits = self._run_network(images, normal)
+        reconstruction = reconstruction_loss(logits, images)
+        kl = kl_per_latent(mean, logvar).sum()
+        terms = self.objective.terms(Posterior(mean, logvar, z, kl, step, uniform))
+        return {
+            "loss": reconstruction + terms["regularizer"],
+            "reconstruction": reconstruction,
+            "kl": kl,
+            **terms,
+        }
+
+    def _run_network(self, images: Tensor, normal: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        mean, logvar = self.network.encode(images)
+        mean, logvar = mean.float(), logvar.float()
+        z = sample(mean, logvar, normal)
+        return mean, logvar, z, self.network.decode(z).float()

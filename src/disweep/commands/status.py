@@ -1,0 +1,23 @@
+"""Count a sweep's done, running, queued, failed, diverged and missing runs, and say why runs failed.
+
+example:
+  disweep status results
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", type=Path, nargs="?", default=Path("results"), help="default: results")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from disweep.sweep import messages, status_report
+
+    messages.show_warnings()
+    report = status_report.gather(arguments.results)
+    print(json.dumps(report, indent=1) if arguments.json else status_report.as_text(report))
+    return 0

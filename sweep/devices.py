@@ -1,0 +1,85 @@
+"""The device that runs train on, and the datasets that are open on it."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from disweep.datasets.base import ImageSet
+from disweep.errors import InputError
+from disweep.models.batches import Images
+from disweep.models.cpu.threads import computing_on
+from disweep.records import Json
+from disweep.sweep.building import build_dataset
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def choose_devices(setting: str, gpus_requested: int = 0) -> list[torch.device]:
+    """A job that holds a GPU must use it: falling back to a CPU would only waste its allocation slowly."""
+    if setting == "cpu":
+        return [torch.device("cpu")]
+    if torch.cuda.is_available():
+        return [
+            torch.device("cuda", n) for n in range(min(max(gpus_requested, 1), torch.cuda.device_count()))
+        ]
+    if setting == "cuda" or gpus_requested:
+        asker = "device=cuda needs a GPU" if setting == "cuda" else "This job asked for a GPU"
+        reason = "sees none" if torch.version.cuda else "is built without CUDA"
+        raise InputError(f"{asker}, but PyTorch {reason}. Use device=cpu to train without one.")
+    return [torch.device("cpu")]
+
+
+@contextmanager
+def configured(config: Json, threads: int) -> Iterator[None]:
+    """Set the process up for the runs of one launch, and put PyTorch's settings back afterwards."""
+    before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
+    if config["deterministic"]:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    torch.backends.cudnn.benchmark = not config["deterministic"]
+    try:
+        with computing_on(threads, torch_threads=config["threads"] or 1):
+            yield
+    finally:
+        if config["deterministic"]:
+            torch.use_deterministic_algorithms(before[0])
+        torch.backends.cudnn.benchmark = before[1]
+
+
+def describe(device: torch.device) -> Json:
+    description: Json = {
+        "device": device.type,
+        "deterministic": torch.are_deterministic_algorithms_enabled(),
+        "tf32": {"matmul": torch.backends.cuda.matmul.allow_tf32, "cudnn": torch.backends.cudnn.allow_tf32},
+    }
+    if device.type == "cuda":
+        description |= {"gpu": torch.cuda.get_device_name(device), "cuda": torch.version.cuda}
+    return description
+
+
+class OpenData:
+    """The dataset that the latest run used. Runs come sorted by dataset, so each is uploaded about once."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._key = ""
+        self._open: tuple[ImageSet, Images] | None = None
+
+    def get(self, config: Json, content: str | None) -> tuple[ImageSet, Images]:
+        key = json.dumps([config["dataset"], config["data_dir"], content])
+        if self._open is None or key != self._key:
+            self._open = None
+            dataset, data_dir = build_dataset(config), Path(config["data_dir"])
+            if dataset.fingerprint(data_dir) != content:
+                raise InputError(
+                    f"The data of '{config['dataset']['name']}' has changed since the launch. Launch again."
+                )
+            data = dataset.open(data_dir)
+            self._key, self._open = key, (data, Images(data.stored, data.renderer(self.device), self.device))
+        return self._open

@@ -1,0 +1,72 @@
+"""What a launch would take. Needs neither data nor SLURM, and writes nothing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from disweep.errors import InputError
+from disweep.sweep import plan, preflight, status
+from disweep.sweep.estimate import Pace
+from disweep.sweep.messages import counted, duration
+from disweep.sweep.plan import Job
+from disweep.sweep.slurm import queue, site
+
+_RUNS_LISTED = 24
+_BYTES_BESIDE_THE_WEIGHTS = 130_000
+_BYTES_PER_LOG_ROW = 50
+
+
+def describe(jobs: Sequence[Job], unfinished: Sequence[Job]) -> str:
+    config = jobs[0].config
+    out, cluster = Path(config["out"]), config["cluster"]
+    lines = [
+        f"{len(jobs)} run{'s' * (len(jobs) != 1)}: {len(jobs) - len(unfinished)} finished, {len(unfinished)} to do"
+    ]
+    if len(jobs) <= _RUNS_LISTED:
+        lines += [f"  {job.label}{_number(job)}\n    {job.folder}" for job in jobs]
+    if cluster["name"] == "slurm" and unfinished:
+        lines += _on_slurm(out, unfinished)
+    weights = preflight.check_models(preflight.configs_of(jobs), shapes={})
+    disk = sum(
+        weights[id(each)] + _BYTES_BESIDE_THE_WEIGHTS + _BYTES_PER_LOG_ROW * each["steps"] / each["log_every"]
+        for each in (job.setting.config for job in unfinished)
+    )
+    size = f"{disk / 1e9:.1f} GB" if disk >= 1e9 else f"{disk / 1e6:.0f} MB"
+    lines.append(f"disk: about {size} in {out}, and two checkpoints for each run while it trains")
+    lines.append(_time(out, unfinished))
+    return "\n".join(lines)
+
+
+def _number(job: Job) -> str:
+    number = job.config["model_number"]
+    return "" if number is None else f" (model number {number})"
+
+
+def _on_slurm(out: Path, unfinished: Sequence[Job]) -> list[str]:
+    lines = []
+    try:
+        limits = site.read_limits()
+        queued = status.queued_folders(queue.live_tasks(plan.plans_in(out)))
+    except InputError:
+        limits, queued = site.Limits(), set()
+        lines.append("SLURM did not answer, so its default limits are assumed")
+    wanted = sum(job.folder not in queued for job in unfinished)
+    if wanted < len(unfinished):
+        lines.append(f"{len(unfinished) - wanted} queued already")
+    if wanted:
+        tasks, arrays = site.divide(wanted, unfinished[0].config["cluster"], limits)
+        lines.append(f"{counted(len(tasks), 'task')} of up to {counted(len(tasks[0]), 'run')}")
+        lines.append(f"{counted(len(arrays), 'array')} of up to {counted(len(arrays[0]), 'task')}")
+    return lines
+
+
+def _time(out: Path, unfinished: Sequence[Job]) -> str:
+    pace = Pace(run for run in status.survey(out, [], []) if run.state == "done")
+    seconds = pace.seconds_for(
+        (job.setting.config["model"]["name"], job.setting.config["steps"]) for job in unfinished
+    )
+    if seconds is None:
+        return "time: unknown until a run has finished in this folder"
+    return (
+        f"time: about {seconds / 3600:,.2f} hours of training ({duration(seconds / max(1, len(unfinished)))} a run), "
+        f"at the pace of the {counted(pace.runs, 'finished run')} in this folder; divide by the runs that train at once"
+    )

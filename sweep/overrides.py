@@ -1,0 +1,102 @@
+"""Reading command-line overrides as the axes of a grid."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, QuotedString
+from hydra.errors import OverrideParseException
+
+from disweep.errors import InputError
+
+GROUPS = ("model", "dataset", "network", "metrics", "cluster", "study")
+MAX_RUNS = 1_000_000
+
+_OWN_AXES = ("dataset", "model", "strength", "seed", "model_number")
+_ONE_PER_LAUNCH = re.compile(r"(study|cluster)(\..*)?|out|device|threads|deterministic|dry_run|wait")
+_PATH_KEY = re.compile(r"\+*(out|data_dir|[\w.]*[._]path)")
+
+
+@dataclass
+class Axes:
+    own: dict[str, list[Any]] = field(default_factory=dict)
+    """The values given for the axes that a study fills in otherwise."""
+    others: list[list[str]] = field(default_factory=list)
+    """For each other override, its alternatives, spelt as overrides."""
+
+
+def for_hydra(overrides: Sequence[str], *, sweeping: bool) -> list[str]:
+    """The overrides, spelt so that Hydra takes them as they were meant."""
+    words = [_path_as_text(word) for word in overrides]
+    if not sweeping:
+        return words
+    # Before it calls a sweeper, Hydra composes the default model and dataset with all that is not swept,
+    # and they may lack a key that the swept ones have. A sweep over one value gets past that.
+    return [
+        f"{override.get_key_element()}=choice({word.partition('=')[2]})"
+        if override.key_or_group.startswith(("model.", "dataset."))
+        and not (override.is_sweep_override() or override.is_delete())
+        else word
+        for word, override in zip(words, _parse(words), strict=True)
+    ]
+
+
+def _path_as_text(word: str) -> str:
+    """Quote a path that Hydra's grammar would reject or read as a number, such as `out=~/my runs (2)`."""
+    key, equals, value = word.partition("=")
+    if not equals or not _PATH_KEY.fullmatch(key) or value == "null" or value.startswith(("'", '"')):
+        return word
+    if "," in value and key.lstrip("+") not in ("out", "data_dir"):
+        return word
+    return f"{key}={quoted(value)}"
+
+
+def quoted(text: str) -> str:
+    """`text` as one string in Hydra's grammar."""
+    return "'" + re.sub(r"(\\*)('|$)", lambda end: end[1] * 2 + ("\\'" if end[2] else ""), text) + "'"
+
+
+def _parse(words: Sequence[str], loader: ConfigLoader | None = None) -> list[Override]:
+    parser = OverridesParser.create(config_loader=loader)
+    parsed = []
+    for word in words:
+        try:
+            parsed += parser.parse_overrides([word])
+        except OverrideParseException as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(f"Cannot read '{word}' as KEY=VALUE: {reason}.") from error
+    return parsed
+
+
+def read_axes(words: Sequence[str], loader: ConfigLoader) -> Axes:
+    axes = Axes()
+    for override in _parse(words, loader):
+        key = override.key_or_group
+        if override.is_sweep_override():
+            _check_sweep(override)
+        if key in _OWN_AXES:
+            values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
+            axes.own[key] = [value.text if isinstance(value, QuotedString) else value for value in values]
+        elif override.is_sweep_override():
+            axes.others.append(
+                [f"{override.get_key_element()}={v}" for v in override.sweep_string_iterator()]
+            )
+        else:
+            axes.others.append([str(override.input_line)])
+    return axes
+
+
+def _check_sweep(override: Override) -> None:
+    key = override.key_or_group
+    if not override.is_discrete_sweep():
+        raise InputError(
+            f"'{override.input_line}' is no list of values. List them, or use range(start,stop)."
+        )
+    if _ONE_PER_LAUNCH.fullmatch(key):
+        raise InputError(f"{key} takes one value for the whole launch. Write a list as [a,b].")
+    count = sum(1 for _ in zip(range(MAX_RUNS + 1), override.sweep_iterator(), strict=False))
+    if not 0 < count <= MAX_RUNS:
+        raise InputError(f"'{override.input_line}' must give between 1 and {MAX_RUNS:,} values.")

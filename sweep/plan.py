@@ -1,0 +1,174 @@
+"""The runs of a launch, and the file that freezes them, so that editing a YAML changes no queued job."""
+
+import json
+import secrets
+import shlex
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from disweep import records
+from disweep.errors import InputError
+from disweep.files import write_json
+from disweep.records import Json
+from disweep.sweep import building, identity, numbering
+from disweep.sweep.grid import Cell
+from disweep.sweep.provenance import code_digest
+
+_NOT_IN_A_LOCAL_RERUN = ("cluster", "wait", "out", "data_dir")
+
+
+@dataclass(frozen=True)
+class Setting:
+    config: Json
+    identity: Json
+    command: list[str]
+    """The words that, with a seed, run one of its runs in the foreground."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run, with all that a process needs to do it."""
+
+    setting: Setting
+    seed: int
+    folder: Path
+    launch: str = ""
+    code: str = ""
+    """The digest of the code when the run was launched."""
+    import_paths: Sequence[str] = field(default=())
+
+    @property
+    def config(self) -> Json:
+        number = numbering.number_of(self.setting.config, self.seed)
+        return {**self.setting.config, "seed": self.seed, "model_number": number}
+
+    @property
+    def identity(self) -> Json:
+        return {**self.setting.identity, "seed": self.seed}
+
+    @property
+    def label(self) -> str:
+        config = self.setting.config
+        names = f"{config['dataset']['name']} {config['model']['name']}"
+        return f"{names} strength={config['strength']:g} seed={self.seed}"
+
+    @property
+    def command(self) -> str:
+        return shlex.join([*self.setting.command, f"seed={self.seed}"])
+
+
+def jobs_of(cells: Iterable[Cell], config_dir: str | None) -> list[Job]:
+    """A job for each distinct run. Cells that differ only in their metrics are one run with all of them."""
+    jobs: dict[Path, Job] = {}
+    for cell in cells:
+        setting = Setting(cell.config, _identify(cell.config), _command(cell, config_dir))
+        for seed in cell.seeds:
+            folder = Path(cell.config["out"], identity.run_folder({**setting.identity, "seed": seed}))
+            if folder in jobs:
+                _merge_metrics(jobs[folder].setting.config, cell.config)
+            else:
+                jobs[folder] = Job(setting, seed, folder)
+    return list(jobs.values())
+
+
+def _identify(config: Json) -> Json:
+    try:
+        json.dumps(config, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Every config value must be text or a finite number: {error}.") from error
+    dataset = building.build_dataset(config)
+    content = dataset.fingerprint(Path(config["data_dir"]))
+    return identity.scientific_settings(config, dataset.location_keys, content)
+
+
+def _merge_metrics(kept: Json, other: Json) -> None:
+    clash = any(kept["metrics"].get(name, spec) != spec for name, spec in other["metrics"].items())
+    if clash or kept["scoring"] != other["scoring"]:
+        raise InputError(
+            "A run holds one result per metric, so a metric's settings and `scoring` cannot be swept. "
+            "Score one way, copy the results folder, and score the copy the other way."
+        )
+    kept["metrics"] |= other["metrics"]
+
+
+def _command(cell: Cell, config_dir: str | None) -> list[str]:
+    def key_of(override: str) -> str:
+        return override.lstrip("+~").partition("=")[0]
+
+    config = cell.config
+    typed = [word for word in cell.overrides if key_of(word).partition(".")[0] not in _NOT_IN_A_LOCAL_RERUN]
+    folders = [f"{key}={config[key]}" for key in ("data_dir", "out")]
+    return ["disweep", "run", *([f"--config-dir={config_dir}"] if config_dir else []), *typed, *folders]
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    jobs: list[Job]
+    tasks: list[range]
+    """On SLURM, the jobs of each task."""
+    arrays: list[range]
+    """On SLURM, the tasks of each array."""
+
+    def array_name(self, number: int) -> str:
+        """Known before sbatch is called, so the queue itself tells what was submitted, whatever happens."""
+        return f"disweep-{self.folder.name}-{number}"
+
+
+def freeze(out: Path, jobs: Sequence[Job], tasks: Sequence[range] = (), arrays: Sequence[range] = ()) -> Plan:
+    """Write the plan of a new launch."""
+    now = time.time()
+    name = (
+        f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}{int(now % 1 * 1000):03}-{secrets.token_hex(3)}"
+    )
+    folder = out / records.LAUNCHES / name
+    settings = {id(job.setting): job.setting for job in jobs}
+    positions = {key: position for position, key in enumerate(settings)}
+    content = {
+        "format": records.FORMAT,
+        "import_paths": list(building.import_paths),
+        "settings": [{**vars(setting), "code": code_digest(setting.config)} for setting in settings.values()],
+        "runs": [
+            {
+                "setting": positions[id(job.setting)],
+                "seed": job.seed,
+                "folder": job.folder.relative_to(out).as_posix(),
+            }
+            for job in jobs
+        ],
+        "tasks": [[task.start, task.stop] for task in tasks],
+        "arrays": [[array.start, array.stop] for array in arrays],
+    }
+    try:
+        folder.mkdir(parents=True)
+        write_json(folder / records.PLAN, content, indent=None)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+    return thaw(folder, content)
+
+
+def thaw(folder: Path, content: Json) -> Plan:
+    """The plan that `content`, read from the launch's `folder`, describes."""
+    out = folder.parent.parent
+    blanks = [
+        Job(
+            Setting(entry["config"], entry["identity"], entry["command"]),
+            seed=0,
+            folder=out,
+            launch=folder.name,
+            code=entry["code"],
+            import_paths=content["import_paths"],
+        )
+        for entry in content["settings"]
+    ]
+    jobs = [
+        replace(blanks[run["setting"]], seed=run["seed"], folder=out / run["folder"])
+        for run in content["runs"]
+    ]
+    return Plan(folder, jobs, *([range(*pair) for pair in content[key]] for key in ("tasks", "arrays")))
+
+
+def plans_in(out: Path) -> list[Plan]:
+    return [thaw(folder, content) for folder, content in records.plans(out)]

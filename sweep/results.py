@@ -1,0 +1,172 @@
+"""A run's metrics.json: what it still lacks, and adding to it."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from disweep import records
+from disweep.errors import InputError
+from disweep.files import replacing, write_json
+from disweep.metrics.posterior import Rows, metric_version, score_posterior
+from disweep.records import Json
+from disweep.sweep import identity
+from disweep.sweep.plan import Job
+
+log = logging.getLogger(__name__)
+
+REPRESENTATIONS = ("mean", "sampled")
+
+
+def read_result(folder: Path) -> Json | None:
+    """The run's result, or None if it has none or a damaged one, which the kept weights can replace."""
+    if not (folder / records.METRICS).exists():
+        return None
+    try:
+        result = records.read_json(folder / records.METRICS)
+    except records.NewerFormatError:
+        raise
+    except InputError as error:
+        log.warning("%s The run counts as unfinished.", error)
+        return None
+    return result if {"status", "training", "scores", "metrics"} <= result.keys() else None
+
+
+@cache
+def _version(spec: str) -> int:
+    return metric_version(json.loads(spec))
+
+
+def _recipe(spec: Json, scoring: Json) -> Json:
+    """All that a stored score depends on, besides the run."""
+    ours = spec.get("_target_", "").startswith("disweep.")
+    return {
+        "version": _version(json.dumps(spec)),
+        "settings": {key: value for key, value in spec.items() if not (ours and key == "_target_")},
+        "scoring": {key: value for key, value in scoring.items() if key != "representations"},
+    }
+
+
+def lacking_metrics(result: Json | None, config: Json) -> Json:
+    """The chosen metrics that `result` lacks, or has from other settings or another version."""
+    if result is not None and result["status"] == "diverged":
+        return {}
+    stored = result["metrics"] if result else {}
+
+    def is_current(name: str, spec: Json) -> bool:
+        recipe = _recipe(spec, config["scoring"])
+        return (
+            name in stored
+            and all(stored[name][key] == value for key, value in recipe.items())
+            and set(config["scoring"]["representations"]) <= set(stored[name]["representations"])
+        )
+
+    return {name: spec for name, spec in config["metrics"].items() if not is_current(name, spec)}
+
+
+def is_finished(job: Job) -> bool:
+    result = read_result(job.folder)
+    return result is not None and not lacking_metrics(result, job.setting.config)
+
+
+def new_result(job: Job, training: Json, provenance: Json) -> Json:
+    return {
+        "format": records.FORMAT,
+        "id": identity.run_id(job.identity),
+        "status": "done",
+        "config": job.config,
+        "identity": job.identity,
+        "training": training,
+        "scores": {name: {} for name in REPRESENTATIONS},
+        "reasons": {name: {} for name in (*REPRESENTATIONS, "training")},
+        "metrics": {},
+        "warnings": [],
+        "provenance": provenance,
+    }
+
+
+def diverged_result(job: Job, cause: str, provenance: Json) -> Json:
+    result = new_result(job, dict.fromkeys(("reconstruction", "kl", "elbo")), provenance)
+    result["reasons"]["training"] = dict.fromkeys(result["training"], cause)
+    return {**result, "status": "diverged", "cause": cause}
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A run's encoded images: all that scoring needs, so that another process can do it."""
+
+    mean: NDArray[np.float32]
+    logvar: NDArray[np.float32]
+    factors: NDArray[Any] | None
+    factor_names: tuple[str, ...]
+    categorical: tuple[bool, ...]
+    rows: Rows
+
+
+def score_and_store(
+    job: Job, result: Json, pool: Pool | None, between: Callable[[], None] = lambda: None
+) -> None:
+    """Add the lacking metrics to `result`, and write it. `between` is called after each metric."""
+    if pool is not None:
+        config = job.config
+        matrices = _read_matrices(job.folder) | {"factor_names": np.array(pool.factor_names, dtype=str)}
+        lacking = lacking_metrics(result, config)
+        for name, spec in lacking.items():
+            _start_afresh(result, name, spec, config["scoring"])
+        for name, representation, scored in score_posterior(
+            pool.mean,
+            pool.logvar,
+            pool.factors,
+            pool.rows,
+            factor_names=pool.factor_names,
+            categorical=pool.categorical,
+            seed=job.seed,
+            metrics=lacking,
+            representations=config["scoring"]["representations"],
+        ):
+            entry = result["metrics"][name]
+            entry["keys"] = list(dict.fromkeys([*entry["keys"], *scored.values]))
+            result["scores"][representation] |= scored.values
+            result["reasons"][representation] |= scored.reasons
+            warnings = [f"{representation}: {warning}" for warning in scored.warnings]
+            result["warnings"] = list(dict.fromkeys([*result["warnings"], *warnings]))
+            matrices |= {f"{representation}.{key}": matrix for key, matrix in scored.matrices.items()}
+            between()
+        with replacing(job.folder / records.MATRICES) as temporary:
+            np.savez_compressed(temporary, **matrices)
+    write_json(job.folder / records.METRICS, result)
+
+
+def _start_afresh(result: Json, name: str, spec: Json, scoring: Json) -> None:
+    """Drop what the metric stored before, which other settings may have keyed differently."""
+    for key in result["metrics"].get(name, {}).get("keys", ()):
+        for representation in REPRESENTATIONS:
+            result["scores"][representation].pop(key, None)
+            result["reasons"][representation].pop(key, None)
+    result["metrics"][name] = {
+        **_recipe(spec, scoring),
+        "representations": scoring["representations"],
+        "keys": [],
+    }
+    result["config"] = {
+        **result["config"],
+        "metrics": {**result["config"]["metrics"], name: spec},
+        "scoring": scoring,
+    }
+
+
+def _read_matrices(folder: Path) -> dict[str, Any]:
+    try:
+        with np.load(folder / records.MATRICES) as stored:
+            return dict(stored)
+    except FileNotFoundError:
+        return {}
+    except Exception as error:
+        log.warning("%s cannot be read (%s), and is written anew.", folder / records.MATRICES, error)
+        return {}

@@ -1,0 +1,93 @@
+"""A run's lock, and its run.json: what it says about itself until it has a result."""
+
+import logging
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from disweep import records
+from disweep.errors import InputError
+from disweep.files import remove_partial_files, write_bytes, write_json
+from disweep.sweep.plan import Job
+
+log = logging.getLogger(__name__)
+
+# `disweep status` holds a lock for an instant to see whether it is free.
+_LOCK_PATIENCE_SECONDS = 2
+
+
+class BusyError(Exception):
+    """Another process is working on the run."""
+
+
+def is_locked(folder: Path) -> bool:
+    if not (folder / records.LOCK).exists():
+        return False
+    try:
+        with FileLock(folder / records.LOCK, timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        # Someone else's folder: we cannot tell, so the run's own word stands.
+        return True
+
+
+def cause_of(error: BaseException) -> str:
+    """One line, by which `disweep status` groups failures."""
+    message = str(error).strip().partition("\n")[0]
+    if isinstance(error, OSError) and error.strerror:
+        message = error.strerror
+    return message if isinstance(error, InputError) else f"{type(error).__name__}: {message}".rstrip(": ")
+
+
+class RunState:
+    """Held while a process works on a run. The system frees the lock if that process dies."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        job.folder.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(job.folder / records.LOCK, timeout=_LOCK_PATIENCE_SECONDS, thread_local=False)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise BusyError from None
+        remove_partial_files(job.folder)
+        self._content: dict[str, Any] = {
+            "format": records.FORMAT,
+            "config": job.config,
+            "launch": job.launch,
+            "command": job.command,
+            "step": records.read_state(job.folder).get("step", 0),
+        }
+
+    def say(self, state: str, **details: Any) -> None:
+        self._content |= {"state": state, "time": time.time(), **details}
+        try:
+            write_json(self.job.folder / records.STATE, self._content)
+        except OSError as error:
+            # Only `disweep status` reads this, and a full disk may have room again by the next checkpoint.
+            log.warning("Cannot write %s: %s.", self.job.folder / records.STATE, error.strerror)
+
+    def fail(self, error: BaseException) -> None:
+        text = "".join(traceback.format_exception(error))
+        try:
+            write_bytes(self.job.folder / records.TRACEBACK, text.encode())
+        except OSError:
+            log.error("%s", text)
+        self.say("failed", cause=cause_of(error))
+        self.release()
+
+    def finish(self) -> None:
+        """metrics.json now says all there is to say."""
+        with suppress(OSError):
+            for name in (records.STATE, records.TRACEBACK):
+                (self.job.folder / name).unlink(missing_ok=True)
+        self.release()
+
+    def release(self) -> None:
+        self._lock.release()

@@ -1,0 +1,42 @@
+"""Turning signals into a request to stop, which the work honours at its next safe point."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+class Stopped(BaseException):
+    """Raised at a safe point. It is no `Exception`, so that nothing takes it for a failure of the run."""
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self.signals: list[int] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.signals)
+
+    def check(self) -> None:
+        if self:
+            raise Stopped
+
+    def _receive(self, number: int, frame: FrameType | None) -> None:
+        if number == signal.SIGINT and number in self.signals:
+            raise KeyboardInterrupt
+        self.signals.append(number)
+
+
+@contextmanager
+def stop_on(*numbers: int) -> Iterator[StopRequest]:
+    """Note these signals, and SIGINT and SIGTERM, instead of dying. A second Ctrl-C ends the process at once."""
+    request = StopRequest()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    wanted = (signal.SIGINT, signal.SIGTERM, *numbers) if in_main_thread else ()
+    before = {number: signal.signal(number, request._receive) for number in wanted}
+    try:
+        yield request
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
