@@ -1,5 +1,8 @@
 # @package _global_
 # The study's six models on real data, scaled down for two cores. docs/pilot.md has its results.
+defaults:
+  - override /metrics: scaled_down
+
 study:
   name: pilot
   scaled_down: true
@@ -23,6 +26,3 @@ eval_batches: 100
 optimizer: {lr: 1.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}
 scoring: {fit_rows: 2000, test_rows: 2000}
-metrics:
-  lr: {sizes: [10, 100, 1000, 2000]}
-  gbt: {sizes: [10, 100, 1000, 2000]}

@@ -1,5 +1,8 @@
 # @package _global_
 # The study in miniature, on embedded data: minutes on two cores. It shows the machinery, not the findings.
+defaults:
+  - override /metrics: scaled_down
+
 study:
   name: quick
   scaled_down: true
@@ -22,7 +25,4 @@ steps: 1500
 eval_batches: 50
 optimizer: {lr: 1.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}
-scoring: {fit_rows: 1000, test_rows: 1000}
-metrics:
-  lr: {sizes: [10, 100, 1000]}
-  gbt: {sizes: [10, 100, 1000]}
+scoring: {fit_rows: 2000, test_rows: 1000}
