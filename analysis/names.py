@@ -1,0 +1,105 @@
+"""The study's models, datasets and scores: their order, and what the papers call them."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+
+MODELS = {
+    "beta_vae": "β-VAE",
+    "factor_vae": "FactorVAE",
+    "beta_tcvae": "β-TCVAE",
+    "dip_vae_i": "DIP-VAE-I",
+    "dip_vae_ii": "DIP-VAE-II",
+    "annealed_vae": "AnnealedVAE",
+}
+STUDY_DATASETS = {
+    "dsprites": "dSprites",
+    "color_dsprites": "Color-dSprites",
+    "noisy_dsprites": "Noisy-dSprites",
+    "scream_dsprites": "Scream-dSprites",
+    "smallnorb": "SmallNORB",
+    "cars3d": "Cars3D",
+    "shapes3d": "Shapes3D",
+}
+DATASETS = STUDY_DATASETS | {"dsprites_grid": "dSprites grid", "celeba": "CelebA", "chairs": "3D Chairs"}
+
+SIX_METRICS = {
+    "beta_vae": "BetaVAE score",
+    "factor_vae": "FactorVAE score",
+    "mig": "MIG",
+    "dci_disentanglement": "DCI disent.",
+    "modularity": "Modularity",
+    "sap": "SAP",
+}
+KUMAR_METRICS = {"z_diff": "Z-diff", "sap_kumar": "SAP (Kumar)", "sap_grouped": "SAP (grouped)"}
+FURTHER_METRICS = {
+    "dci_completeness": "DCI compl.",
+    "dci_informativeness": "DCI inform.",
+    "explicitness": "Explicitness",
+    "sap_continuous": "SAP (continuous)",
+    "irs": "IRS",
+}
+SAMPLE_SIZES = (10, 100, 1000, 10000)
+ACCURACIES = {
+    f"{learner}_accuracy_{rows}": f"{learner.upper()} {rows:,}"
+    for learner in ("lr", "gbt")
+    for rows in SAMPLE_SIZES
+}
+EFFICIENCIES = {"lr_efficiency": "Efficiency (LR)", "gbt_efficiency": "Efficiency (GBT)"}
+LABEL_FREE = {
+    "reconstruction": "Reconstruction",
+    "sampled_total_correlation": "TC (sampled)",
+    "total_correlation": "TC (mean)",
+    "sampled_mutual_information": "Avg. MI (sampled)",
+    "mutual_information": "Avg. MI (mean)",
+    "kl": "KL",
+    "elbo": "ELBO",
+    "wasserstein_correlation": "Wasserstein corr.",
+    "active_latents": "Active latents",
+    "reconstruction_error": "Error per pixel",
+}
+SCORES = SIX_METRICS | KUMAR_METRICS | FURTHER_METRICS | ACCURACIES | EFFICIENCIES | LABEL_FREE
+ATTRIBUTE_ACCURACY = "attribute_accuracy"
+
+
+def dataset_label(name: str) -> str:
+    return DATASETS.get(name, name)
+
+
+def score_label(key: str) -> str:
+    return SCORES.get(key, key)
+
+
+def method_label(model: str, variant: str) -> str:
+    label = MODELS.get(model, model)
+    return f"{label} ({variant})" if variant else label
+
+
+def strength_label(strength: float) -> str:
+    return "none" if math.isnan(strength) else f"{strength:g}"
+
+
+def setting_label(model: str, variant: str, strength: float) -> str:
+    label = method_label(model, variant)
+    return label if math.isnan(strength) else f"{label} at {strength:g}"
+
+
+def ordered(names: Iterable[str], known: Mapping[str, str]) -> list[str]:
+    """The distinct names: the paper's first, in its order, then the others in natural order."""
+    present = set(names)
+    return [name for name in known if name in present] + sorted(present - set(known), key=natural_key)
+
+
+def natural_key(text: str) -> list[tuple[float, str]]:
+    """A sort key under which `width=8` comes before `width=16`."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)", text)
+    return [(float(part) if index % 2 else 0.0, part) for index, part in enumerate(parts)]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Iterable[str], conjunction: str = "and") -> str:
+    *others, last = words
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

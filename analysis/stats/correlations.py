@@ -1,0 +1,79 @@
+"""Spearman's rank correlations, over the runs of one dataset or over settings between two."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from disweep.analysis.stats.bootstrap import CORRELATION, interval_columns, ratio, run_weights
+from disweep.analysis.stats.grid import METHOD, SETTING, by_dataset, seeds_per_setting
+
+# Two points always correlate perfectly.
+MIN_POINTS = 3
+_OUTCOME = ["spearman", "spearman_low", "spearman_high", "runs", "seeds", "draws"]
+
+
+def correlation_cells(runs: pd.DataFrame, rows: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
+    """Per dataset, each of `rows` against each of `columns`, over the runs that have both."""
+    cells = [
+        {"dataset": dataset, "metric_a": a, "metric_b": b, **outcome}
+        for dataset, part in by_dataset(runs)
+        for a, b, outcome in _correlate(part, rows, columns)
+    ]
+    return pd.DataFrame(cells, columns=["dataset", "metric_a", "metric_b", *_OUTCOME])
+
+
+def trend_cells(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
+    """Per dataset and method, each of `scores` against the strength."""
+    cells = [
+        {"dataset": dataset, "model": model, "variant": variant, "metric": score, **outcome}
+        for (dataset, model, variant), part in runs.groupby(["dataset", *METHOD])
+        for _, score, outcome in _correlate(part, ["strength"], scores)
+    ]
+    return pd.DataFrame(cells, columns=["dataset", *METHOD, "metric", *_OUTCOME])
+
+
+def dataset_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """Per metric and pair of datasets, the correlation of the medians of the settings that both have."""
+    medians = {
+        name: part.groupby(SETTING, dropna=False)[list(metrics)].median() for name, part in by_dataset(runs)
+    }
+    cells = []
+    for metric, a, b in product(metrics, medians, medians):
+        both = pd.concat([medians[a][metric], medians[b][metric]], axis=1).dropna()
+        if len(both) >= MIN_POINTS:
+            cells.append((metric, a, b, both.corr(method="spearman").iloc[0, 1], len(both)))
+    return pd.DataFrame(cells, columns=["metric", "dataset_a", "dataset_b", "spearman", "settings"])
+
+
+def _correlate(
+    runs: pd.DataFrame, rows: Sequence[str], columns: Sequence[str]
+) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    weights = run_weights(runs)
+    values = {column: runs[column].to_numpy(float, na_value=np.nan) for column in {*rows, *columns}}
+    # Ranks depend on which runs have both scores; mostly that is all of them, so they are worth keeping.
+    ranks: dict[str, np.ndarray] = {}
+    ranked, seeds = np.zeros(len(runs), bool), 0
+    for a, b in product(rows, columns):
+        both = np.isfinite(values[a]) & np.isfinite(values[b])
+        if both.sum() < MIN_POINTS:
+            continue
+        if not np.array_equal(both, ranked):
+            ranks, ranked, seeds = {}, both, seeds_per_setting(runs[both])
+        for column in {a, b} - set(ranks):
+            ranks[column] = _unit_ranks(values[column][both], weights[:, both])
+        draws = np.einsum("ij,ij->i", ranks[a], ranks[b]).clip(*CORRELATION)
+        interval = interval_columns("spearman", draws, seeds, CORRELATION)
+        yield a, b, {**interval, "runs": int(both.sum()), "seeds": seeds, "draws": draws}
+
+
+def _unit_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Per resample, the ranks (ties share their mean) scaled so that a dot product is a correlation."""
+    order = np.argsort(values)
+    _, starts, level = np.unique(values[order], return_index=True, return_inverse=True)
+    counts = np.add.reduceat(weights[:, order], starts, axis=1)
+    centred = counts.cumsum(axis=1) - (counts + counts.sum(axis=1, keepdims=True)) / 2
+    scaled = centred[:, level[np.argsort(order)]] * np.sqrt(weights)
+    return ratio(scaled, np.linalg.norm(scaled, axis=1, keepdims=True))

@@ -1,0 +1,88 @@
+"""Does the best setting of one seed, metric and dataset stay good on another? (The paper's Tables 1 and 6.)
+
+A trial draws a seed, a metric and a dataset and takes the best setting there. It then draws a target metric
+and dataset and another seed, and succeeds if that setting scores at least as well on the target as a rival
+setting drawn at random. The rival shares the target's seed and may be the chosen setting itself.
+
+The paper samples 10,000 trials a cell. Here every possible trial is counted, which gives the number that
+such a sample estimates. Settings that tie for best share the trial. A trial is void if it has only one
+setting to choose from, or if the chosen setting has no run on the target.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from disweep.analysis.stats.bootstrap import FRACTION, interval_columns, ratio, seed_weights
+from disweep.analysis.stats.grid import RUN, SETTING, by_dataset, group_numbers, scored, seeds_per_setting
+
+_COLUMNS = ["probability", "probability_low", "probability_high", "chance", "trials", "runs", "seeds"]
+
+
+@dataclass(frozen=True)
+class _Task:
+    """One metric on one dataset. The arrays are (settings, seeds), and zero where there is no run."""
+
+    dataset: str
+    metric: str
+    chosen: np.ndarray
+    scored: np.ndarray
+    wins: np.ndarray
+    chance: np.ndarray
+
+
+def transfer_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    runs = scored(runs, metrics).drop_duplicates(RUN)
+    # A seed that a single run has takes part in no trial, and the tallies grow with the square of the seeds.
+    runs = runs[runs.duplicated(["dataset", "seed"], keep=False)]
+    tasks = _tasks(runs, metrics)
+    tallies: dict[tuple[bool, bool], np.ndarray] = {}
+    for source, target in product(tasks, tasks):
+        cell = source.metric == target.metric, source.dataset == target.dataset
+        tally = source.chosen.T @ np.stack([target.scored, target.wins, target.chance])
+        tallies[cell] = tallies.get(cell, 0) + tally
+
+    cells, seeds = [], seeds_per_setting(runs)
+    for (same_metric, same_dataset), tally in sorted(
+        tallies.items(), key=lambda item: item[0][::-1], reverse=True
+    ):
+        weights = seed_weights(tally.shape[-1])
+        other_seed = tally * (1 - np.eye(tally.shape[-1]))
+        trials, wins, chance = ((weights @ other_seed) * weights).sum(axis=-1)
+        if trials[0] > 0:
+            cells.append(
+                {"same_metric": same_metric, "same_dataset": same_dataset}
+                | interval_columns("probability", ratio(wins, trials), seeds, FRACTION)
+                | {
+                    "chance": chance[0] / trials[0],
+                    "trials": round(trials[0]),
+                    "runs": len(runs),
+                    "seeds": seeds,
+                }
+            )
+    return pd.DataFrame(cells, columns=["same_metric", "same_dataset", *_COLUMNS])
+
+
+def _tasks(runs: pd.DataFrame, metrics: Sequence[str]) -> list[_Task]:
+    places = pd.DataFrame(
+        {"setting": group_numbers(runs, SETTING), "seed": group_numbers(runs, ["seed"])}, index=runs.index
+    )
+    tasks = []
+    for (dataset, part), metric in product(by_dataset(runs), metrics):
+        scores = np.full(tuple(places.max() + 1), np.nan)
+        scores[tuple(places.loc[part.index].to_numpy().T)] = part[metric].to_numpy(float, na_value=np.nan)
+        tasks.append(_task(dataset, metric, scores))
+    return tasks
+
+
+def _task(dataset: str, metric: str, scores: np.ndarray) -> _Task:
+    rivals = np.isfinite(scores).sum(axis=0)
+    scored = np.isfinite(scores) & (rivals > 1)
+    # With ties ranked at their highest, a rank is the number of settings that score no better.
+    wins = np.where(scored, ratio(pd.DataFrame(scores).rank(method="max").to_numpy(), rivals), 0)
+    best = wins == 1
+    chosen = best / np.maximum(best.sum(axis=0), 1)
+    return _Task(dataset, metric, chosen, scored, wins, scored * wins.sum(axis=0) / np.maximum(rivals, 1))
