@@ -1,1 +1,1 @@
-"""Drawing."""
+"""The report's figures. A builder describes one as a `Drawing`; `render` turns that into files."""

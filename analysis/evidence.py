@@ -1,0 +1,127 @@
+"""The runs behind a report, and the statistics that its figures, tables and sentences share."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import pandas as pd
+
+from disweep.analysis import names
+from disweep.analysis.stats import grid
+from disweep.analysis.stats.correlations import correlation_cells, dataset_cells, trend_cells
+from disweep.analysis.stats.transfers import transfer_cells
+from disweep.analysis.stats.variance import variance_cells
+
+# A user's metric may return any number of values, and a figure has a column for each.
+MAX_DRAWN_METRICS = 12
+SELECTORS = ("reconstruction", "sampled_total_correlation", "kl", "elbo")
+DOWNSTREAM_PREDICTORS = (
+    "sampled_total_correlation",
+    "total_correlation",
+    "sampled_mutual_information",
+    "mutual_information",
+    "reconstruction",
+    "kl",
+)
+
+Method = tuple[str, str]
+
+
+class Lacking(Exception):
+    """The runs do not allow a figure. The message completes the sentence "It needs ..."."""
+
+
+class Evidence:
+    """Each statistic is computed when it is first asked for, so that a single figure is quick."""
+
+    def __init__(self, runs: pd.DataFrame) -> None:
+        self.runs = grid.tidy(runs)
+        self.datasets = names.ordered(self.runs["dataset"], names.DATASETS)
+        self.methods = methods_of(self.runs)
+        self.metrics = grid.metric_columns(self.runs)
+        self.drawn_metrics = self.metrics[:MAX_DRAWN_METRICS]
+        self.headline_metrics = grid.ranking_metrics(self.runs)
+
+    def present(self, columns: Iterable[str]) -> list[str]:
+        return grid.present(self.runs, columns)
+
+    def require(self, *columns: str) -> list[str]:
+        """Those of `columns` that the runs have, which must be one at least."""
+        if found := self.present(columns):
+            return found
+        raise Lacking(f"runs with {names.listed(columns, 'or')}")
+
+    def require_metrics(self, count: int = 1) -> list[str]:
+        if len(self.drawn_metrics) < count:
+            wanted = "a disentanglement score" if count == 1 else f"{count} disentanglement scores"
+            raise Lacking(f"runs with {wanted}, such as mig and sap")
+        return self.drawn_metrics
+
+    def focus(self, papers_choice: str, datasets: Iterable[str]) -> str:
+        """For a figure of one dataset: the paper's if it is among `datasets`, or else the best covered."""
+        candidates = names.ordered(datasets, names.DATASETS)
+        counts = self.runs["dataset"].value_counts()
+        return (
+            papers_choice if papers_choice in candidates else max(candidates, key=lambda name: counts[name])
+        )
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """Metric against metric."""
+        return correlation_cells(self.runs, self.metrics, self.metrics)
+
+    @cached_property
+    def selection(self) -> pd.DataFrame:
+        """Label-free score against metric."""
+        return correlation_cells(self.runs, self.present(SELECTORS), self.drawn_metrics)
+
+    @cached_property
+    def downstream(self) -> pd.DataFrame:
+        """Downstream accuracy or efficiency against metric."""
+        tasks = self.present([*names.ACCURACIES, *names.EFFICIENCIES])
+        return correlation_cells(self.runs, tasks, self.drawn_metrics)
+
+    @cached_property
+    def label_free_downstream(self) -> pd.DataFrame:
+        """Downstream accuracy against label-free score."""
+        return correlation_cells(
+            self.runs, self.present(names.ACCURACIES), self.present(DOWNSTREAM_PREDICTORS)
+        )
+
+    @cached_property
+    def between_datasets(self) -> pd.DataFrame:
+        return dataset_cells(self.runs, self.drawn_metrics)
+
+    @cached_property
+    def trends(self) -> pd.DataFrame:
+        """Total correlation against strength. Not for AnnealedVAE, whose strength loosens the regulariser."""
+        runs = self.runs[self.runs["model"] != "annealed_vae"]
+        return trend_cells(runs, self.present(["sampled_total_correlation", "total_correlation"]))
+
+    @cached_property
+    def variance(self) -> pd.DataFrame:
+        return variance_cells(self.runs, self.metrics)
+
+    @cached_property
+    def transfer(self) -> pd.DataFrame:
+        return transfer_cells(self.runs, self.headline_metrics)
+
+
+def methods_of(table: pd.DataFrame) -> list[Method]:
+    """The table's (model, variant) pairs in the order of the legends."""
+    pairs = set(zip(table["model"], table["variant"], strict=True))
+    models = names.ordered(table["model"], names.MODELS)
+    return sorted(pairs, key=lambda pair: (models.index(pair[0]), names.natural_key(pair[1])))
+
+
+def rows_of(table: pd.DataFrame, method: Method) -> pd.DataFrame:
+    return table[(table["model"] == method[0]) & (table["variant"] == method[1])]
+
+
+def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of settings sorted as the figures show them."""
+    datasets, methods = names.ordered(table["dataset"], names.DATASETS), methods_of(table)
+    places = [
+        (datasets.index(dataset), methods.index((model, variant)), strength)
+        for dataset, model, variant, strength in table[["dataset", *grid.SETTING]].to_numpy()
+    ]
+    return table.iloc[sorted(range(len(table)), key=places.__getitem__)]

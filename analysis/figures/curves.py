@@ -1,0 +1,135 @@
+"""Medians against regularisation strength, and downstream accuracy against sample size."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from disweep.analysis.evidence import Evidence, Lacking, rows_of
+from disweep.analysis.figures.drawing import LARGE, MEDIUM, Axis, Drawing, Panel, Size, size_for, wrapped
+from disweep.analysis.figures.looks import Look, Looks, looks_for
+from disweep.analysis.names import SAMPLE_SIZES, dataset_label, listed, score_label, strength_label
+from disweep.analysis.stats.grid import METHOD, by_dataset
+from disweep.analysis.stats.summaries import THIRDS, accuracy_by_third, setting_quartiles
+
+READING = "Lines are medians over seeds and bands span the quartiles."
+_SUBJECTS = {
+    "total_correlation": "Total correlation of the mean representation",
+    "sampled_total_correlation": "Total correlation of the sampled representation",
+    "mutual_information": "Average mutual information between latents of the mean representation",
+    "sampled_mutual_information": "Average mutual information between latents of the sampled representation",
+}
+_THIRD_LOOKS = list(zip(THIRDS, ("#b8a9d4", "#7a5aa8", "#2d1250"), "vo^", strict=True))
+
+
+def sampled_beside_mean(evidence: Evidence) -> Iterator[Drawing]:
+    scores = evidence.require("sampled_total_correlation", "total_correlation")
+    table = strength_curves(evidence, scores, annealed=False)
+    dataset = evidence.focus("color_dsprites", table["dataset"])
+    table = table[table["dataset"] == dataset]
+    looks = looks_for(evidence, table)
+    panels = [
+        curve_panel(table[table["metric"] == score], looks, LARGE, y=Axis(score_label(score)))
+        for score in table["metric"].unique()
+    ]
+    caption = (
+        f"Total correlation against strength on {dataset_label(dataset)}, without AnnealedVAE. {READING}"
+    )
+    yield Drawing([panels], table, caption, list(looks.values()))
+
+
+def score_by_dataset(evidence: Evidence, score: str, *, annealed: bool = True) -> Iterator[Drawing]:
+    table = strength_curves(evidence, evidence.require(score), annealed=annealed)
+    looks = looks_for(evidence, table)
+    size = size_for(min(table["dataset"].nunique(), 4))
+    panels = [
+        curve_panel(part, looks, size, title=dataset_label(dataset), y=Axis(score_label(score)))
+        for dataset, part in by_dataset(table)
+    ]
+    caption = f"{_SUBJECTS[score]} against strength{'' if annealed else ', without AnnealedVAE'}. {READING}"
+    yield Drawing(wrapped(panels), table, caption, list(looks.values()))
+
+
+def metrics_by_dataset(evidence: Evidence) -> Iterator[Drawing]:
+    table = strength_curves(evidence, evidence.require_metrics())
+    looks, metrics = looks_for(evidence, table), table["metric"].unique()
+
+    def panel(dataset: str, part: pd.DataFrame, metric: str) -> Panel | None:
+        part, size = part[part["metric"] == metric], size_for(len(metrics))
+        if part.empty:
+            return None
+        return curve_panel(part, looks, size, title=score_label(metric), row_title=dataset_label(dataset))
+
+    panels = [[panel(dataset, part, metric) for metric in metrics] for dataset, part in by_dataset(table)]
+    yield Drawing(panels, table, f"Each metric against strength. {READING}", list(looks.values()))
+
+
+def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
+    evidence.require(metric)
+    accuracies = evidence.require(*(f"gbt_accuracy_{rows}" for rows in SAMPLE_SIZES))
+    table = accuracy_by_third(evidence.runs, metric)
+    table = table[table.groupby("dataset")["third"].transform("nunique") > 1]
+    if table.empty:
+        raise Lacking(f"runs on one dataset that have {listed(accuracies, 'or')} and differ in {metric}")
+    looks = {
+        third: Look(f"{third.capitalize()} third by {score_label(metric)}", colour, marker)
+        for third, colour, marker in _THIRD_LOOKS
+    }
+
+    def panel(dataset: str, part: pd.DataFrame) -> Panel:
+        def paint(ax: Axes) -> None:
+            for third, look in looks.items():
+                curve = part[part["third"] == third]
+                _paint_curve(ax, np.searchsorted(SAMPLE_SIZES, curve["rows"]), curve, look)
+
+        sizes = Axis("Labelled examples", tuple(f"{rows:,}" for rows in SAMPLE_SIZES), (-0.2, 3.2))
+        return Panel(paint, MEDIUM, dataset_label(dataset), sizes, Axis("GBT accuracy"))
+
+    caption = (
+        f"Downstream accuracy of the bottom, middle and top third of runs by {score_label(metric)}: "
+        "medians over runs, with bands between the quartiles."
+    )
+    yield Drawing(wrapped([panel(*each) for each in by_dataset(table)]), table, caption, list(looks.values()))
+
+
+def strength_curves(evidence: Evidence, scores: Sequence[str], *, annealed: bool = True) -> pd.DataFrame:
+    table = setting_quartiles(evidence.runs, scores)
+    if not annealed:
+        table = table[table["model"] != "annealed_vae"]
+    if not table.duplicated(["dataset", *METHOD, "metric"]).any():
+        raise Lacking(
+            f"two strengths of one model{'' if annealed else ' other than AnnealedVAE'} on a dataset"
+        )
+    return table
+
+
+def curve_panel(
+    table: pd.DataFrame,
+    looks: Looks,
+    size: Size,
+    *,
+    title: str = "",
+    y: Axis | None = None,
+    row_title: str = "",
+) -> Panel:
+    ticks = table.drop_duplicates("strength_rank")
+    # Ranks exist to put different models on one axis. A single model can show its strengths themselves.
+    named = len({model for model, _ in looks}) == 1 and len(ticks) <= 6 * size[0]
+
+    def paint(ax: Axes) -> None:
+        for method, look in looks.items():
+            curve = rows_of(table, method)
+            _paint_curve(ax, curve["strength_rank"].to_numpy(), curve, look)
+        if named:
+            ax.set_xticks(ticks["strength_rank"], [*map(strength_label, ticks["strength"])])
+
+    x = Axis("Strength" if named else "Strength (rank)", limits=(-0.06, 1.06))
+    return Panel(paint, size, title, x, y or Axis(), row_title)
+
+
+def _paint_curve(ax: Axes, x: np.ndarray, curve: pd.DataFrame, look: Look) -> None:
+    low, median, high = curve[["lower_quartile", "median", "upper_quartile"]].to_numpy(float).T
+    if (low < high).any():
+        ax.fill_between(x, low, high, color=look.colour, alpha=0.1, linewidth=0 if len(x) > 1 else 3)
+    ax.plot(x, median, color=look.colour, marker=look.marker)

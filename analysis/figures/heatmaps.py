@@ -1,0 +1,125 @@
+"""Tables of rank correlations, drawn as annotated heat maps."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from disweep.analysis import names
+from disweep.analysis.evidence import Evidence, Lacking
+from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
+from disweep.analysis.stats.bootstrap import without_draws
+from disweep.analysis.stats.correlations import MIN_POINTS
+
+CELL = (0.235, 0.19)
+_READING = "Numbers are Spearman's correlation over runs, times 100."
+
+
+def metric_agreement(evidence: Evidence, only: str | None = None) -> Iterator[Drawing]:
+    metrics, cells = evidence.require_metrics(2), evidence.agreement
+    cells = cells[cells["metric_a"].isin(metrics) & cells["metric_b"].isin(metrics)]
+    yield _per_dataset(evidence, cells, "How the metrics agree", only)
+
+
+def label_free_against_metrics(evidence: Evidence) -> Iterator[Drawing]:
+    evidence.require_metrics()
+    yield _per_dataset(evidence, evidence.selection, "Label-free scores against the metrics")
+
+
+def downstream_against_metrics(evidence: Evidence, only: str | None = None) -> Iterator[Drawing]:
+    evidence.require_metrics()
+    _require_downstream(evidence)
+    yield _per_dataset(
+        evidence, evidence.downstream, "Downstream accuracy and efficiency against the metrics", only
+    )
+
+
+def downstream_against_label_free(evidence: Evidence) -> Iterator[Drawing]:
+    _require_downstream(evidence)
+    yield _per_dataset(
+        evidence, evidence.label_free_downstream, "Downstream accuracy against label-free scores"
+    )
+
+
+def between_datasets(evidence: Evidence) -> Iterator[Drawing]:
+    cells = comparable_datasets(evidence)
+    panels = [dataset_panel(cells, metric) for metric in cells["metric"].unique()]
+    caption = (
+        "Do datasets agree on which settings are good? Numbers are Spearman's correlation of the settings' "
+        "medians, times 100."
+    )
+    yield Drawing(wrapped(panels, 3 if cells["dataset_a"].nunique() > 3 else 6), cells, caption)
+
+
+def comparable_datasets(evidence: Evidence) -> pd.DataFrame:
+    evidence.require_metrics()
+    cells = evidence.between_datasets
+    if (cells["dataset_a"] == cells["dataset_b"]).all():
+        raise Lacking(f"two datasets with {MIN_POINTS} scored settings in common")
+    return cells
+
+
+def dataset_panel(cells: pd.DataFrame, metric: str) -> Panel:
+    datasets = names.ordered(cells["dataset_a"], names.DATASETS)
+    matrix = cells[cells["metric"] == metric].pivot(index="dataset_a", columns="dataset_b", values="spearman")
+    # Two or three datasets would make a panel narrower than its title.
+    zoom = max(1, 4 / len(datasets))
+    return _panel(
+        matrix.reindex(index=datasets, columns=datasets), names.score_label(metric), names.dataset_label, zoom
+    )
+
+
+def score_panel(cells: pd.DataFrame, dataset: str, zoom: float = 1) -> Panel:
+    """One dataset's correlations, on the rows and columns that any dataset has."""
+    matrix = cells[cells["dataset"] == dataset].pivot(index="metric_a", columns="metric_b", values="spearman")
+    matrix = matrix.reindex(index=cells["metric_a"].unique(), columns=cells["metric_b"].unique())
+    return _panel(matrix, names.dataset_label(dataset), names.score_label, zoom)
+
+
+def defined(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells of the datasets that have any correlation to show."""
+    cells = cells[cells.groupby("dataset")["spearman"].transform("count") > 0]
+    if cells.empty:
+        raise Lacking(
+            f"{MIN_POINTS} runs on one dataset that have, and differ in, the scores to be correlated"
+        )
+    return cells
+
+
+def _require_downstream(evidence: Evidence) -> None:
+    if not evidence.present(names.ACCURACIES):
+        raise Lacking("runs with a downstream accuracy, such as gbt_accuracy_100")
+
+
+def _per_dataset(evidence: Evidence, cells: pd.DataFrame, subject: str, only: str | None = None) -> Drawing:
+    """A panel per dataset; or, given the dataset that the paper singles out, that one or its stand-in."""
+    cells = defined(cells)
+    if only:
+        cells = cells[cells["dataset"] == evidence.focus(only, cells["dataset"])]
+    datasets = cells["dataset"].unique()
+    panels = [score_panel(cells, dataset, 1.3 if len(datasets) <= 2 else 1) for dataset in datasets]
+    return Drawing(wrapped(panels), without_draws(cells), f"{subject}. {_READING}")
+
+
+def _panel(matrix: pd.DataFrame, title: str, label: Callable[[str], str], zoom: float) -> Panel:
+    values = matrix.to_numpy(float)
+    rows, columns = values.shape
+
+    def paint(ax: Axes) -> None:
+        colours = sns.color_palette("vlag", as_cmap=True).with_extremes(bad="#f0f0f0")
+        edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
+        ax.pcolormesh(*edges, values, cmap=colours, vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
+        for (row, column), value in np.ndenumerate(values):
+            text = "·" if np.isnan(value) else str(round(100 * value)).replace("-", "\N{MINUS SIGN}")
+            colour = "white" if abs(value) > 0.7 else "black"
+            ax.text(
+                column, row, text, ha="center", va="center_baseline", size=6.5, color=colour, clip_on=True
+            )
+        ax.set_frame_on(False)
+        ax.tick_params(length=0)
+
+    x = Axis("", tuple(map(label, matrix.columns)), (-0.5, columns - 0.5))
+    y = Axis("", tuple(map(label, matrix.index)), (rows - 0.5, -0.5))
+    return Panel(paint, (zoom * CELL[0] * columns, zoom * CELL[1] * rows), title, x, y)

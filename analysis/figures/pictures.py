@@ -1,0 +1,114 @@
+"""Figures put together from the pictures that each run saved of itself."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from PIL import Image
+
+from disweep import records
+from disweep.analysis.evidence import Evidence, Lacking, in_reading_order
+from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
+from disweep.analysis.names import dataset_label, score_label, setting_label
+from disweep.analysis.stats.grid import METHOD, RUN, SETTING, by_dataset, present
+
+_TRAVERSALS = "A row varies one latent; rows are ordered by KL."
+
+
+def reconstructions(evidence: Evidence) -> Iterator[Drawing]:
+    runs = _pictured(evidence.runs, records.RECONSTRUCTIONS)
+    order = present(runs, ["reconstruction"])
+    chosen = pd.concat(part.sort_values(order).iloc[[len(part) // 2]] for _, part in by_dataset(runs))
+    panels = [
+        _panel(
+            run,
+            records.RECONSTRUCTIONS,
+            3.3,
+            dataset_label(run["dataset"]),
+            f"{_setting(run)}, seed {run['seed']}",
+        )
+        for _, run in chosen.iterrows()
+    ]
+    caption = (
+        "Inputs above their reconstructions, from each dataset's run with the median reconstruction loss."
+    )
+    yield Drawing(wrapped(panels, 2), chosen[[*RUN, *order]], caption)
+
+
+def seed_traversals(evidence: Evidence) -> Iterator[Drawing]:
+    """Per dataset, the best, median and worst seed of the setting with the best median."""
+    metric = evidence.present(["mig", *evidence.require_metrics()])[0]
+    runs = _pictured(evidence.runs.dropna(subset=metric), records.TRAVERSALS)
+    settings = runs.groupby(["dataset", *SETTING], dropna=False)[metric]
+    runs = runs.assign(shown=settings.transform("size").clip(upper=3), median=settings.transform("median"))
+    if not (runs["shown"] > 1).any():
+        raise Lacking(f"two seeds of one setting with {metric} and {records.TRAVERSALS}")
+    for dataset, part in by_dataset(runs[runs["shown"] > 1]):
+        best = part.sort_values(["shown", "median"]).iloc[[-1]]
+        seeds = part.merge(best[SETTING]).sort_values(metric, ascending=False)
+        places = {"Best": 0, "Median": len(seeds) // 2, "Worst": len(seeds) - 1}
+        if len(seeds) == 2:
+            del places["Median"]
+        chosen = seeds.iloc[list(places.values())].assign(place=list(places))
+        panels = [
+            _panel(run, records.TRAVERSALS, 2.2, f"{run['place']}: seed {run['seed']}", _score(run, metric))
+            for _, run in chosen.iterrows()
+        ]
+        caption = (
+            f"Only the seed differs: {len(chosen)} of the {len(seeds)} runs of {_setting(chosen.iloc[0])}, "
+            f"the setting with the best median {score_label(metric)} on {dataset_label(dataset)}. "
+            f"{_TRAVERSALS}"
+        )
+        yield Drawing([panels], chosen[[*RUN, "place", metric]], caption, dataset=dataset)
+
+
+def model_traversals(evidence: Evidence) -> Iterator[Drawing]:
+    """Per dataset, each model's run with the best SAP, or with the median reconstruction loss if unscored."""
+    for dataset, part in by_dataset(_pictured(evidence.runs, records.TRAVERSALS)):
+        scores = present(part, ["sap_kumar", "reconstruction"])[:1]
+        by_sap = scores == ["sap_kumar"]
+        methods = part.sort_values(scores, ascending=False).groupby(METHOD)
+        chosen = in_reading_order(
+            pd.concat(runs.iloc[[0 if by_sap else len(runs) // 2]] for _, runs in methods)
+        )
+        panels = [
+            _panel(
+                run, records.TRAVERSALS, 2.2, _setting(run), "".join(_score(run, score) for score in scores)
+            )
+            for _, run in chosen.iterrows()
+        ]
+        choice = "the best SAP" if by_sap else "the median reconstruction loss"
+        caption = f"Traversals on {dataset_label(dataset)} of each model's run with {choice}. {_TRAVERSALS}"
+        yield Drawing(wrapped(panels, 3), chosen[[*RUN, *scores]], caption, dataset=dataset)
+
+
+def _pictured(runs: pd.DataFrame, picture: str) -> pd.DataFrame:
+    runs = runs.loc[[bool(folder) and Path(folder, picture).is_file() for folder in runs["folder"]]]
+    if runs.empty:
+        raise Lacking(f"the run folders themselves, with their {picture}")
+    return runs
+
+
+def _setting(run: pd.Series) -> str:
+    return setting_label(run["model"], run["variant"], run["strength"])
+
+
+def _score(run: pd.Series, score: str) -> str:
+    return f"{score_label(score)} {run[score]:.3g}"
+
+
+def _panel(run: pd.Series, picture: str, width: float, title: str, note: str) -> Panel:
+    try:
+        with Image.open(Path(run["folder"], picture), formats=["PNG"]) as image:
+            pixels = np.asarray(image.convert("RGB"))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        # Pillow reports a broken PNG by any of these. One bad picture should not cost the others.
+        pixels, note = np.full((1, 4, 3), 235, np.uint8), f"{note}: picture damaged"
+
+    def paint(ax: Axes) -> None:
+        ax.imshow(pixels, interpolation="none", aspect="auto")
+        ax.set(xticks=[], yticks=[], frame_on=False)
+
+    return Panel(paint, (width, width * pixels.shape[0] / pixels.shape[1]), title, Axis(note))

@@ -1,0 +1,1 @@
+"""index.html: its sections, their computed sentences and their tables."""

@@ -1,0 +1,165 @@
+"""The top of the page: what was run, what is not there, and how it differs from the study."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import pandas as pd
+
+from disweep.analysis import names
+from disweep.analysis.evidence import MAX_DRAWN_METRICS, Evidence, in_reading_order, methods_of, rows_of
+from disweep.analysis.loading import settings
+from disweep.analysis.page.content import BLANK, Table
+from disweep.analysis.runs import Results
+from disweep.analysis.stats.grid import SETTING, seeds_per_setting
+
+STUDY_STRENGTHS = {
+    "beta_vae": (1, 2, 4, 6, 8, 16),
+    "factor_vae": (10, 20, 30, 40, 50, 100),
+    "beta_tcvae": (1, 2, 4, 6, 8, 10),
+    "dip_vae_i": (1, 2, 5, 10, 20, 50),
+    "dip_vae_ii": (1, 2, 5, 10, 20, 50),
+    "annealed_vae": (5, 10, 25, 50, 75, 100),
+}
+STUDY_SEEDS = 50
+MAX_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Overview:
+    summary: str
+    counts: dict[str, int]
+    scaled_down: str
+    coverage: Table
+    unfinished: Table
+    differences: list[str]
+    notes: list[str]
+    problems: list[tuple[str, str]]
+
+
+def overview(results: Results, evidence: Evidence) -> Overview:
+    runs, statuses = evidence.runs, Counter(results.unfinished["status"])
+    counts = {"finished": len(runs)} | {
+        status: statuses[status] for status in ("missing", "failed", "diverged")
+    }
+    notes = list(results.notes)
+    if undrawn := evidence.metrics[MAX_DRAWN_METRICS:]:
+        notes.append(f"Figures hold {MAX_DRAWN_METRICS} metrics. Only the tables have {_some(undrawn)}.")
+    if evidence.metrics and not evidence.present(names.SIX_METRICS):
+        stand_ins = _some([*map(names.score_label, evidence.headline_metrics)])
+        notes.append(
+            f"No run has any of Locatello et al.'s six metrics, so their questions are put to {stand_ins}."
+        )
+    return Overview(
+        _summary(evidence),
+        counts | {"unreadable": len(results.problems)},
+        _scaled_down(runs),
+        _coverage_table(evidence),
+        _unfinished_table(results.unfinished),
+        [*_grid_differences(evidence), *_setting_differences(runs)] if len(runs) else [],
+        notes,
+        results.problems,
+    )
+
+
+def _summary(evidence: Evidence) -> str:
+    runs = evidence.runs
+    if runs.empty:
+        return "No run has finished."
+    studies = sorted(set(runs["study"]) - {""})
+    models, datasets = (names.counted(runs[kind].nunique(), kind) for kind in ("model", "dataset"))
+    return (
+        f"{names.counted(len(runs), 'finished run')}{f' of study {_some(studies)}' if studies else ''}: "
+        f"{models} on {datasets}, "
+        f"with {names.counted(seeds_per_setting(runs), 'seed')} in the median setting."
+    )
+
+
+def _scaled_down(runs: pd.DataFrame) -> str:
+    """A warning if any run is from a scaled-down study, or was trained for less than its study's steps."""
+    small = 0
+    for study, model, steps in runs[["study", "model", "steps"]].to_numpy():
+        preset = settings.shipped("study", study)
+        full_steps = preset["steps"] if isinstance(preset.get("steps"), int) else settings.study_steps(model)
+        small += preset.get("study", {}).get("scaled_down", False) or steps < full_steps
+    if not small:
+        return ""
+    subject = "These runs are" if small == len(runs) else f"{small:,} of these {len(runs):,} runs are"
+    return f"{subject} smaller or shorter than the papers', so their numbers neither confirm nor refute them."
+
+
+def _coverage_table(evidence: Evidence) -> Table:
+    data = evidence.runs.groupby(["dataset", *SETTING], dropna=False).size().rename("runs").reset_index()
+    lines = []
+    for method in methods_of(data):
+        part = rows_of(data, method)
+        strengths = ", ".join(map(names.strength_label, part["strength"].drop_duplicates().sort_values()))
+        totals = part.groupby("dataset")["runs"].sum()
+        lines.append(
+            [
+                names.method_label(*method),
+                strengths,
+                *(str(totals.get(name, BLANK)) for name in evidence.datasets),
+            ]
+        )
+    shown = pd.DataFrame(lines, columns=["Model", "Strengths", *map(names.dataset_label, evidence.datasets)])
+    caption = "Finished runs per model and dataset."
+    return Table("tables/coverage", "Runs", caption, in_reading_order(data), shown, 2, folded=len(shown) > 12)
+
+
+def _unfinished_table(unfinished: pd.DataFrame) -> Table:
+    keys = ["status", "dataset", "model", "cause"]
+    groups = unfinished.fillna({"cause": ""}).groupby(keys).size().rename("runs").reset_index()
+    shown = groups.astype(str).replace("", BLANK).rename(columns=str.capitalize)
+    caption = "Runs without a result, which no figure includes. runs_unfinished.csv lists each one."
+    return Table(
+        "tables/unfinished", "Missing, failed and diverged", caption, groups, shown, 4, len(shown) > 12
+    )
+
+
+def _grid_differences(evidence: Evidence) -> list[str]:
+    runs, found = evidence.runs, []
+    for kind, study in (("dataset", names.STUDY_DATASETS), ("model", names.MODELS)):
+        present = names.ordered(runs[kind], study)
+        if absent := [label for name, label in study.items() if name not in present]:
+            found.append(f"The study's {kind}s without a run here: {names.listed(absent)}.")
+        if further := [name for name in present if name not in study]:
+            found.append(f"{kind.capitalize()}s that are not the study's: {_some(further)}.")
+    strengths = {model: set(part) for model, part in runs.groupby("model")["strength"]}
+    if other := [
+        names.MODELS[name]
+        for name, own in STUDY_STRENGTHS.items()
+        if strengths.get(name, set(own)) != set(own)
+    ]:
+        found.append(f"Strengths other than the study's six: {names.listed(other)}.")
+    if (seeds := seeds_per_setting(runs)) != STUDY_SEEDS:
+        found.append(
+            f"{names.counted(seeds, 'seed')} in the median setting, where the study has {STUDY_SEEDS}."
+        )
+    if unscored := [label for key, label in names.SIX_METRICS.items() if key not in evidence.metrics]:
+        found.append(f"The study's metrics that no run has: {names.listed(unscored)}.")
+    return found
+
+
+def _setting_differences(runs: pd.DataFrame) -> list[str]:
+    """A line for each set of runs, with the settings in which exactly those runs differ from the study."""
+    spellings = runs["settings"].value_counts()
+    values: dict[str, dict[str, str]] = defaultdict(dict)
+    for text in map(str, spellings.index):
+        for key, value in settings.from_text(text).items():
+            values[key][text] = value
+    lines: dict[frozenset[str], list[str]] = defaultdict(list)
+    for key, by_text in sorted(values.items()):
+        lines[frozenset(by_text)].append(f"{key} = {_some(names.ordered(by_text.values(), {}), 'or')}")
+    counted = sorted(
+        ((int(spellings[list(texts)].sum()), line) for texts, line in lines.items()), reverse=True
+    )
+    return [
+        f"In {'every run' if count == len(runs) else names.counted(count, 'run')}: {'; '.join(line)}."
+        for count, line in counted
+    ]
+
+
+def _some(words: list[str], conjunction: str = "and") -> str:
+    if len(words) > MAX_LISTED:
+        words = [*words[: MAX_LISTED - 1], f"{len(words) - MAX_LISTED + 1} more"]
+    return names.listed(words, conjunction)
