@@ -1,0 +1,256 @@
+"""The report as a whole: its files, its page, and what it does to the folder that it is written into."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from made_up_study import made_up_runs, write_run_folders
+
+from disweep.analysis.output import MANIFEST
+from disweep.analysis.page import assembly, gallery
+from disweep.analysis.page.latex import escaped
+from disweep.analysis.report import write_report
+from disweep.analysis.theorem import write_demonstration
+from disweep.cli import main
+
+FIXED_COLUMNS = {
+    "runs.csv": ["dataset", "model", "strength", "seed"],
+    "variance_explained.csv": ["dataset", "metric", "model_r2", "model_strength_r2"],
+    "metric_correlations.csv": ["dataset", "metric_a", "metric_b", "spearman"],
+    "transfer.csv": ["same_metric", "same_dataset", "probability"],
+}
+
+
+class Page(HTMLParser):
+    """A report's page, whose links must all resolve offline and whose fixed tables must be there."""
+
+    def __init__(self, index):
+        super().__init__()
+        self.tags, self.links, self.anchors, self.text = set(), set(), set(), ""
+        self.feed(index.read_text(encoding="utf-8"))
+        for link in self.links - {"data:,"}:
+            assert link[1:] in self.anchors if link.startswith("#") else (index.parent / link).is_file()
+        for name, columns in FIXED_COLUMNS.items():
+            assert list(pd.read_csv(index.parent / name).columns[: len(columns)]) == columns
+        assert not re.search(r"\bnan\b", self.text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links |= {value for name, value in attributes if name in ("href", "src")}
+        self.anchors |= {value for name, value in attributes if name == "id"}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def small(**shape):
+    usual = {"datasets": ("cars3d", "mine"), "models": ("beta_vae", "factor_vae"), "strengths": 2, "seeds": 3}
+    return made_up_runs(**usual | shape)
+
+
+@pytest.fixture(scope="module")
+def demonstration(tmp_path_factory):
+    return write_demonstration(tmp_path_factory.mktemp("theorem"))
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch, demonstration):
+    """Report on a table or a path with empty files for pictures, since drawing takes nearly all the time."""
+
+    def save(drawing, folder, name):
+        folder.mkdir(exist_ok=True)
+        for kind in ("png", "pdf", "csv"):
+            (folder / f"{name}.{kind}").touch()
+        return 1, 1
+
+    def demonstrate(folder):
+        shutil.copytree(demonstration.figure.parent, folder, dirs_exist_ok=True)
+        return replace(demonstration, figure=folder / demonstration.figure.name)
+
+    def write(source):
+        if isinstance(source, pd.DataFrame):
+            source.to_csv(tmp_path / "given.csv", index=False)
+            source = tmp_path / "given.csv"
+        return Page(write_report([source], tmp_path / "report"))
+
+    monkeypatch.setattr(gallery, "save", save)
+    monkeypatch.setattr(assembly, "write_demonstration", demonstrate)
+    return write
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_command_draws_every_figure_beside_its_csv(tmp_path, capsys):
+    runs = small(kumar=True).drop(columns=["beta_vae", "factor_vae", "modularity", "sap", "sap_grouped"])
+    results = write_run_folders(runs, tmp_path / "results")
+    out = results / "report"
+    assert main(["report", str(results), "--out", str(out)]) == 0
+    assert capsys.readouterr().out == f"{out / 'index.html'}\n"
+    page = Page(out / "index.html")
+    for name in [
+        *(f"figure{number:02}" for number in range(1, 29)),
+        "seeds",
+        "replication",
+        "dip_vae",
+        "theorem",
+    ]:
+        picture = next((out / "figures").glob(f"{name}*.png"))
+        assert f"figures/{picture.name}" in page.links
+        assert picture.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+        assert len(pd.read_csv(picture.with_suffix(".csv"))) > 0
+    assert "true,false,0." in (out / "transfer.csv").read_text()
+    assert r"\toprule" in (out / "variance_explained.tex").read_text(encoding="utf-8")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        (lambda runs: runs.head(1), "Figure 14 needs two seeds"),
+        (lambda runs: runs.iloc[:, :4], "Figure 13 needs runs with a disentanglement score"),
+        (lambda runs: runs[runs.seed == 0], "Tables 1 and 6 needs two scored settings"),
+        (lambda runs: runs[runs.dataset == "mine"], "Figure 17 needs two datasets"),
+        (lambda runs: runs[runs.strength == 1].assign(strength=np.nan), "Figure 15 needs two strengths"),
+        (lambda runs: runs.assign(**dict.fromkeys(runs.columns[6:], 0.5)), "Figure 12 needs 3 runs"),
+        (lambda runs: runs.assign(steps=2000), "Scaled down. These runs"),
+        (lambda runs: runs.assign(steps=2000), "In every run: steps = 2000"),
+    ],
+)
+def test_a_partial_sweep_says_what_it_lacks(report, change, says):
+    assert says in report(change(small())).text
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(6))
+def test_any_scatter_of_gaps_gives_a_sound_page(report, seed):
+    rng = np.random.default_rng(seed)
+    runs = small(models=("dip_vae_i", "dip_vae_ii", "annealed_vae"), kumar=True).sample(
+        rng.integers(2, 30), random_state=rng
+    )
+    scores = runs.iloc[:, 6:].mask(lambda scores: rng.random(scores.shape) < 0.15 * seed)
+    page = report(runs.iloc[:, :6].join(scores.sample(frac=0.7, axis=1, random_state=rng)))
+    assert f"{len(runs)} finished runs" in page.text
+
+
+def test_full_length_runs_are_not_called_scaled_down(report):
+    assert "Scaled down" not in report(small()).text
+
+
+def test_failed_diverged_and_unreadable_runs_are_named_and_counted(report, tmp_path, capsys):
+    results = write_run_folders(small(), tmp_path / "results")
+    cut, diverged, failed, *_ = sorted(results.rglob("metrics.json"))
+    cut.write_text("{")
+    record = json.loads(diverged.read_text())
+    diverged.write_text(json.dumps(record | {"status": "diverged"}))
+    state = {
+        "format": 1,
+        "state": "failed",
+        "cause": "out of <memory>",
+        "config": json.loads(failed.read_text())["config"],
+    }
+    failed.with_name("run.json").write_text(json.dumps(state))
+    failed.unlink()
+    text = report(results).text
+    for expected in ("21 finished", "1 failed", "1 diverged", "1 unreadable", "out of <memory>", str(cut)):
+        assert expected in text
+    assert str(cut) in capsys.readouterr().err
+
+
+def test_a_sweep_in_which_nothing_finished_still_gets_its_page(report, tmp_path):
+    results = write_run_folders(small().head(1), tmp_path / "results")
+    record = next(results.rglob("metrics.json"))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"status": "diverged"}))
+    assert "No run has finished" in report(results).text
+
+
+def test_the_librarys_runs_of_different_widths_are_not_pooled(report, shared, tmp_path):
+    assert "32 variants" in report(shared / "samples" / "dlib_aggregate.json").text
+    assert set(pd.read_csv(tmp_path / "report" / "variance_explained.csv").settings) == {95}
+
+
+def test_names_stay_text(report, tmp_path):
+    model, dataset, metric = "<script>alert(1)</script>", r"../\input{x}&", "=1+1"
+    page = report(
+        small(models=(model, "beta_vae"), datasets=(dataset,)).assign(**{metric: lambda runs: runs.kl})
+    )
+    assert "script" not in page.tags
+    assert all(name in page.text for name in (model, dataset, metric))
+    assert r"\textbackslash{}input\{x\}\&" in (tmp_path / "report" / "variance_explained.tex").read_text(
+        "utf-8"
+    )
+    assert ",'=1+1," in (tmp_path / "report" / "variance_explained.csv").read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["given.csv", "report"]
+
+
+def test_latex_spells_out_what_tex_would_act_on():
+    assert (
+        escaped("[β_1] 5% $λ$\n^^5c")
+        == r"{[}$\beta$\_1{]} 5\% \$$\lambda$\$ " + r"\textasciicircum{}" * 2 + "5c"
+    )
+
+
+def test_writing_again_removes_our_stale_files_and_no_others(report, tmp_path):
+    out = tmp_path / "report"
+    report(small())
+    mine = [out / "notes.txt", out / "figures" / "figure17_edited.png", tmp_path / "outside.txt"]
+    for path in mine:
+        path.write_text("mine")
+    listed = json.loads((out / MANIFEST).read_text())
+    (out / MANIFEST).write_text(json.dumps(listed | {"files": [*listed["files"], "../outside.txt"]}))
+    assert (out / "figures" / "figure17.png").exists()
+    report(small(datasets=("cars3d",)))
+    assert not (out / "figures" / "figure17.png").exists()
+    assert not list(out.rglob("*mine*"))
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+
+
+def test_a_report_can_be_redrawn_in_place_from_its_own_table(report, tmp_path):
+    tables = [tmp_path / "report" / name for name in FIXED_COLUMNS]
+    report(small())
+    before = [pd.read_csv(path) for path in tables]
+    report(tables[0])
+    for path, table in zip(tables, before, strict=True):
+        pd.testing.assert_frame_equal(pd.read_csv(path), table)
+
+
+@pytest.mark.parametrize("name", ["index.html", "transfer.csv"])
+def test_a_file_that_is_not_ours_is_never_overwritten(report, tmp_path, name):
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report" / name).write_text("mine")
+    with pytest.raises(ValueError, match=f"{name} is not from an earlier report"):
+        report(small())
+    assert [path.read_text() for path in (tmp_path / "report").iterdir()] == ["mine"]
+
+
+def test_one_figure_by_its_number_leaves_the_rest(report, tmp_path, capsys):
+    report(small())
+    small(datasets=("cars3d",)).to_csv(tmp_path / "fewer.csv", index=False)
+    assert (
+        main(["report", str(tmp_path / "fewer.csv"), "--out", str(tmp_path / "report"), "--figure", "14"])
+        == 0
+    )
+    figures = tmp_path / "report" / "figures"
+    assert sorted(capsys.readouterr().out.splitlines()) == sorted(map(str, figures.glob("figure14*")))
+    assert not (figures / "figure14_mine.png").exists()
+    assert (figures / "figure11_mine.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        (["given.csv", "--figure", "29"], "1 to 28"),
+        (["given.csv", "--figure", "7"], "needs the run folders"),
+        (["absent"], "does not exist"),
+        (["given.csv", "--out", "given.csv"], "Cannot write"),
+    ],
+)
+def test_bad_input_gets_a_line_and_leaves_nothing(tmp_path, monkeypatch, capsys, words, says):
+    monkeypatch.chdir(tmp_path)
+    small().to_csv("given.csv", index=False)
+    assert main(["report", *words]) == 2
+    assert says in capsys.readouterr().err
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["given.csv"]
