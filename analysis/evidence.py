@@ -40,6 +40,7 @@ class Evidence:
         self.metrics = grid.metric_columns(self.runs)
         self.drawn_metrics = self.metrics[:MAX_DRAWN_METRICS]
         self.headline_metrics = grid.ranking_metrics(self.runs)
+        self.accuracies = self.present(names.accuracies(self.runs.columns))
 
     def present(self, columns: Iterable[str]) -> list[str]:
         return grid.present(self.runs, columns)
@@ -77,15 +78,13 @@ class Evidence:
     @cached_property
     def downstream(self) -> pd.DataFrame:
         """Downstream accuracy or efficiency against metric."""
-        tasks = self.present([*names.ACCURACIES, *names.EFFICIENCIES])
+        tasks = self.present([*self.accuracies, *names.EFFICIENCIES])
         return correlation_cells(self.runs, tasks, self.drawn_metrics)
 
     @cached_property
     def label_free_downstream(self) -> pd.DataFrame:
         """Downstream accuracy against label-free score."""
-        return correlation_cells(
-            self.runs, self.present(names.ACCURACIES), self.present(DOWNSTREAM_PREDICTORS)
-        )
+        return correlation_cells(self.runs, self.accuracies, self.present(DOWNSTREAM_PREDICTORS))
 
     @cached_property
     def between_datasets(self) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 MODELS = {
     "beta_vae": "β-VAE",
@@ -39,10 +39,11 @@ FURTHER_METRICS = {
     "sap_continuous": "SAP (continuous)",
     "irs": "IRS",
 }
+LEARNERS = ("lr", "gbt")
 SAMPLE_SIZES = (10, 100, 1000, 10000)
 ACCURACIES = {
     f"{learner}_accuracy_{rows}": f"{learner.upper()} {rows:,}"
-    for learner in ("lr", "gbt")
+    for learner in LEARNERS
     for rows in SAMPLE_SIZES
 }
 EFFICIENCIES = {"lr_efficiency": "Efficiency (LR)", "gbt_efficiency": "Efficiency (GBT)"}
@@ -60,6 +61,7 @@ LABEL_FREE = {
 }
 SCORES = SIX_METRICS | KUMAR_METRICS | FURTHER_METRICS | ACCURACIES | EFFICIENCIES | LABEL_FREE
 ATTRIBUTE_ACCURACY = "attribute_accuracy"
+_ACCURACY = re.compile(r"(lr|gbt)_accuracy_([1-9][0-9]{0,8})")
 
 
 def dataset_label(name: str) -> str:
@@ -67,7 +69,16 @@ def dataset_label(name: str) -> str:
 
 
 def score_label(key: str) -> str:
+    if match := _ACCURACY.fullmatch(key):
+        return f"{match[1].upper()} {int(match[2]):,}"
     return SCORES.get(key, key)
+
+
+def accuracies(keys: Iterable[str], learners: Sequence[str] = LEARNERS) -> dict[str, int]:
+    """The downstream accuracies among `keys`, in order, with their sample sizes, which a study may choose."""
+    found = [match for key in keys if (match := _ACCURACY.fullmatch(key)) and match[1] in learners]
+    found.sort(key=lambda match: (learners.index(match[1]), int(match[2])))
+    return {match[0]: int(match[2]) for match in found}
 
 
 def method_label(model: str, variant: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis.evidence import Evidence
-from disweep.analysis.names import SIX_METRICS, STUDY_DATASETS
+from disweep.analysis.names import LEARNERS, SIX_METRICS, STUDY_DATASETS
 from disweep.analysis.stats.transfers import transfer_cells
 from disweep.analysis.stats.variance import PREDICTORS
 
@@ -44,11 +44,14 @@ def side_by_side(evidence: Evidence) -> pd.DataFrame:
     study_runs = evidence.runs[evidence.runs["dataset"].isin(list(STUDY_DATASETS))]
     # With one model there is no variance for the model to explain, which is not a disagreement.
     variance = evidence.variance.assign(model_r2=lambda cells: cells["model_r2"].where(cells["models"] > 1))
+    # An efficiency is the paper's only if it is relative to the accuracy from 10,000 examples.
+    others = [f"{key}_efficiency" for key in LEARNERS if f"{key}_accuracy_10000" not in evidence.accuracies]
+    downstream = evidence.downstream[~evidence.downstream["metric_a"].isin(others)]
     parts = [
         evidence.agreement.rename(columns=by_dataset).assign(source="Figure 12"),
         evidence.selection.rename(columns=by_dataset).assign(source="Figure 16"),
         evidence.between_datasets.rename(columns=by_metric).assign(source="Figure 17"),
-        evidence.downstream.rename(columns=by_dataset).assign(source="Figure 19"),
+        downstream.rename(columns=by_dataset).assign(source="Figure 19"),
         evidence.label_free_downstream.rename(columns=by_dataset).assign(source="Figure 24"),
         _variance_numbers(variance[variance["runs"] > variance["settings"]]),
         _transfer_numbers(transfer_cells(study_runs, evidence.present(SIX_METRICS))),

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from disweep.analysis.evidence import Evidence, Lacking, rows_of
 from disweep.analysis.figures.drawing import LARGE, MEDIUM, Axis, Drawing, Panel, Size, size_for, wrapped
 from disweep.analysis.figures.looks import Look, Looks, looks_for
-from disweep.analysis.names import SAMPLE_SIZES, dataset_label, listed, score_label, strength_label
+from disweep.analysis.names import dataset_label, score_label, strength_label
 from disweep.analysis.stats.grid import METHOD, by_dataset
 from disweep.analysis.stats.summaries import THIRDS, accuracy_by_third, setting_quartiles
 
@@ -67,11 +67,11 @@ def metrics_by_dataset(evidence: Evidence) -> Iterator[Drawing]:
 
 def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
     evidence.require(metric)
-    accuracies = evidence.require(*(f"gbt_accuracy_{rows}" for rows in SAMPLE_SIZES))
     table = accuracy_by_third(evidence.runs, metric)
     table = table[table.groupby("dataset")["third"].transform("nunique") > 1]
     if table.empty:
-        raise Lacking(f"runs on one dataset that have {listed(accuracies, 'or')} and differ in {metric}")
+        raise Lacking(f"runs on one dataset that differ in {metric} and have a GBT accuracy")
+    sizes = np.unique(table["rows"].to_numpy(int))
     looks = {
         third: Look(f"{third.capitalize()} third by {score_label(metric)}", colour, marker)
         for third, colour, marker in _THIRD_LOOKS
@@ -81,10 +81,15 @@ def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
         def paint(ax: Axes) -> None:
             for third, look in looks.items():
                 curve = part[part["third"] == third]
-                _paint_curve(ax, np.searchsorted(SAMPLE_SIZES, curve["rows"]), curve, look)
+                _paint_curve(ax, curve["rows"].to_numpy(), curve, look)
+            ax.set_xscale("log")
+            ax.set_xticks(
+                sizes, [f"{rows:,}" for rows in sizes], rotation=45, ha="right", rotation_mode="anchor"
+            )
+            ax.minorticks_off()
 
-        sizes = Axis("Labelled examples", tuple(f"{rows:,}" for rows in SAMPLE_SIZES), (-0.2, 3.2))
-        return Panel(paint, MEDIUM, dataset_label(dataset), sizes, Axis("GBT accuracy"))
+        x = Axis("Labelled examples", limits=(sizes[0] / 1.5, sizes[-1] * 1.5))
+        return Panel(paint, MEDIUM, dataset_label(dataset), x, Axis("GBT accuracy"))
 
     caption = (
         f"Downstream accuracy of the bottom, middle and top third of runs by {score_label(metric)}: "

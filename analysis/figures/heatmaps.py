@@ -89,7 +89,7 @@ def defined(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _require_downstream(evidence: Evidence) -> None:
-    if not evidence.present(names.ACCURACIES):
+    if not evidence.accuracies:
         raise Lacking("runs with a downstream accuracy, such as gbt_accuracy_100")
 
 

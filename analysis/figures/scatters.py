@@ -19,6 +19,7 @@ from disweep.analysis.stats.summaries import setting_quartiles
 
 # Beyond this many points a panel goes into the PDF as a picture, which keeps the file quick to open.
 MAX_VECTOR_POINTS = 400
+_EFFICIENCY = "Efficiency is the accuracy from 100 examples over that from the most (10,000 in the study)."
 
 
 def mean_against_sampled(evidence: Evidence) -> Iterator[Drawing]:
@@ -68,9 +69,7 @@ def one_efficiency(evidence: Evidence) -> Iterator[Drawing]:
     runs = runs[[*RUN, metric, "gbt_efficiency"]].dropna(subset=metric)
     looks = looks_for(evidence, runs)
     panel = scatter_panel(runs, metric, "gbt_efficiency", looks, LARGE)
-    caption = (
-        f"GBT efficiency (accuracy from 100 examples over that from 10,000) against {score_label(metric)}."
-    )
+    caption = f"GBT efficiency against {score_label(metric)}, a point per run. {_EFFICIENCY}"
     yield Drawing(
         [[replace(panel, title=dataset_label(runs["dataset"].iloc[0]))]], runs, caption, list(looks.values())
     )
@@ -88,10 +87,7 @@ def efficiency_against_metrics(evidence: Evidence, efficiency: str) -> Iterator[
         return replace(points, y=y, row_title=dataset_label(dataset))
 
     panels = [[panel(dataset, part, metric) for metric in metrics] for dataset, part in by_dataset(runs)]
-    caption = (
-        f"{score_label(efficiency)}, the accuracy from 100 examples over that from 10,000, against each "
-        "metric, a point per run."
-    )
+    caption = f"{score_label(efficiency)} against each metric, a point per run. {_EFFICIENCY}"
     yield Drawing(panels, runs, caption, list(looks.values()))
 
 

@@ -133,7 +133,10 @@ def downstream_use(evidence: Evidence) -> Answer:
             cells[cells["metric_a"].isin(list(tasks))],
             paper["published"][paper["row"].isin(list(tasks))].mean(),
         )
-        for kind, tasks in (("accuracy", names.ACCURACIES), ("efficiency", names.EFFICIENCIES))
+        for kind, tasks in (
+            ("accuracy", [*names.ACCURACIES, *evidence.accuracies]),
+            ("efficiency", names.EFFICIENCIES),
+        )
     )
     if not efficiency.defined:
         return unanswered("three runs on one dataset with a metric and lr_efficiency or gbt_efficiency")

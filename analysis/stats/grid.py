@@ -46,12 +46,11 @@ def metric_columns(runs: pd.DataFrame, chosen: Sequence[str] | None = None) -> l
             if column not in numeric:
                 raise unknown("numeric column", column, numeric)
         return list(chosen)
+    known = {*_NOT_SCORES, *names.SCORES, *names.accuracies(numeric)}
     own = [
-        column
-        for column in numeric
-        if column not in _NOT_SCORES
-        and column not in names.SCORES
-        and not column.startswith(("sampled_", names.ATTRIBUTE_ACCURACY))
+        key
+        for key in numeric
+        if key not in known and not key.startswith(("sampled_", names.ATTRIBUTE_ACCURACY))
     ]
     usual = present(runs, [*names.SIX_METRICS, *names.KUMAR_METRICS, *own])
     return usual or present(runs, names.FURTHER_METRICS)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from disweep.analysis.names import SAMPLE_SIZES
+from disweep.analysis.names import accuracies
 from disweep.analysis.stats.bootstrap import Estimate, estimate, ratio, run_weights
-from disweep.analysis.stats.grid import SETTING, present, scored, seeds_per_setting, strength_ranks
+from disweep.analysis.stats.grid import SETTING, scored, seeds_per_setting, strength_ranks
 
 THIRDS = ("bottom", "middle", "top")
 
@@ -28,12 +28,12 @@ def accuracy_by_third(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
 
     Runs that tie stay in one third.
     """
-    sizes = {f"gbt_accuracy_{rows}": rows for rows in SAMPLE_SIZES}
+    sizes = accuracies(runs.columns, ["gbt"])
     runs = runs[runs[metric].notna()]
     scores = runs.groupby("dataset")[metric]
     third = (3 * (scores.rank() - 0.5) // scores.transform("size")).astype(int)
-    table = _quartiles(runs.assign(third=third), ["dataset", "third"], present(runs, sizes))
-    table = table.assign(third=np.array(THIRDS)[table["third"]], metric=table["metric"].map(sizes))
+    table = _quartiles(runs.assign(third=third), ["dataset", "third"], list(sizes))
+    table = table.assign(third=table["third"].map(dict(enumerate(THIRDS))), metric=table["metric"].map(sizes))
     return table.rename(columns={"metric": "rows"}).sort_values(["dataset", "rows"], kind="stable")
 
 

@@ -154,3 +154,16 @@ def test_table_2_shows_the_plain_vae_and_each_models_best_strength(kumar):
         "DIP-VAE-I at 2": "99.0",
         "DIP-VAE-II at 2": "99.0",
     }
+
+
+def test_other_sample_sizes_are_downstream_tasks_but_not_the_papers(runs):
+    evidence = Evidence(
+        runs[runs.dataset == "cars3d"].rename(columns=lambda key: key.replace("_10000", "_2000"))
+    )
+    assert evidence.metrics == list(SIX_METRICS)
+    assert list(evidence.downstream.metric_a.unique()[2:5]) == [
+        "lr_accuracy_1000",
+        "lr_accuracy_2000",
+        "gbt_accuracy_10",
+    ]
+    assert not side_by_side(evidence).row.str.contains("efficiency").any()

@@ -2,8 +2,6 @@
 
 import json
 import re
-import shutil
-from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -13,9 +11,9 @@ from made_up_study import made_up_runs, write_run_folders
 
 from disweep.analysis.output import MANIFEST
 from disweep.analysis.page import assembly, gallery
+from disweep.analysis.page.content import Section
 from disweep.analysis.page.latex import escaped
 from disweep.analysis.report import write_report
-from disweep.analysis.theorem import write_demonstration
 from disweep.cli import main
 
 FIXED_COLUMNS = {
@@ -53,24 +51,15 @@ def small(**shape):
     return made_up_runs(**usual | shape)
 
 
-@pytest.fixture(scope="module")
-def demonstration(tmp_path_factory):
-    return write_demonstration(tmp_path_factory.mktemp("theorem"))
-
-
 @pytest.fixture
-def report(tmp_path, monkeypatch, demonstration):
-    """Report on a table or a path with empty files for pictures, since drawing takes nearly all the time."""
+def report(tmp_path, monkeypatch):
+    """Report on a table or a path without the theorem and with empty pictures, which take all the time."""
 
     def save(drawing, folder, name):
         folder.mkdir(exist_ok=True)
         for kind in ("png", "pdf", "csv"):
             (folder / f"{name}.{kind}").touch()
         return 1, 1
-
-    def demonstrate(folder):
-        shutil.copytree(demonstration.figure.parent, folder, dirs_exist_ok=True)
-        return replace(demonstration, figure=folder / demonstration.figure.name)
 
     def write(source):
         if isinstance(source, pd.DataFrame):
@@ -79,7 +68,7 @@ def report(tmp_path, monkeypatch, demonstration):
         return Page(write_report([source], tmp_path / "report"))
 
     monkeypatch.setattr(gallery, "save", save)
-    monkeypatch.setattr(assembly, "write_demonstration", demonstrate)
+    monkeypatch.setattr(assembly, "theorem_section", lambda _: Section("theorem", "Theorem 1", "Left out."))
     return write
 
 
