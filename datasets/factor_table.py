@@ -32,7 +32,7 @@ def read_factor_table(path: Path, images: Sequence[str]) -> Factors:
     if table.columns.empty:
         raise InputError(f"{path} has file names but no factors. Add a column for each factor.")
     names = [f"factor_{name}" if str(name).isdigit() else str(name) for name in table]
-    return factors_from_columns(names, [_values(table[name]) for name in table], str(path))
+    return factors_from_columns(names, [_values(table[name]) for name in table], str(path), images)
 
 
 class _ImageIndex:

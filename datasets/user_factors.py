@@ -1,5 +1,7 @@
 """Checking a user's factors, and numbering those given as words."""
 
+import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +13,9 @@ from disweep.datasets.contents import Factors
 from disweep.errors import InputError
 
 
-def factors_from_columns(names: Sequence[str], columns: Sequence[NDArray[Any]], where: str) -> Factors:
+def factors_from_columns(
+    names: Sequence[str], columns: Sequence[NDArray[Any]], where: str, images: Sequence[str] = ()
+) -> Factors:
     """Numbers stay as they are. Words become categorical factors, numbered in alphabetical order."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{where} has two factors named '{repeated[0]}'. Rename one.")
@@ -22,12 +26,14 @@ def factors_from_columns(names: Sequence[str], columns: Sequence[NDArray[Any]], 
         numbers = _as_numbers(column)
         absent = np.char.str_len(np.char.strip(column)) == 0 if numbers is None else ~np.isfinite(numbers)
         if absent.any():
+            first = images[absent.argmax()] if images else f"image {absent.argmax():,} (counting from 0)"
             raise InputError(
                 f"{where}: factor '{name}' is missing or not finite for {absent.sum():,} of the images, "
-                f"first for image {absent.argmax():,} (counting from 0). Fill it in, or drop the factor."
+                f"first for {first}. Fill it in, or drop the factor."
             )
         if numbers is None:
-            numbers = np.unique(column, return_inverse=True)[1]
+            words, numbers = np.unique(column, return_inverse=True)
+            _warn_of_likely_typos(words.tolist(), f"{where}: factor '{name}'")
             categorical.append(name)
         values.append(numbers)
     return Factors(np.column_stack(values), tuple(names), tuple(categorical))
@@ -41,3 +47,13 @@ def _as_numbers(column: NDArray[Any]) -> NDArray[Any] | None:
         return column.astype(np.float64)
     except ValueError:
         return None
+
+
+def _warn_of_likely_typos(words: list[str | bytes], where: str) -> None:
+    """They are not merged, because 'A' and 'a' may well be two classes."""
+    spellings: dict[str, str | bytes] = {}
+    for word in words:
+        plain = unicodedata.normalize("NFKC", str(word)).casefold().strip(" .")
+        if (other := spellings.setdefault(plain, word)) != word:
+            print(f"Warning: {where} has {other!r} and {word!r}, which count as two values.", file=sys.stderr)
+            return

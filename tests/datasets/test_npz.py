@@ -100,6 +100,11 @@ def test_words_become_categories_and_numbers_beside_them_stay_numbers(opened):
     assert images.categorical == (True, False)
 
 
+def test_words_that_differ_only_in_case_stay_apart_with_a_warning(opened, capsys):
+    assert opened(images=GREY, factors=["Red", "red", "blue"] * 2).factors.max() == 2
+    assert "'Red' and 'red'" in capsys.readouterr().err
+
+
 def test_one_factor_may_be_a_vector_and_none_is_needed(opened):
     assert opened(images=GREY, latents_classes=np.arange(6)).factors.shape == (6, 1)
     assert opened(images=GREY).factors is None
