@@ -41,6 +41,7 @@ class ConvNetwork(Network):
         super().__init__()
         _check_layers(shape, channels, kernels)
         hidden = checks.whole("network.hidden", hidden)
+        self.shape = tuple(shape)
         self.has_cpu_kernels = convolutions.supports(channels, kernels)
         widths = [shape[0], *channels]
         shrink = 2 ** len(channels)
@@ -62,6 +63,11 @@ class ConvNetwork(Network):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        # The compiled kernels check no bounds of their own.
+        if images.shape[1:] != self.shape:
+            raise ValueError(
+                f"The network takes images of shape {self.shape}, not {tuple(images.shape[1:])}."
+            )
         features = images
         if self.has_cpu_kernels and is_plain_cpu(images) and not images.requires_grad:
             features = convolutions.Encode.apply(images, *self.encoder_convolutions.parameters())

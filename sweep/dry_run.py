@@ -45,7 +45,8 @@ def _on_slurm(out: Path, unfinished: Sequence[Job]) -> list[str]:
     lines = []
     try:
         limits = site.read_limits()
-        queued = status.queued_folders(queue.live_tasks(plan.plans_in(out)))
+        plans = plan.plans_in(out)
+        queued = status.queued_folders(plans, queue.live_tasks(plans))
     except InputError:
         limits, queued = site.Limits(), set()
         lines.append("SLURM did not answer, so its default limits are assumed")

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from filelock import FileLock
 from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig
 
+from disweep import records
 from disweep.files import ensure_writable
 from disweep.sweep import dry_run, grid, plan, preflight, results, summary
 from disweep.sweep.messages import counted, say, show_warnings
@@ -70,7 +72,10 @@ def _run_here(jobs: Sequence[Job]) -> int:
     from disweep.sweep import devices, local
 
     on = devices.choose_devices(jobs[0].config["device"])
-    outcomes = local.run_here(plan.freeze(_prepare(jobs), jobs).jobs, on)
+    frozen = plan.freeze(_prepare(jobs), jobs)
+    # While this is held, `disweep status` counts the runs that wait their turn as queued.
+    with FileLock(frozen.folder / records.LOCK):
+        outcomes = local.run_here(frozen.jobs, on)
     if len(outcomes) < len(jobs):
         say("Stopped. Repeat the command to go on from the checkpoints.")
         return INTERRUPTED

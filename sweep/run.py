@@ -97,8 +97,7 @@ class Run:
             tensors = {
                 k: v.to("cpu", copy=True) for k, v in self.training.trainer.vae.network.state_dict().items()
             }
-        notes = {"attempts": self.training.attempts, "seconds": round(self.training.seconds, 3)}
-        weights = storage.Stored(tensors, notes)
+        weights = storage.Stored(tensors, self.training.notes())
         storage.save(self.job.folder / records.WEIGHTS, weights)
         storage.remove_checkpoints(self.job.folder)
         return weights

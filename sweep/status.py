@@ -28,13 +28,13 @@ class RunStatus:
     command: str | None = None
 
 
-def queued_folders(tasks: Sequence[LiveTask]) -> set[Path]:
-    """The runs that a live task has yet to finish. One that failed in it will not be tried there again."""
-    return {
-        job.folder
-        for task in tasks
-        for job in task.jobs
-        if not (task.is_running and _failed_in_launch(records.read_state(job.folder), job))
+def queued_folders(plans: Sequence[Plan], tasks: Sequence[LiveTask]) -> set[Path]:
+    """The runs of live SLURM tasks and local launches, less those that have had their turn and failed."""
+    under_way = [job for task in tasks if task.is_running for job in task.jobs]
+    under_way += [job for plan in plans if is_locked(plan.folder) for job in plan.jobs]
+    pending = {job.folder for task in tasks if not task.is_running for job in task.jobs}
+    return pending | {
+        job.folder for job in under_way if not _failed_in_launch(records.read_state(job.folder), job)
     }
 
 
@@ -45,7 +45,7 @@ def _failed_in_launch(state: Json, job: Job) -> bool:
 def survey(out: Path, plans: Sequence[Plan], tasks: Sequence[LiveTask]) -> list[RunStatus]:
     """Ask for `tasks` first: a run that ends in between is then seen as done, never as missing."""
     latest = {job.folder: job for plan in plans for job in plan.jobs}
-    queued = queued_folders(tasks)
+    queued = queued_folders(plans, tasks)
     folders = sorted({*latest, *records.run_folders(out)}, key=str)
     return [_status(folder, latest.get(folder), folder in queued) for folder in folders]
 

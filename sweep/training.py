@@ -47,7 +47,7 @@ def batches_for(config: Json, images: Images) -> Batches:
 
 class Training:
     def __init__(self, config: Json, folder: Path, images: Images, shape: tuple[int, int, int]) -> None:
-        self.config, self.folder = config, folder
+        self.config, self.folder, self.shape = config, folder, shape
         self.trainer = Trainer(
             build_vae(config, shape),
             batches_for(config, images),
@@ -97,8 +97,12 @@ class Training:
         if not all(math.isfinite(totals.get(name, 0)) for name in ("loss", "auxiliary")):
             raise DivergedError(f"the loss stopped being finite between steps {first + 1} and {self.step}")
 
+    def notes(self) -> Json:
+        """What is kept beside the tensors, in a checkpoint and with the final weights."""
+        return {"shape": self.shape, "attempts": self.attempts, "seconds": round(self.seconds, 3)}
+
     def checkpoint(self) -> None:
-        notes = {"history": self.history, "attempts": self.attempts, "seconds": self.seconds}
+        notes = {**self.notes(), "history": self.history}
         try:
             with self.stepper.on_stream():
                 storage.save_checkpoint(self.folder, storage.Stored(self.trainer.snapshot(), notes))

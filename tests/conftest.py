@@ -25,3 +25,12 @@ def private_cache(tmp_path_factory):
         patch.setitem(os.environ, "DISWEEP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setitem(os.environ, "DISWEEP_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """The folder that steers the objective in tools/plugins/scripted.py."""
+    folder = tmp_path / "script"
+    folder.mkdir()
+    monkeypatch.setenv("SCRIPT", str(folder))
+    return folder

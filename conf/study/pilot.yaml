@@ -19,9 +19,9 @@ study:
   adjust:
     - {set: [dataset.size=32]}
     - {model: factor_vae, set: [model.discriminator_layers=3, model.discriminator_width=128]}
-    - {model: annealed_vae, set: [model.anneal_steps=1500]}
+    - {model: annealed_vae, set: [model.anneal_steps=1000]}
 
-steps: 4500
+steps: 3000
 eval_batches: 100
 optimizer: {lr: 1.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}

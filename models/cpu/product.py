@@ -27,7 +27,8 @@ LANES = 16
 # A tile's sums must fit the registers: 6 x 32 floats with AVX-512, 6 x 16 with AVX2 or NEON. With more
 # rows, LLVM's unrolled loop spills them and loses a quarter of its speed.
 _TILE_ROWS = 6
-_WIDE_REGISTERS = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_WIDE_REGISTERS = "+avx512f" in _FEATURES
 _TAPS_IN_CACHE = 256
 
 # How a sum starts and finishes.

@@ -30,7 +30,8 @@ def submit(out: Path, jobs: Sequence[Job]) -> None:
     (out / records.LAUNCHES).mkdir(exist_ok=True)
     # Whoever comes second finds the first one's tasks in the queue.
     with FileLock(out / records.LAUNCHES / records.LOCK):
-        queued = status.queued_folders(queue.live_tasks(plan.plans_in(out)))
+        plans = plan.plans_in(out)
+        queued = status.queued_folders(plans, queue.live_tasks(plans))
         # A task may have ended since the runs were last looked at.
         wanted = [job for job in jobs if job.folder not in queued and not results.is_finished(job)]
         already = sum(job.folder in queued for job in jobs)

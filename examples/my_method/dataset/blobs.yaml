@@ -1,0 +1,3 @@
+name: blobs
+_target_: blobs.Blobs
+positions: 16

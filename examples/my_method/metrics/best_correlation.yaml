@@ -1,0 +1,2 @@
+best_correlation:
+  _target_: best_correlation.best_correlation

@@ -1,0 +1,3 @@
+name: dense
+_target_: dense_network.DenseNetwork
+hidden: 256

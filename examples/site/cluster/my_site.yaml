@@ -1,0 +1,29 @@
+# Copy this folder, fill in your site's values, and launch with:
+#   disweep run --config-dir site study=paper cluster=my_site
+defaults:
+  - slurm
+  - _self_
+
+partition: null  # `sinfo -s` lists them; null takes the site's default
+account: null
+qos: null
+constraint: null  # node features, such as "a100|h100"
+gpus: 1  # per task
+gpu_type: null  # the TYPE in --gres=gpu:TYPE:1
+cpus: 4  # one drives the GPU, and the others score finished runs
+memory_gb: 16
+minutes: 240  # a task that runs out of time checkpoints and requeues itself
+
+# Shell lines that run before each task. The task uses the Python that launched it.
+setup: []
+#  - module load cuda
+
+# Any other sbatch options, without their dashes.
+sbatch: {}
+#  exclude: node17
+#  mail-type: FAIL
+
+runs_per_task: 16
+runs_at_once: 8  # on each GPU; `python benchmarks/gpu.py` finds the best value for yours
+max_concurrent_tasks: null  # leave some of the cluster to others
+max_submitted_tasks: null  # your MaxSubmitJobs, if the site sets one: tasks then grow to fit

@@ -1,0 +1,1 @@
+"""`disweep show`: one page of what a run has learned."""

@@ -1,0 +1,100 @@
+"""The figures of a run's page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from disweep.models.pictures import TRAVERSAL_RANGE, grid
+from disweep.show.latents import Latents
+
+MOST_LATENTS = 32
+_MOST_PLOTTED = 10
+_INK, _FADED = "#0072b2", "#9a9a9a"
+_TILE_PIXELS = 96
+_TILES_PER_ROW = 5
+
+
+def enlarged(images: Tensor) -> Image.Image:
+    picture = grid(images)
+    factor = max(1, 128 // images.shape[-1])
+    return picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)
+
+
+def traversal_grid(path: Path, frames: Tensor, labels: Sequence[str]) -> None:
+    rows, columns = frames.shape[:2]
+    figure = Figure(figsize=(0.62 * columns + 1.3, 0.62 * rows + 0.55), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(grid(frames), extent=(0, columns, rows, 0), interpolation="nearest")
+    values = np.linspace(-TRAVERSAL_RANGE, TRAVERSAL_RANGE, columns)
+    axes.set_xticks(np.arange(columns) + 0.5, [f"{value:g}" for value in values])
+    axes.set_yticks(np.arange(rows) + 0.5, labels)
+    for label in axes.get_yticklabels():
+        label.set_color(_FADED if "inactive" in label.get_text() else "black")
+    axes.set_xlabel("value of the latent")
+    axes.tick_params(length=0, labelsize=9)
+    axes.spines[:].set_visible(False)
+    figure.savefig(path, dpi=120)
+
+
+def traversal_animation(path: Path, frames: Tensor, labels: Sequence[str]) -> None:
+    """A tile per latent, which goes there and back."""
+    across = min(len(labels), _TILES_PER_ROW)
+    width, height = _TILE_PIXELS + 6, _TILE_PIXELS + 34
+    pages = []
+    for moment in range(frames.shape[1]):
+        page = Image.new("RGB", (across * width, -(-len(labels) // across) * height), "white")
+        for position, label in enumerate(labels):
+            row, column = divmod(position, across)
+            tile = grid(frames[position, moment][None, None]).resize(
+                (_TILE_PIXELS,) * 2, Image.Resampling.NEAREST
+            )
+            page.paste(tile, (column * width + 3, row * height + 3))
+            ink = _FADED if "inactive" in label else "black"
+            ImageDraw.Draw(page).text(
+                (column * width + 3, row * height + _TILE_PIXELS + 5), label, ink, spacing=1
+            )
+        pages.append(page)
+    pages[0].save(path, save_all=True, append_images=pages[1:] + pages[-2:0:-1], duration=80, loop=0)
+
+
+def latents_against_factors(path: Path, latents: Latents, names: Sequence[str]) -> None:
+    assert latents.factors is not None
+    shown, names = latents.by_kl[:_MOST_PLOTTED].tolist(), names[:_MOST_PLOTTED]
+    figure = Figure(figsize=(1.6 * len(names) + 1.3, 0.95 * len(shown) + 0.6))
+    panels = figure.subplots(len(shown), len(names), sharex="col", sharey=True, squeeze=False)
+    width, height = figure.get_size_inches()
+    figure.subplots_adjust(1.2 / width, 0.55 / height, 1 - 0.1 / width, 1 - 0.05 / height, 0.08, 0.1)
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(latents.mean))
+    for column, name in enumerate(names):
+        values = latents.factors[:, column].astype(float)
+        # Spreading whole numbers a little shows how many points share each.
+        positions = values + jitter if np.all(values % 1 == 0) else values
+        for row, latent in enumerate(shown):
+            colour = _INK if latents.is_active(latent) else _FADED
+            panels[row, column].plot(positions, latents.mean[:, latent], ".", color=colour, ms=1.5, alpha=0.3)
+            panels[row, column].tick_params(labelsize=8, length=2)
+            panels[row, 0].set_ylabel(latents.label(latent), rotation=0, ha="right", va="center", fontsize=9)
+        panels[-1, column].set_xlabel(name[:22], parse_math=False, fontsize=9)
+    figure.savefig(path, dpi=110)
+
+
+def training_curves(path: Path, log: pd.DataFrame) -> None:
+    terms = [name for name in log.columns if name != "step"]
+    rows = -(-len(terms) // 3)
+    figure = Figure(figsize=(9.5, 2.4 * rows), layout="constrained")
+    for position, name in enumerate(terms):
+        axes = figure.add_subplot(rows, 3, position + 1)
+        axes.plot(log["step"], log[name], color=_INK, marker="." if len(log) < 20 else None)
+        # The first steps' losses dwarf the rest, which is the part worth seeing.
+        settled = log[name].iloc[len(log) // 20 :]
+        if len(log) >= 20 and (margin := 0.1 * (settled.max() - settled.min())) > 0:
+            axes.set_ylim(settled.min() - margin, settled.max() + margin)
+        axes.set_title(str(name), parse_math=False, fontsize=10)
+        axes.set_xlabel("step")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)

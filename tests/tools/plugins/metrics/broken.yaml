@@ -1,0 +1,2 @@
+broken:
+  _target_: scripted.broken_metric

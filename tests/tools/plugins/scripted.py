@@ -1,0 +1,42 @@
+"""An objective that a test can pause, break or kill. It reads files, so that the run's identity stays the same."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import torch
+
+from disweep.models import Objective
+
+PAUSE_STEP = 30
+
+
+class Scripted(Objective):
+    """A beta-VAE with a little noise from torch's own generator.
+
+    In the folder $SCRIPT, `fail-B`, `nan-B` and `kill-B` do that to the run of strength B. `slow` makes each
+    step from PAUSE_STEP on take a while, and the run then writes its process id to `pid`.
+    """
+
+    def __init__(self, beta):
+        super().__init__()
+        self.beta = beta
+
+    def regularizer(self, posterior):
+        script = Path(os.environ["SCRIPT"])
+        if (script / f"fail-{self.beta}").exists():
+            raise RuntimeError("scripted failure")
+        if (script / f"kill-{self.beta}").exists():
+            os.kill(os.getpid(), signal.SIGKILL)
+        if (script / f"nan-{self.beta}").exists() and posterior.step >= 2:
+            return posterior.kl * torch.nan
+        if (script / "slow").exists() and posterior.step >= PAUSE_STEP:
+            (script / "pid.new").write_text(str(os.getpid()))
+            (script / "pid.new").replace(script / "pid")
+            time.sleep(0.5)
+        return self.beta * posterior.kl * (1 + 0.01 * torch.rand(()))
+
+
+def broken_metric(codes, factors):
+    raise RuntimeError("scripted metric failure")
