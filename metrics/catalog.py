@@ -12,17 +12,20 @@ from disweep.metrics.spec import Spec, resolve
 
 def _files() -> dict[str, Any]:
     folder = resources.files("disweep.conf") / "metrics"
-    return {
+    files = {
         entry.name.removesuffix(".yaml"): yaml.safe_load(entry.read_text(encoding="utf-8"))
         for entry in folder.iterdir()
         if entry.name.endswith(".yaml")
     }
+    # A set that also changes its members' settings refers to a run's config, and only Hydra can read it.
+    return {name: content for name, content in files.items() if len(content) <= 1}
 
 
 def _specs(name: str, files: dict[str, Any]) -> dict[str, Spec]:
     if "defaults" not in files[name]:
         return dict(files[name])
-    return {member: files[member][member] for member in files[name]["defaults"]}
+    members = files[name]["defaults"]
+    return {metric: spec for member in members for metric, spec in _specs(member, files).items()}
 
 
 def select(names: Iterable[str]) -> dict[str, tuple[Spec, set[str] | None]]:

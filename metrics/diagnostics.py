@@ -19,7 +19,7 @@ def check_finite(table: Array, what: str, names: Sequence[str] = ()) -> None:
     """Refuse NaN, infinity and what is as bad, naming the first such cell."""
     bad = ~(np.abs(table) <= _LARGEST)
     if bad.any():
-        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        row, column = divmod(int(bad.argmax()), bad.shape[1])
         name = f" ('{names[column]}')" if names and names[column] != str(column) else ""
         others = f", and {bad.sum() - 1:,} more like it" if bad.sum() > 1 else ""
         value = "a missing value (NaN)" if np.isnan(table[row, column]) else f"{table[row, column]:g}"
@@ -62,7 +62,7 @@ def table_warnings(sample: Sample, latent_names: Sequence[str]) -> list[str]:
 
 
 def _listed(names: Sequence[str], chosen: Array) -> str:
-    picked = [names[index] for index in np.flatnonzero(chosen)]
+    picked = [name for name, is_chosen in zip(names, chosen, strict=True) if is_chosen]
     more = f" and {len(picked) - 5} more" if len(picked) > 5 else ""
     return ("latent " if len(picked) == 1 else "latents ") + ", ".join(picked[:5]) + more
 

@@ -103,21 +103,30 @@ def _context(name: str, sample: Sample) -> dict[str, Any]:
 
 def _as_result(name: str, returned: Any) -> MetricResult:
     """Accept a number, a mapping of numbers or a result, and leave only what strict JSON can hold."""
-    if not isinstance(returned, MetricResult):
+    if isinstance(returned, MetricResult):
+        result = returned
+    else:
         values = returned if isinstance(returned, Mapping) else {name: returned}
-        returned = MetricResult({str(key): value for key, value in values.items()})
-    for key, value in list(returned.values.items()):
-        number = value.item() if hasattr(value, "item") and np.ndim(value) == 0 else value  # type: ignore[union-attr]
-        if number is not None and not isinstance(number, numbers.Real):
-            raise InputError(
-                f"The metric {name} gave a {type(value).__name__} for '{key}'. "
-                "It must return a number or a dict of numbers."
-            )
+        result = MetricResult({str(key): value for key, value in values.items()})
+    for key, value in list(result.values.items()):
+        number = _as_number(name, key, value)
         if number is None or not math.isfinite(number):
-            returned.without(key, returned.reasons.get(key, f"The metric returned {number}."))
+            result.without(key, result.reasons.get(key, f"The metric returned {number}."))
         else:
-            returned.values[key] = number if isinstance(number, int) else float(number)
-    return returned
+            result.values[key] = number
+    return result
+
+
+def _as_number(name: str, key: str, value: Any) -> float | None:
+    number = value.item() if getattr(value, "ndim", None) == 0 else value
+    if number is None or type(number) is int:
+        return number
+    if not isinstance(number, numbers.Real):
+        raise InputError(
+            f"The metric {name} gave a {type(value).__name__} for '{key}'. "
+            "It must return a number or a dict of numbers."
+        )
+    return float(number)
 
 
 def widened(matrix: Floats, sample: Sample) -> Floats:

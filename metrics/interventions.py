@@ -95,7 +95,7 @@ def factor_vae(
 
 
 def _steadiest(variances: Array, overall: Floats, active: Indices) -> Indices:
-    return active[np.argmin(variances[:, active] / overall[active], axis=1)]
+    return np.asarray(active[np.argmin(variances[:, active] / overall[active], axis=1)])
 
 
 class _Groups:
@@ -150,7 +150,7 @@ class _Pool:
         return np.asarray(codes.var(axis=0, ddof=1, dtype=np.float64) * varies(codes))
 
     def _draw(self, rows: Indices) -> Array:
-        codes = self._codes.take(rows, axis=0)
+        codes: Array = self._codes.take(rows, axis=0)
         if self._noise is not None:
             codes += self._noise.take(rows, axis=0) * self._random.standard_normal(codes.shape, np.float32)
         return codes

@@ -18,8 +18,9 @@ _DIRECT_FEATURES = 24
 _MAX_STEPS = 200
 # A step that promises less than this share of the objective is the last; its error is about the square.
 _TOLERANCE = 1e-5
-# Classifiers are fitted in blocks of about this many margins, which stay in the processor's cache.
-_BLOCK = 40_000
+# Classifiers are fitted in blocks of about this many margins, and no fewer than keep matrix products fast.
+_BLOCK = 250_000
+_LEAST_CLASSIFIERS = 24
 
 
 def logistic(margins: Floats) -> tuple[Floats, Floats, Floats]:
@@ -29,7 +30,7 @@ def logistic(margins: Floats) -> tuple[Floats, Floats, Floats]:
     total = odds + 1
     pull = np.divide(odds, total, out=odds)
     curvature = pull / total
-    return np.log(total, out=total), pull, curvature
+    return np.log(total, out=total), pull, np.asarray(curvature)
 
 
 def squared_hinge(margins: Floats) -> tuple[Floats, Floats, Floats]:
@@ -96,8 +97,7 @@ def minimise(
     design: Design, signs: Array, loss: Loss, penalty: Floats, start: Floats, costs: Floats | None = None
 ) -> Floats:
     """The weights, a row per classifier. `signs` and `costs` have a row per classifier too."""
-    # Conjugate gradients are bound by matrix products, which are faster on more classifiers.
-    size = max(_BLOCK // signs.shape[1], 4) if design.direct else 64
+    size = max(_BLOCK // signs.shape[1], _LEAST_CLASSIFIERS)
     blocks = [slice(first, first + size) for first in range(0, len(signs), size)]
     return np.concatenate(
         [

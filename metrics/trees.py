@@ -129,10 +129,11 @@ def _sum_children(bins: Array, residuals: Floats, nodes: Array, smaller: int, hi
     for latent in range(len(bins)):
         cells, column = histograms[smaller, latent].ravel(), bins[latent]
         cells[:] = 0.0
+        # As one complex number, a cell's sum and count take one addition.
+        pairs = cells.view(np.complex128)
         for index in range(count):
-            cell = np.uint32(2 * column[rows[index]])
-            cells[cell] += residuals[rows[index]]
-            cells[np.uint32(cell + 1)] += 1.0
+            row = rows[index]
+            pairs[column[row]] += complex(residuals[row], 1.0)
         parent, sibling = histograms[smaller // 2, latent].ravel(), histograms[smaller ^ 1, latent].ravel()
         for index in range(len(cells)):
             sibling[index] = parent[index] - cells[index]

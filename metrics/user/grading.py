@@ -64,10 +64,10 @@ def require_factors(request: Request, cause: str) -> None:
 
 
 def _check(sample: Sample, request: Request) -> None:
-    columns = sample.factor_values(binned=True)[sample.fit].T if sample.varying else []
-    check_work(
-        len(sample.rows), sample.pool.shape[1], max((len(np.unique(each)) for each in columns), default=1)
-    )
+    classes = 1
+    if sample.varying:
+        classes = max(len(np.unique(column)) for column in sample.factor_values(binned=True)[sample.fit].T)
+    check_work(len(sample.rows), sample.pool.shape[1], classes)
     if sample.factors is not None and not sample.varying:
         require_factors(request, "No factor has more than one value among the fitting rows.")
 

@@ -114,7 +114,7 @@ def factor_frame(table: Any) -> pd.DataFrame:
 def _factor(name: str, column: "pd.Series[Any]", asked: Any) -> tuple[Floats, Kind]:
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     ordered = declared and column.cat.ordered
-    numbers = column.cat.codes.replace(-1, np.nan).to_numpy() if ordered else _numbers(column)
+    numbers = np.where(column.isna(), np.nan, column.cat.codes) if ordered else _numbers(column)
     kind: Kind
     if numbers is None:
         if asked == "continuous":
