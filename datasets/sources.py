@@ -78,10 +78,10 @@ class Source:
     def require(self, data_dir: Path, dataset: str) -> Found:
         if found := self.find(data_dir):
             return found
-        missing = f"The data of {dataset} is missing from {data_dir} (set data_dir if it is elsewhere)."
+        missing = f"{self.published.path} is missing from {data_dir} (set data_dir if it is elsewhere)."
         command, manually = fetch_command(dataset, data_dir), self.manually(data_dir)
         if self.by_hand:
-            raise InputError(f"{missing}\nIts terms need you to {manually}, then run `{command}`.")
+            raise InputError(f"{missing}\nBy hand, {manually}, then run `{command}`.")
         raise InputError(f"{missing}\nRun `{command}`, or {manually}.")
 
     def manually(self, data_dir: Path) -> str:
