@@ -1,0 +1,29 @@
+"""Show Theorem 1 of Locatello et al. 2019: without labels, disentanglement cannot be identified.
+
+Scores two representations that have the same distribution, for a uniform, an isotropic and an anisotropic
+Gaussian prior. Prints the result and writes a figure with its CSVs. It needs no data and no training.
+
+examples:
+  disweep theorem
+  disweep theorem --out figures --seed 1
+"""
+
+import argparse
+import textwrap
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=Path("theorem"), metavar="DIR", help="default: theorem")
+    parser.add_argument("--seed", type=int, default=0, help="of the random samples (default: 0)")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from disweep.analysis.theorem import write_demonstration
+
+    demonstration = write_demonstration(arguments.out, seed=arguments.seed)
+    finding, *explanation = (textwrap.fill(paragraph, 100) for paragraph in demonstration.paragraphs)
+    by_score = demonstration.scores.set_index(["prior", "representation"]).rename_axis([None, None]).T
+    table = by_score.to_string(float_format="{:.3f}".format, na_rep="")
+    print(finding, table, *explanation, f"The figure is {demonstration.figure}.", sep="\n\n")
+    return 0
