@@ -119,6 +119,10 @@ def test_numpy_writes_its_header_as_a_comment(read):
     assert list(read(saved_by_numpy(np.eye(2), delimiter=",", header="a,b"))) == ["a", "b"]
 
 
+def test_numbers_above_an_index_are_names(read):
+    assert read(",1,2\n0,5,6\n1,7,8\n2,9,0\n").to_dict("list") == {"1": [5, 7, 9], "2": [6, 8, 0]}
+
+
 def test_the_caller_can_say_whether_there_is_a_header(read):
     assert len(read("0,1\n1,1\n0,0\n")) == 3
     assert len(read("0,1\n1,1\n0,0\n", header=True)) == 2
@@ -138,6 +142,7 @@ def test_the_caller_can_say_whether_there_is_a_header(read):
         ("x,y\n1.234,1\n2.500,1\n", [1.234, 2.5]),
         ("x\nTRUE\nfalse\n", [True, False]),
         ("x\n1\n2\nmany\n1\nmany\n", ["1", "2", "many", "1", "many"]),
+        ("x\na\na\na\na\nA\n", ["a", "a", "a", "a", "A"]),
         ("x\nNone\nhat\nNA\n", ["None", "hat", "NA"]),
         ("x\nlight blue\ndark red\n", ["light blue", "dark red"]),
         ("x\nred\nred, dark\nblue\nblue\n", ["red", "red, dark", "blue", "blue"]),
@@ -169,6 +174,8 @@ def test_values(read, content, values):
         ("a;b\n1.234;1\n2.500;2\n", "line 2: the mark in '1.234'"),
         ("a;b\n0,5;1\n0.25;2\n0,75;3\n", "line 3: column 'a' mixes.*'0.25'"),
         ("x\n1,5\n2,5\n", "one number or two columns"),
+        ("x\n" + "".join(f"0.{n}\n(0.{n})\n" for n in range(20)), r"line 3: '\(0.0\)' is not a number"),
+        ("x\n" + "heart\n" * 5 + "Heart.\n", "line 7: column 'x' has 'Heart.' here and 'heart' elsewhere"),
         ("a,a\n1,2\n", "2 columns called 'a'"),
         (b"PK\x03\x04rest", "workbook"),
         (b"<!DOCTYPE html><p>Not found", "web page"),

@@ -18,7 +18,16 @@ from typing import Any
 from disweep.analysis import names
 from disweep.analysis.loading import dlib_names as known
 from disweep.analysis.loading import settings
-from disweep.analysis.loading.run import Reading, Run, finite, is_number, strength_of, whole_number
+from disweep.analysis.loading.run import (
+    MALFORMED,
+    Reading,
+    Run,
+    finite,
+    is_number,
+    reason_for,
+    strength_of,
+    whole_number,
+)
 from disweep.errors import InputError
 from disweep.records import Json
 
@@ -54,7 +63,7 @@ def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
         try:
             records += _records(path)
         except InputError as error:
-            reading.problems.append((str(path), str(error).replace(str(path), "It")))
+            reading.problems.append((str(path), reason_for(error, path)))
     _add_runs(records, reading)
 
 
@@ -113,16 +122,10 @@ def _add_runs(records: Iterable[_Record], reading: Reading) -> None:
     for same_model in by_model.values():
         try:
             run = _trained(same_model[0], unseeded)
-        except (KeyError, ValueError, TypeError) as error:
-            reason = (
-                f"It has no train_config.{error.args[0]}."
-                if isinstance(error, KeyError)
-                else f"It is malformed: {error}."
-            )
-            reading.problems.append((same_model[0].origin, reason))
-            continue
-        left_out.update(_add_scores(run, same_model))
-        reading.runs.append(run)
+            left_out.update(_add_scores(run, same_model))
+            reading.runs.append(run)
+        except MALFORMED as error:
+            reading.problems.append((same_model[0].origin, reason_for(error, same_model[0].origin)))
     if left_out:
         listing = names.listed(f"{what} ({number:,})" for what, number in sorted(left_out.items()))
         reading.notes.append(f"Some of disentanglement_lib's evaluations were left out: {listing}.")

@@ -10,30 +10,29 @@ from disweep.analysis.loading import settings
 from disweep.analysis.loading.run import (
     DETAIL_COLUMNS,
     LABEL_COLUMNS,
+    MALFORMED,
     Reading,
     Run,
     finite,
     is_number,
+    reason_for,
     strength_of,
     whole_number,
 )
-from disweep.errors import InputError
 from disweep.records import Json
 
 # What a config holds besides settings that bear on the result. Only a record without `identity` needs it.
 _INCIDENTAL = {"out", "data_dir", "device", "cluster", "study", "metrics", "dry_run", "hydra"}
 _NOT_PARAMETERS = {"name", "strengths", "default_steps"}
 _COLUMNS = {*LABEL_COLUMNS, *DETAIL_COLUMNS}
-# A record is JSON from anywhere, so any part of it can be absent or of the wrong type.
-_MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
 
 def read_records(paths: Iterable[Path], reading: Reading) -> None:
     for path in paths:
         try:
             reading.runs.append(_run(records.read_json(path), path.parent))
-        except _MALFORMED as error:
-            reading.problems.append((str(path), _reason(error, path)))
+        except MALFORMED as error:
+            reading.problems.append((str(path), reason_for(error, path)))
 
 
 def read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
@@ -42,18 +41,10 @@ def read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
     for root in roots:
         try:
             found |= {run.folder: _unfinished(run) for run in records.unfinished_runs(root)}
-        except _MALFORMED as error:
-            reason = f"Its failed and missing runs are not counted. {_reason(error, root)}"
+        except MALFORMED as error:
+            reason = f"Its failed and missing runs are not counted. {reason_for(error, root)}"
             reading.problems.append((str(root), reason))
     reading.runs += found.values()
-
-
-def _reason(error: Exception, path: Path) -> str:
-    if isinstance(error, InputError):
-        return re.sub(f"^{re.escape(str(path))} ", "It ", str(error)).replace(f" {path}:", " it:")
-    if isinstance(error, KeyError):
-        return f"It has no {error}."
-    return f"It is malformed: {error}."
 
 
 def _unfinished(run: records.UnfinishedRun) -> Run:

@@ -1,8 +1,11 @@
 """What every reader makes of its input."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
+
+from disweep.errors import InputError
 
 LABEL_COLUMNS = ("dataset", "model", "strength", "seed")
 DETAIL_COLUMNS = ("steps", "study", "id", "variant", "settings", "folder")
@@ -42,6 +45,17 @@ class Reading:
     notes: list[str] = field(default_factory=list)
 
 
+# A record is JSON from anywhere, so any part of it can be absent or of the wrong type.
+MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
+
+
+def reason_for(error: Exception, origin: object) -> str:
+    """Why a record is unreadable, as a sentence that does not repeat its path."""
+    if isinstance(error, InputError):
+        return re.sub(f"^{re.escape(str(origin))} ", "It ", str(error)).replace(f" {origin}:", " it:")
+    return f"It has no {error}." if isinstance(error, KeyError) else f"It is malformed: {error}."
+
+
 def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
@@ -53,12 +67,12 @@ def finite(value: Any) -> float:
 
 def whole_number(name: str, value: Any) -> int:
     if not is_number(value) or not abs(value) < 2**63 or value % 1:
-        raise ValueError(f"its {name} is {value!r}, not a whole number")
+        raise InputError(f"Its {name} is {value!r}, not a whole number.")
     return int(value)
 
 
 def strength_of(value: Any) -> float | None:
     """None is for a model that has no strength to set."""
     if value is not None and math.isnan(finite(value)):
-        raise ValueError(f"its strength is {value!r}, not a finite number")
+        raise InputError(f"Its strength is {value!r}, not a finite number.")
     return None if value is None else float(value)

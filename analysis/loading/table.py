@@ -58,10 +58,10 @@ def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
     for number, row in enumerate(frame.astype(object).where(frame.notna(), None).to_dict("records"), 1):
         try:
             if row["strength"] is None and row["model"] in with_strength:
-                raise ValueError("it has no strength")
+                raise InputError("It has no strength, unlike other runs of its model.")
             runs.append(_run(row, scores, own))
-        except ValueError as error:
-            reading.problems.append((f"{origin}, row {number}", f"It is malformed: {error}."))
+        except InputError as error:
+            reading.problems.append((f"{origin}, row {number}", str(error)))
     _keep_users_variants([run for run in runs if run.status == "done"])
     reading.runs += runs
 
@@ -131,7 +131,7 @@ def _run(row: Mapping[Hashable, Any], scores: list[str], own: list[str]) -> Run:
     text = {name: "" if row.get(name) is None else _as_text(row[name]) for name in _TEXT}
     for name in ("dataset", "model", "seed"):
         if row[name] in (None, ""):
-            raise ValueError(f"it has no {name}")
+            raise InputError(f"It has no {name}.")
     status = text["status"].lower()
     run = Run(
         text["dataset"],

@@ -78,16 +78,21 @@ class _Shape:
         regular = [other.cells for other in below if len(other.cells) == len(cells)]
         words = [at for at, cell in enumerate(cells) if is_word(cell)]
         numbers = [at for at, cell in enumerate(cells) if is_number(cell)]
-        if len(set(words) & set(self.numeric)) >= max(1, len(numbers)):
+        above_index = not cells[0] and len(regular) > 2 and _counts_up([other[0] for other in regular])
+        if above_index or len(set(words) & set(self.numeric)) >= max(1, len(numbers)):
             return True
         if any(other[at] == cells[at] for other in regular for at in words):
             return False
         return _counts_columns(cells, numbers, regular) if numbers else bool(words)
 
 
+def _counts_up(cells: list[str]) -> bool:
+    return all(cell == str(count) for count, cell in enumerate(cells))
+
+
 def _counts_columns(cells: list[str], numbers: list[int], below: list[list[str]]) -> bool:
     """Whether the numbers in a row are the names 0, 1, 2, ... that pandas gives to an array's columns."""
-    if [cells[at] for at in numbers] != [str(count) for count in range(len(numbers))]:
+    if not _counts_up([cells[at] for at in numbers]):
         return False
     fractions_below = any(not row[at].lstrip("-").isdigit() for row in below[:5] for at in numbers)
     return not cells[0] or len(numbers) >= 3 or fractions_below

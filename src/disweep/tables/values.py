@@ -1,6 +1,7 @@
 """From columns of text to numbers, truth values or words."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from disweep.tables.writing import unguarded
 
 # Up to this share of words, a column is damaged numbers; above it, categories such as 1, 2, many.
 _STRAY_SHARE = 0.02
+# Categories do not come in more distinct numbers than this.
+_MOST_NUMBERED_CATEGORIES = 10
 
 CellError = Callable[[int, str], InputError]
 """Makes the error for a row, given what is wrong with it."""
@@ -56,21 +59,45 @@ def _classify(name: str, cells: pa.ChunkedArray, error: CellError) -> _Column:
     }
     if marks := frozenset(mark for mark, wrong in misfits.items() if not wrong.any()):
         return _Column(name, present, marks)
-    count = len(present) - present.null_count
     words = np.flatnonzero(misfits["."] & misfits[","])
     if len(words) == 0:
         row = int(min(misfits.values(), key=np.count_nonzero).argmax())
         raise error(
             row, f"column '{name}' mixes decimal points and commas, as in {_shown(cells, row)}. Use one."
         )
-    if len(words) <= _STRAY_SHARE * count or (len(words) == 1 and count > 3):
+    if _is_damaged(present, words):
         row = int(words[0])
         raise error(
             row,
             f"{_shown(cells, row)} is not a number, unlike the rest of column '{name}'. "
             "Correct it, or remove the row if it is not data.",
         )
+    _refuse_stray_spelling(name, cells, error)
     return _Column(name, cells, frozenset())
+
+
+def _is_stray(occurrences: int, among: int) -> bool:
+    return occurrences <= _STRAY_SHARE * among or (occurrences == 1 and among > 3)
+
+
+def _is_damaged(present: pa.ChunkedArray, words: NDArray[np.intp]) -> bool:
+    """Whether the words at those rows are misspelled numbers, such as negatives in brackets."""
+    count = len(present) - present.null_count
+    numbers = pc.count_distinct(present).as_py() - pc.count_distinct(present.take(words)).as_py()
+    return _is_stray(len(words), count) or (numbers > _MOST_NUMBERED_CATEGORIES and len(words) < 0.75 * count)
+
+
+def _refuse_stray_spelling(name: str, cells: pa.ChunkedArray, error: CellError) -> None:
+    """One `Heart.` among many `heart` would silently be a class of its own. `a` and `A` may well be two."""
+    counts = Counter(cells.to_pylist())
+    commonest: dict[str, str] = {}
+    for cell, count in counts.most_common():
+        usual = commonest.setdefault(unicodedata.normalize("NFKC", cell).casefold().rstrip("."), cell)
+        if len(cell) > 1 and clean_word(cell) != clean_word(usual) and _is_stray(count, counts[usual]):
+            raise error(
+                pc.index(cells, cell).as_py(),
+                f"column '{name}' has {cell!r} here and {usual!r} elsewhere. Spell them alike.",
+            )
 
 
 def _decimal_mark(column: _Column, proven: set[str], separator: str, error: CellError) -> str:
