@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from disweep.metrics.columns import standardised
 from disweep.metrics.definition import metric
 from disweep.metrics.discrete import class_columns
 from disweep.metrics.linear import cross_validated_logistic_regression, decisions
@@ -99,6 +100,8 @@ def _xgboost(
     """XGBoost, set to behave like the scikit-learn trees of the study."""
     import xgboost
 
+    # Trees do not mind the units, but XGBoost's single precision does.
+    fit, test = standardised(fit), standardised(test, like=fit)
     shared = {
         "max_depth": depth,
         "lambda": 0.01,

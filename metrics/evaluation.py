@@ -3,9 +3,10 @@
 import math
 import numbers
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -58,6 +59,11 @@ class Sample:
         return factors.binned(factors.rows(self.fit), self.binning) if binned else factors.values
 
 
+def one_thread() -> AbstractContextManager[Any]:
+    """With one thread, sums are taken in one order, and so a score is the same on any number of cores."""
+    return cast(AbstractContextManager[Any], threadpool_limits(1))
+
+
 def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
     """One metric's result. Its random stream depends on the seed and `name` alone."""
     needs_factors = metric.traits.factors != "unused"
@@ -74,15 +80,13 @@ def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
         factors = sample.factor_values(binned=metric.traits.factors == "classes")
         factors = factors if whole_pool else factors[sample.rows]
     context = _context(name, sample)
-    # With one thread, sums are taken in one order, and so a score is the same on any number of cores.
-    with threadpool_limits(1):
-        returned = metric.function(
-            # A user's function may write to its arguments; later metrics must not see that.
-            codes if metric.traits.built_in else codes.copy(),
-            factors,
-            **{key: context[key] for key in metric.context},
-            **metric.settings,
-        )
+    returned = metric.function(
+        # A user's function may write to its arguments; later metrics must not see that.
+        codes if metric.traits.built_in else codes.copy(),
+        factors,
+        **{key: context[key] for key in metric.context},
+        **metric.settings,
+    )
     result = _as_result(name, returned)
     return replace(result, matrices={key: widened(value, sample) for key, value in result.matrices.items()})
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from disweep.errors import InputError, unknown
 from disweep.metrics.diagnostics import check_finite, factor_warnings, latent_warnings
-from disweep.metrics.evaluation import Sample, evaluate
+from disweep.metrics.evaluation import Sample, evaluate, one_thread
 from disweep.metrics.factors import dataset_factors
 from disweep.metrics.result import Array, Indices, MetricResult
 from disweep.metrics.spec import Spec, resolve
@@ -83,7 +83,8 @@ def score_posterior(
     warnings = {name: latent_warnings(sample) + factor_warnings(sample) for name, sample in samples.items()}
     for name, metric in resolved.items():
         for representation, sample in samples.items():
-            result = evaluate(name, metric, sample)
+            with one_thread():
+                result = evaluate(name, metric, sample)
             result.warnings = warnings[representation] + result.warnings
             yield name, representation, result
 

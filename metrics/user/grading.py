@@ -11,7 +11,7 @@ from tqdm import tqdm
 from disweep.errors import InputError
 from disweep.metrics.columns import standardised
 from disweep.metrics.diagnostics import table_warnings
-from disweep.metrics.evaluation import Sample, evaluate, widened
+from disweep.metrics.evaluation import Sample, evaluate, one_thread, widened
 from disweep.metrics.factors import BINS
 from disweep.metrics.information import information_matrix
 from disweep.metrics.result import Floats, MetricResult
@@ -36,7 +36,7 @@ def grade(
     makers = makers if request.baselines and sample.varying else {}
     repeats = yardsticks.HALVES if request.interval else 0
     total = len(request.metrics) * (1 + len(makers) + repeats)
-    with tqdm(total=total, unit="metric", leave=False, disable=None) as bar:
+    with one_thread(), tqdm(total=total, unit="metric", leave=False, disable=None) as bar:
         result = _run(sample, request, bar)
         baselines = {name: _run(make(sample), request, bar).values for name, make in makers.items()}
         halves = [_run(yardsticks.half(sample, repeat), request, bar).values for repeat in range(repeats)]
