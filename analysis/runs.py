@@ -148,14 +148,19 @@ def _unfinished_table(runs: list[Run], done: list[Run]) -> pd.DataFrame:
 
 
 def _columns(runs: list[Run], columns: Sequence[str]) -> pd.DataFrame:
-    numeric = {
-        "strength": "float64",
-        "seed": "int64",
-        "steps": "float64" if any(run.steps is None for run in runs) else "int64",
-    }
-    cells = {name: [getattr(run, name) for run in runs] for name in columns}
-    if "settings" in cells:
-        cells["settings"] = [settings.as_text(own) for own in cells["settings"]]
+    steps = "float64" if any(run.steps is None for run in runs) else "int64"
+    numeric = {"strength": "float64", "seed": "int64", "steps": steps}
     return pd.DataFrame(
-        {name: pd.Series(column, dtype=numeric.get(name, "str")) for name, column in cells.items()}
+        {
+            name: pd.Series([getattr(run, name) for run in runs], dtype=numeric[name])
+            if name in numeric
+            else pd.Series([_text(run, name) for run in runs], dtype="str")
+            for name in columns
+        }
     )
+
+
+def _text(run: Run, name: str) -> str:
+    text: str = settings.as_text(run.settings) if name == "settings" else getattr(run, name)
+    # pandas cannot hold the name of a folder that is not valid UTF-8.
+    return text.encode(errors="replace").decode()

@@ -1,23 +1,15 @@
-"""Runs from disentanglement_lib, which keeps a flat record per model, representation and metric.
+"""Runs from disentanglement_lib's aggregate JSON or output folder."""
 
-Its aggregate JSON is a table of those records. Config values are gin's source text, quotes included.
-"""
-
-import ast
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from disweep.analysis import names
 from disweep.analysis.loading import dlib_names as known
 from disweep.analysis.loading import settings
+from disweep.analysis.loading.dlib_records import Record, read_records
 from disweep.analysis.loading.run import (
     MALFORMED,
     Reading,
@@ -31,89 +23,26 @@ from disweep.analysis.loading.run import (
 from disweep.errors import InputError
 from disweep.records import Json
 
-MAX_BYTES = 2 * 10**9
 # Each stage's file repeats the earlier stages, so the first of these in a folder has everything.
 STAGE_FILES = ("evaluation.json", "postprocess.json", "train.json")
 
 
-@dataclass(frozen=True)
-class _Record:
-    origin: str
-    entries: Json
-
-    def section(self, name: str) -> Json:
-        prefix = f"{name}."
-        found = {
-            key.removeprefix(prefix): value for key, value in self.entries.items() if key.startswith(prefix)
-        }
-        if name.endswith("_config"):
-            return {
-                key: _gin_value(value) if isinstance(value, str) else value for key, value in found.items()
-            }
-        return found
-
-
 def read_aggregate(path: Path, reading: Reading) -> None:
-    _add_runs(_records(path), reading)
+    _add_runs(read_records(path), reading)
 
 
 def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
-    records: list[_Record] = []
+    records: list[Record] = []
     for path in paths:
         try:
-            records += _records(path)
+            records += read_records(path)
         except InputError as error:
             reading.problems.append((str(path), reason_for(error, path)))
     _add_runs(records, reading)
 
 
-def _records(path: Path) -> list[_Record]:
-    """The records of an aggregate (by column, or as a list) or of one stage's file."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB. Aggregate it in parts.")
-        text = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    try:
-        rows = _rows(json.loads(text))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged or cut off: {error}. Write or copy it again.") from error
-    if not any(key.startswith("train_config.") for row in rows.values() for key in row):
-        raise InputError(
-            f"{path} is JSON, but has none of disentanglement_lib's train_config columns. "
-            "Give its aggregate JSON, a results folder or a runs.csv."
-        )
-    return [_Record(f"{path}, row {label}" if label else str(path), row) for label, row in rows.items()]
-
-
-def _rows(content: Any) -> dict[str, Json]:
-    if isinstance(content, list):
-        return {str(at): row for at, row in enumerate(content) if isinstance(row, dict)}
-    if not isinstance(content, dict):
-        return {}
-    if not all(isinstance(column, dict) for column in content.values()):
-        return {"": content}
-    rows: dict[str, Json] = defaultdict(dict)
-    for key, column in content.items():
-        for label, value in column.items():
-            # A null is another metric's column, except in training, where it was a NaN.
-            if value is not None or key.startswith("train_results."):
-                rows[label][key] = value
-    return rows
-
-
-@lru_cache(maxsize=4096)
-def _gin_value(text: str) -> Any:
-    if text.startswith("@"):
-        return text[1:].removesuffix("()")
-    with suppress(ValueError, TypeError, SyntaxError, RecursionError):
-        return ast.literal_eval(text)
-    return text
-
-
-def _add_runs(records: Iterable[_Record], reading: Reading) -> None:
-    by_model: dict[str, list[_Record]] = defaultdict(list)
+def _add_runs(records: Iterable[Record], reading: Reading) -> None:
+    by_model: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         trained = record.entries.get("train_results.uuid") or sorted(record.section("train_config").items())
         by_model[str(trained)].append(record)
@@ -131,7 +60,7 @@ def _add_runs(records: Iterable[_Record], reading: Reading) -> None:
         reading.notes.append(f"Some of disentanglement_lib's evaluations were left out: {listing}.")
 
 
-def _trained(record: _Record, unseeded: Iterator[int]) -> Run:
+def _trained(record: Record, unseeded: Iterator[int]) -> Run:
     config, results = record.section("train_config"), record.section("train_results")
     model, strength_key = _model(config)
     dataset, seed = str(config["dataset.name"]), config.get("model.random_seed")
@@ -140,28 +69,29 @@ def _trained(record: _Record, unseeded: Iterator[int]) -> Run:
         model,
         strength_of(config.pop(strength_key) if strength_key else None),
         next(unseeded) if seed is None else whole_number("seed", seed),
-        values={
-            ours: finite(results[theirs]) for theirs, ours in known.TRAINING.items() if theirs in results
-        },
+        values=_losses(results),
         id=str(results.get("uuid") or ""),
     )
+    own = {key: value for key, value in config.items() if key not in known.NOT_SETTINGS}
+    study = known.STUDY_TRAINING | {"dip_vae.lambda_d_factor": 10 if model == "dip_vae_i" else 1}
     if "model.training_steps" in config:
         # FactorVAE's two optimisers both advance the step counter.
-        run.steps = whole_number("steps", config["model.training_steps"]) // (
-            2 if model == "factor_vae" else 1
-        )
-        run.settings = settings.differences({"steps": run.steps}, {"steps": settings.study_steps(model)})
-    study = known.STUDY_TRAINING | {"dip_vae.lambda_d_factor": 10 if model == "dip_vae_i" else 1}
-    own = {key: value for key, value in config.items() if key not in known.NOT_SETTINGS}
-    run.settings |= {
-        known.SETTINGS.get(key, key): value for key, value in settings.differences(own, study).items()
-    }
-    if math.isnan(run.values.get("elbo", math.nan)) and {"reconstruction", "kl"} <= set(run.values):
-        # FactorVAE reports none.
-        run.values["elbo"] = -run.values["reconstruction"] - run.values["kl"]
+        per_update = 2 if model == "factor_vae" else 1
+        own["steps"] = run.steps = whole_number("steps", config["model.training_steps"]) // per_update
+        study["steps"] = settings.study_steps(model)
+    for key, value in settings.differences(own, study).items():
+        run.settings[known.SETTINGS.get(key, key)] = value
     if run.values and all(map(math.isnan, run.values.values())):
         run.status, run.cause = "diverged", "the loss is not finite"
     return run
+
+
+def _losses(results: Json) -> dict[str, float]:
+    losses = {ours: finite(results[theirs]) for theirs, ours in known.TRAINING.items() if theirs in results}
+    if math.isnan(losses.get("elbo", math.nan)) and {"reconstruction", "kl"} <= set(losses):
+        # FactorVAE reports none.
+        losses["elbo"] = -losses["reconstruction"] - losses["kl"]
+    return losses
 
 
 def _model(config: Json) -> tuple[str, str | None]:
@@ -179,24 +109,22 @@ def _model(config: Json) -> tuple[str, str | None]:
     return function, usual[0] if usual else numbers[0] if len(numbers) == 1 else None
 
 
-def _add_scores(run: Run, records: list[_Record]) -> list[str]:
+def _add_scores(run: Run, records: list[Record]) -> list[str]:
     """Give `run` its scores, and say which evaluations gave none."""
     trained = records[0].section("train_config")
     evaluations = [_Evaluation(record, trained) for record in records if record.section("evaluation_results")]
     left_out, used = [], set()
     # Where two evaluations give the same score, the one nearer the study's goes first.
-    for found in sorted(
-        evaluations, key=lambda found: (found.function == "unified_scores", len(found.settings))
-    ):
+    evaluations.sort(key=lambda found: (found.function == "unified_scores", len(found.settings)))
+    for found in evaluations:
         new = {key: value for key, value in found.scores.items() if key not in run.values}
         if new:
             run.values |= new
             run.settings |= found.settings
             used.add(found.function)
         else:
-            left_out.append(
-                f"{'a second ' if found.scores else ''}{found.function} of {found.representation}"
-            )
+            what = f"{found.function} of {found.representation}"
+            left_out.append(f"a second {what}" if found.scores else what)
     run.metrics = frozenset(used)
     for prefix in ("lr", "gbt", "sampled_lr", "sampled_gbt"):
         few, many = (run.values.get(f"{prefix}_accuracy_{rows}") for rows in (100, 10_000))
@@ -208,7 +136,7 @@ def _add_scores(run: Run, records: list[_Record]) -> list[str]:
 class _Evaluation:
     """One metric of one representation, in our terms."""
 
-    def __init__(self, record: _Record, trained: Json) -> None:
+    def __init__(self, record: Record, trained: Json) -> None:
         config, results = record.section("evaluation_config"), record.section("evaluation_results")
         extracted = record.section("postprocess_config")
         self.representation = str(
