@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.comparing.entries import Entries, tuned_entries, versus
+from disweep.analysis.comparing.entries import Entries, Entry, tuned_entries, versus
 from disweep.analysis.comparing.fairness import unfairness
 from disweep.analysis.comparing.tuning import FEWEST_SEEDS
 from disweep.analysis.comparing.verdict import MOST_SEEDS, Cell, Judgement, Verdict, judge, seeds_needed
@@ -70,21 +70,17 @@ def compare(
         raise InputError(
             f"{candidate} shares no dataset and metric with a baseline. Run and score them alike."
         )
-    cells = [
-        Cell(
-            found[candidate].estimate,
-            [entry.estimate for model, entry in found.items() if model != candidate],
-        )
-        for found in contests.values()
-    ]
-    judgement = judge(cells)
-    seeds, outlook = _outlook(cells, contests) if judgement.verdict == "inconclusive" else (None, "")
-    differences = _differences(contests, candidate)
+    cells = [_cell(found, candidate) for found in contests.values()]
     methods = _methods(results, models)
+    forfeited = _forfeited(candidate, methods, entries)
+    judgement = judge(cells, forfeited=forfeited)
+    settled = judgement.verdict != "inconclusive"
+    seeds, outlook = (None, "") if settled else _outlook(cells, contests, forfeited)
+    differences = _differences(contests, candidate)
     return Comparison(
         candidate,
         judgement.verdict,
-        f"{_tally(candidate, judgement)} {outlook}".strip(),
+        f"{_tally(candidate, judgement, forfeited)} {outlook}".strip(),
         seeds,
         _cells(differences, judgement),
         differences,
@@ -117,6 +113,11 @@ def _metrics(runs: pd.DataFrame, candidate: str, asked: Sequence[str] | None) ->
                 f"Higher is not better for {metric}, so it cannot rank {candidate}. Leave it out."
             )
     return list(metrics)
+
+
+def _cell(entries: dict[str, Entry], candidate: str) -> Cell:
+    baselines = [entry.estimate for model, entry in entries.items() if model != candidate]
+    return Cell(entries[candidate].estimate, baselines)
 
 
 def _differences(contests: Entries, candidate: str) -> pd.DataFrame:
@@ -160,6 +161,13 @@ def _methods(results: Results, models: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def _forfeited(candidate: str, methods: pd.DataFrame, entries: Entries) -> int:
+    """Breaking down on a dataset must not make a majority easier to win."""
+    own = methods[methods["model"] == candidate]
+    lost = set(own["dataset"][(own["done"] == 0) & (own["failed"] + own["diverged"] > 0)])
+    return sum(1 for (dataset, _), found in entries.items() if found and dataset in lost)
+
+
 def _loading_warnings(results: Results) -> list[str]:
     unreadable = [f"Left out {path}: {reason}" for path, reason in results.problems[:5]]
     if len(results.problems) > 5:
@@ -167,15 +175,16 @@ def _loading_warnings(results: Results) -> list[str]:
     return [*results.notes, *unreadable]
 
 
-def _tally(candidate: str, judgement: Judgement) -> str:
+def _tally(candidate: str, judgement: Judgement, forfeited: int) -> str:
     above, below = (judgement.outcomes > 0).sum(), (judgement.outcomes < 0).sum()
     return (
         f"{candidate} is significantly above the best baseline in {above} of "
-        f"{names.counted(len(judgement.outcomes), 'dataset and metric cell')}, and below it in {below}."
-    )
+        f"{names.counted(len(judgement.outcomes) + forfeited, 'dataset and metric cell')}, "
+        f"and below it in {below}."
+    ) + (f" In {forfeited}, all its runs failed or diverged." if forfeited else "")
 
 
-def _outlook(cells: list[Cell], contests: Entries) -> tuple[int | None, str]:
+def _outlook(cells: list[Cell], contests: Entries, forfeited: int) -> tuple[int | None, str]:
     """How many seeds would settle an inconclusive comparison, as a number and in words."""
     entries = (entry for found in contests.values() for entry in found.items())
     few = dict.fromkeys(model for model, entry in entries if entry.estimate.seeds < FEWEST_SEEDS)
@@ -186,7 +195,7 @@ def _outlook(cells: list[Cell], contests: Entries) -> tuple[int | None, str]:
     )
     if any(math.isnan(side.variance) for cell in cells for side in cell.sides):
         return FEWEST_SEEDS, f"{lack}Run at least that many; their spread will show how many would settle it."
-    if needed := seeds_needed(cells):
+    if needed := seeds_needed(cells, forfeited=forfeited):
         seeds, verdict = needed
         return (
             seeds,
@@ -194,5 +203,5 @@ def _outlook(cells: list[Cell], contests: Entries) -> tuple[int | None, str]:
         )
     return None, (
         f"{lack}If the differences hold, even {MOST_SEEDS:,} seeds per setting would not settle it: "
-        "they are too small, or point both ways."
+        "they are too small, too few or point both ways."
     )

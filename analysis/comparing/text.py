@@ -6,11 +6,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from disweep.analysis.compare import Comparison
+from disweep.analysis.comparing.verdict import LEVEL
 
 _HEADINGS = ["", "strength", "score", "difference", "95% interval", "P(better)", "recon. cost"]
 _LEGEND = (
     "A difference, and the cost in reconstruction loss, is the candidate's value minus the baseline's. "
-    "Intervals hold one at a time; p is corrected for all comparisons. "
+    f"Intervals hold one at a time. p is corrected for all comparisons, and significant up to {LEVEL}. "
     "The strength is the one that the seeds chose most often."
 )
 _WIDTH = 100

@@ -95,12 +95,13 @@ class Judgement:
     outcomes: NDArray[np.int_]
 
 
-def judge(cells: Sequence[Cell], handicap: float = 0) -> Judgement:
+def judge(cells: Sequence[Cell], *, forfeited: int = 0, handicap: float = 0) -> Judgement:
+    """`forfeited` more cells, in which every run of the candidate broke down, count towards "most"."""
     signs, raw = np.array([cell.test(handicap) for cell in cells]).T
     p_values = holm(raw)
     outcomes = np.where(p_values <= LEVEL, signs, 0).astype(int)
     above, below = (outcomes > 0).sum(), (outcomes < 0).sum()
-    if max(above, below) <= len(cells) / 2 or min(above, below):
+    if max(above, below) <= (len(cells) + forfeited) / 2 or min(above, below):
         return Judgement("inconclusive", p_values, outcomes)
     return Judgement("better" if above else "worse", p_values, outcomes)
 
@@ -112,14 +113,15 @@ def holm(p_values: Floats) -> Floats:
     return np.asarray(stepped.clip(max=1)[np.argsort(order)])
 
 
-def seeds_needed(cells: Sequence[Cell]) -> tuple[int, Verdict] | None:
+def seeds_needed(cells: Sequence[Cell], *, forfeited: int = 0) -> tuple[int, Verdict] | None:
     """The seeds per setting that would settle it if means and variances stayed as they are, and how.
 
     A cell counts once it would be significant with probability `POWER`. None if `MOST_SEEDS` would not do.
     """
     seeds = max(FEWEST_SEEDS, 1 + min(side.seeds for cell in cells for side in cell.sides))
     while seeds <= MOST_SEEDS:
-        verdict = judge([cell.with_seeds(seeds) for cell in cells], handicap=float(ndtri(POWER))).verdict
+        projected = [cell.with_seeds(seeds) for cell in cells]
+        verdict = judge(projected, forfeited=forfeited, handicap=float(ndtri(POWER))).verdict
         if verdict != "inconclusive":
             return seeds, verdict
         # The figure is rough, so it moves in ever rounder steps.

@@ -165,6 +165,14 @@ def test_gaps_are_named(dropped, warning, cells):
     assert [text for text in comparison.warnings if text.startswith(warning)] == comparison.warnings != []
 
 
+def test_a_dataset_on_which_every_run_diverged_still_counts():
+    runs = sweep(0.08)
+    runs["status"] = np.where(runs.eval("model == 'mine' and dataset == 'cars3d'"), "diverged", "done")
+    comparison = compare(runs, "mine")
+    assert (comparison.verdict, comparison.seeds_needed) == ("inconclusive", None)
+    assert "in 2 of 4 dataset and metric cells" in comparison.summary
+
+
 def test_factor_vaes_halved_steps_are_no_unfairness():
     runs = sweep().replace("beta_vae", "factor_vae")
     for steps, warnings in ((500, 0), (100, 1)):
