@@ -27,6 +27,9 @@ def study_numbers() -> pd.DataFrame:
     correlations = published("locatello2019_rank_correlations")
     correlations["source"] = "Figure " + correlations["figure"].astype(str)
     variance = published("locatello2019_table5").rename(columns=lambda name: name.removesuffix("_percent"))
+    variance = variance.sort_values(
+        "metric", key=lambda keys: keys.map(list(SIX_METRICS).index), kind="stable"
+    )
     transfer = published("locatello2019_table1").rename(columns={"probability_percent": "probability"})
     parts = [
         correlations.rename(columns={"spearman_x100": "value"}),

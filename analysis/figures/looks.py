@@ -8,13 +8,14 @@ import pandas as pd
 from matplotlib.colors import to_hex, to_rgb
 
 from disweep.analysis import names
-from disweep.analysis.evidence import Evidence, Method, methods_of
+from disweep.analysis.evidence import Evidence, Lacking, Method, methods_of
 
 # Okabe and Ito's colour-blind-safe palette for the six; black and Paul Tol's muted palette for users' models.
 MODEL_COLOURS = dict(
     zip(names.MODELS, ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"), strict=True)
 )
 FURTHER_COLOURS = ("#000000", "#882255", "#999933", "#332288", "#888888", "#117733", "#cc6677")
+MAX_METHODS = 60
 MARKERS = "osD^vPX<>phd"
 
 
@@ -30,8 +31,11 @@ Looks = dict[Method, Look]
 
 def looks_for(evidence: Evidence, shown: pd.DataFrame) -> Looks:
     """The looks of the methods in `shown`. They depend on all the runs, so that figures agree."""
+    methods = methods_of(shown)
+    if len(methods) > MAX_METHODS:
+        raise Lacking(f"at most {MAX_METHODS} models and variants to tell apart, not {len(methods):,}")
     everything = method_looks(evidence.methods)
-    return {method: everything[method] for method in methods_of(shown)}
+    return {method: everything[method] for method in methods}
 
 
 def method_looks(methods: Sequence[Method]) -> Looks:

@@ -191,4 +191,4 @@ def _add_legend(figure: Figure, looks: Sequence[Look], width: float) -> np.ndarr
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)
     figure.legends.append(legend)
-    return np.asarray(legend.get_window_extent().size) / DPI
+    return np.array([pixels / DPI for pixels in legend.get_window_extent().size])

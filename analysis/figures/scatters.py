@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
-from matplotlib.markers import MarkerStyle
 
-from disweep.analysis.evidence import Evidence, Lacking
+from disweep.analysis.evidence import Evidence, Lacking, rows_of
 from disweep.analysis.figures.drawing import LARGE, Axis, Drawing, Panel, Size, padded, size_for, wrapped
 from disweep.analysis.figures.heatmaps import comparable_datasets
 from disweep.analysis.figures.looks import Looks, looks_for
@@ -17,8 +16,7 @@ from disweep.analysis.names import DATASETS, dataset_label, ordered, score_label
 from disweep.analysis.stats.grid import RUN, SETTING, by_dataset, present, scored
 from disweep.analysis.stats.summaries import setting_quartiles
 
-# Beyond this many points a panel goes into the PDF as a picture, which keeps the file quick to open.
-MAX_VECTOR_POINTS = 400
+MAX_TURNS = 5
 _EFFICIENCY = "Efficiency is the accuracy from 100 examples over that from the most (10,000 in the study)."
 
 
@@ -121,25 +119,13 @@ def scatter_panel(
     table: pd.DataFrame, x: str, y: str, looks: Looks, size: Size, *, diagonal: bool = False
 ) -> Panel:
     def paint(ax: Axes) -> None:
-        # In the table's order, the last model would cover the others.
-        points = table.dropna(subset=[x, y]).sample(frac=1, random_state=0)
-        chosen = [
-            looks[method] for method in zip(points["model"].tolist(), points["variant"].tolist(), strict=True)
-        ]
-        dots = ax.scatter(
-            points[x],
-            points[y],
-            s=np.clip(110 * size[0] / np.sqrt(1 + len(points)), 2, 16),
-            c=to_rgba_array([look.colour for look in chosen]),
-            alpha=0.8,
-            linewidths=0,
-            rasterized=len(points) > MAX_VECTOR_POINTS,
-        )
-        markers = {look.marker: MarkerStyle(look.marker) for look in looks.values()}
-        shapes = {
-            name: marker.get_path().transformed(marker.get_transform()) for name, marker in markers.items()
-        }
-        dots.set_paths([shapes[look.marker] for look in chosen])
+        points = table.dropna(subset=[x, y])
+        diameter = np.clip(11 * size[0] ** 0.5 / (1 + len(points)) ** 0.25, 1.5, 4)
+        clouds = [(rows_of(points, method)[[x, y]].to_numpy(), look) for method, look in looks.items()]
+        # Drawn one after the other, the last model would cover the rest; so they take turns.
+        turns = min(MAX_TURNS, 1 + len(points) // 100)
+        for turn, (cloud, look) in product(range(turns), clouds):
+            ax.plot(*cloud[turn::turns].T, look.marker, color=look.colour, markersize=diameter, alpha=0.8)
         if diagonal:
             paint_diagonal(ax)
 

@@ -17,6 +17,7 @@ from disweep.analysis.stats.grid import RUN, SETTING, by_dataset, present, score
 # A density fitted to fewer runs would suggest a shape that they cannot show.
 MIN_VIOLIN_RUNS = 10
 MAX_MODELS_ABREAST = 12
+MAX_INCHES = 9
 READING = (
     f"Violins end at the data, fewer than {MIN_VIOLIN_RUNS} runs are drawn as points, and bars mark medians."
 )
@@ -103,7 +104,7 @@ def _panel(
         ax.autoscale_view()
 
     x = Axis(label, tuple(ticks), (-0.6, len(samples) - 0.4))
-    return Panel(paint, (max(size[0], 0.14 * len(samples)), size[1]), x=x)
+    return Panel(paint, (min(max(size[0], 0.14 * len(samples)), MAX_INCHES), size[1]), x=x)
 
 
 def violin_outline(sample: np.ndarray) -> np.ndarray:

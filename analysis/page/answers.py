@@ -9,6 +9,7 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.evidence import Evidence
+from disweep.analysis.page.content import percent
 from disweep.analysis.page.headlines import Answer, Claim, Headline, answer, mean_headline, unanswered
 from disweep.analysis.replication import TRANSFER, VARIANCE, study_numbers, transfer_target
 from disweep.analysis.stats.bootstrap import FRACTION, Estimate
@@ -81,7 +82,7 @@ def sources_of_variance(evidence: Evidence) -> Answer:
         adjusted = mean_headline(f"{label}, adjusted", part, np.nan, f"{name}_adjusted_draws", (-np.inf, 1))
         headlines += [plain, adjusted]
         if plain.defined:
-            facts.append(f"{plain} for {subject} (adjusted: {adjusted})")
+            facts.append(f"{plain.spell(plain.estimate.value)} for {subject} (adjusted: {adjusted})")
     if not facts:
         return unanswered("two scored settings on one dataset, with more than one seed")
     return answer(
@@ -117,6 +118,7 @@ def model_selection(evidence: Evidence) -> Answer:
         f"{transfers[cell]} of trials on {target}" for cell, target in targets.items() if cell in transfers
     ]:
         facts.append(f"The best setting does at least as well as a random one in {' and '.join(shares)}.")
+        facts.append(f"A blind choice does so in {percent(evidence.transfer['chance'].iloc[0])}.")
     if (True, False) in transfers:
         claims.append(Claim(transfers[True, False], -1, RELIABLE_TRANSFER))
     if not claims:

@@ -62,7 +62,7 @@ def _agreement_table(both: pd.DataFrame) -> Table:
             "Same sign": data["same_sign"].map(percent),
         }
     )
-    caption = "Agreement with Locatello et al. (2019). Differences are ours less theirs; a pair counts once."
+    caption = "These runs less Locatello et al. (2019), over the numbers that both have. A pair counts once."
     return Table("tables/replication", "Agreement", caption, data, shown)
 
 
@@ -77,8 +77,8 @@ def _source_table(source: str, part: pd.DataFrame) -> Table:
     ]
     return Table(
         f"tables/replication_{source.lower().replace(' ', '')}",
-        f"{source}: {_SUBJECTS[source]}",
-        f"{source} of Locatello et al. (2019), times 100: ours / published (difference).",
+        f"Beside {source}: {_SUBJECTS[source]}",
+        f"These runs / {source} of Locatello et al. (2019), and the difference in brackets, all times 100.",
         part,
         crossed(stubs, columns, pd.Series(cells)),
         stubs=len(stubs),

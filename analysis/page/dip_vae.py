@@ -19,7 +19,6 @@ from disweep.analysis.stats.grid import by_dataset, present, seeds_per_setting
 from disweep.analysis.stats.summaries import mean_difference, median_table
 
 _SCORES = ["z_diff", "sap_kumar"]
-_EFFECTS = {1: "raises", -1: "lowers"}
 _SPREADING = {
     SHOWN: "DIP-VAE-I spreads a factor over more latents than DIP-VAE-II, as the paper observed",
     NOT_SHOWN: "the paper's observation that DIP-VAE-I spreads a factor more does not hold throughout",
@@ -38,14 +37,19 @@ def dip_vae_section(evidence: Evidence, gallery: Gallery) -> Section | None:
         "settings with z_diff and sap_kumar."
     )
     paragraphs = list(filter(None, spreadings)) or [
-        "Whether DIP-VAE-I spreads a factor over more latents than DIP-VAE-II takes runs of both, with "
-        "active_latents, dci_completeness or sap_grouped."
+        "There are too few runs to tell whether DIP-VAE-I spreads a factor over more latents than "
+        "DIP-VAE-II: it takes runs of both, with active_latents, dci_completeness or sap_grouped."
     ]
+    paragraphs.append(
+        "Spreading a factor over several latents raises the count of active latents and lowers DCI "
+        "completeness. It also closes SAP's gap between the best two, which grouping correlated latents "
+        "opens again."
+    )
     exhibits: list[Table | Figure] = [
         score_table(evidence),
-        gallery.add(Entry("dip_vae_scores", "Figures 1 and 2 of Kumar et al.", scores_against_error)),
+        gallery.add(Entry("dip_vae_scores", "Kumar et al.'s Figures 1 and 2", scores_against_error)),
         attribute_table(evidence),
-        gallery.add(Entry("dip_vae_traversals", "Figures 3 to 6 of Kumar et al.", model_traversals)),
+        gallery.add(Entry("dip_vae_traversals", "Kumar et al.'s Figures 3 to 6", model_traversals)),
     ]
     return Section("dip-vae", "DIP-VAE (Kumar et al. 2018)", answer, paragraphs, exhibits)
 
@@ -78,16 +82,12 @@ def ranking_sentence(dataset: str, runs: pd.DataFrame) -> str:
 
 
 def spreading_sentence(dataset: str, runs: pd.DataFrame) -> str:
-    """Whether DIP-VAE-I spreads a factor over more latents than DIP-VAE-II; empty if nothing shows it.
-
-    Copies of a factor raise the count of active latents and lower DCI completeness. They also close SAP's gap
-    between the best two latents, which grouping correlated latents opens again.
-    """
+    """Whether DIP-VAE-I spreads a factor over more latents than DIP-VAE-II; empty if nothing shows it."""
     scores = runs.reindex(columns=["active_latents", "dci_completeness", "sap_grouped", "sap_kumar"])
     signs = {
         "active latents": (scores["active_latents"], 1),
         "DCI completeness": (scores["dci_completeness"], -1),
-        "SAP's gain from grouping correlated latents": (scores["sap_grouped"] - scores["sap_kumar"], 1),
+        "SAP's gain from grouping": (scores["sap_grouped"] - scores["sap_kumar"], 1),
     }
     claims = [
         Claim(Headline(label, mean_difference(runs, values, "dip_vae_i", "dip_vae_ii"), len(runs)), side, 0)
@@ -96,13 +96,10 @@ def spreading_sentence(dataset: str, runs: pd.DataFrame) -> str:
     claims = [claim for claim in claims if claim.headline.defined]
     if not claims:
         return ""
-    facts = [
-        f"{claim.headline} in {claim.headline.label} (spreading {_EFFECTS[claim.side]} it)"
-        for claim in claims
-    ]
+    facts = names.listed(f"{claim.headline} in {claim.headline.label}" for claim in claims)
     return (
-        f"On {names.dataset_label(dataset)}, {_SPREADING[judge(claims)]}. Over all strengths, the mean of "
-        f"DIP-VAE-I less that of DIP-VAE-II is {names.listed(facts)}."
+        f"On {names.dataset_label(dataset)}, {_SPREADING[judge(claims)]}. Averaged over all strengths, "
+        f"DIP-VAE-I differs from DIP-VAE-II by {facts}."
     )
 
 

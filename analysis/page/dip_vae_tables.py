@@ -50,7 +50,7 @@ def score_table(evidence: Evidence) -> Table:
         caption += " Its numbers are for the whole of dSprites, of which the grid is a part."
     if (data["dataset"] == "celeba").any():
         caption += " Its SAP on CelebA is as printed: it exceeds 1, so is presumably in percent."
-    return Table("tables/dip_vae_table1", "Table 1 of Kumar et al.", caption, data, shown, stubs=2)
+    return Table("tables/dip_vae_table1", "Kumar et al.'s Table 1", caption, data, shown, stubs=2)
 
 
 def attribute_table(evidence: Evidence) -> Table:
@@ -79,7 +79,7 @@ def attribute_table(evidence: Evidence) -> Table:
     )
     needs = "runs with the attributes metric on a dataset with binary factors, such as celeba"
     return Table(
-        "tables/dip_vae_table2", "Table 2 of Kumar et al.", caption, data, shown, stubs=2, needs=needs
+        "tables/dip_vae_table2", "Kumar et al.'s Table 2", caption, data, shown, stubs=2, needs=needs
     )
 
 

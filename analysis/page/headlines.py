@@ -125,5 +125,8 @@ def headline_table(answers: Sequence[Answer]) -> Table:
         ],
         columns=["Question", "Quantity", "These runs", "95% interval", "Runs", "Paper"],
     )
-    caption = "Headline numbers with bootstrap intervals over seeds. The paper's are over its seven datasets."
+    caption = (
+        "Means over datasets and metrics, with bootstrap intervals over seeds. Numbers that are not "
+        "percentages are rank correlations."
+    )
     return Table("tables/headlines", "Headline numbers", caption, data, shown, stubs=2)

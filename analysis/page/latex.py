@@ -1,4 +1,4 @@
-"""A table as LaTeX (booktabs) that pdflatex accepts whatever the names in it."""
+"""A table as LaTeX (booktabs), with the names in it as plain text."""
 
 import unicodedata
 from collections.abc import Iterable

@@ -12,14 +12,6 @@ from disweep.analysis.page.content import BLANK, Table
 from disweep.analysis.runs import Results
 from disweep.analysis.stats.grid import SETTING, seeds_per_setting
 
-STUDY_STRENGTHS = {
-    "beta_vae": (1, 2, 4, 6, 8, 16),
-    "factor_vae": (10, 20, 30, 40, 50, 100),
-    "beta_tcvae": (1, 2, 4, 6, 8, 10),
-    "dip_vae_i": (1, 2, 5, 10, 20, 50),
-    "dip_vae_ii": (1, 2, 5, 10, 20, 50),
-    "annealed_vae": (5, 10, 25, 50, 75, 100),
-}
 STUDY_SEEDS = 50
 MAX_LISTED = 6
 
@@ -41,14 +33,6 @@ def overview(results: Results, evidence: Evidence) -> Overview:
     counts = {"finished": len(runs)} | {
         status: statuses[status] for status in ("missing", "failed", "diverged")
     }
-    notes = list(results.notes)
-    if undrawn := evidence.metrics[MAX_DRAWN_METRICS:]:
-        notes.append(f"Figures hold {MAX_DRAWN_METRICS} metrics. Only the tables have {_some(undrawn)}.")
-    if evidence.metrics and not evidence.present(names.SIX_METRICS):
-        stand_ins = _some([*map(names.score_label, evidence.headline_metrics)])
-        notes.append(
-            f"No run has any of Locatello et al.'s six metrics, so their questions are put to {stand_ins}."
-        )
     return Overview(
         _summary(evidence),
         counts | {"unreadable": len(results.problems)},
@@ -56,7 +40,7 @@ def overview(results: Results, evidence: Evidence) -> Overview:
         _coverage_table(evidence),
         _unfinished_table(results.unfinished),
         [*_grid_differences(evidence), *_setting_differences(runs)] if len(runs) else [],
-        notes,
+        [*results.notes, *_metric_notes(evidence)],
         results.problems,
     )
 
@@ -72,6 +56,23 @@ def _summary(evidence: Evidence) -> str:
         f"{models} on {datasets}, "
         f"with {names.counted(seeds_per_setting(runs), 'seed')} in the median setting."
     )
+
+
+def _metric_notes(evidence: Evidence) -> list[str]:
+    notes = []
+    if undrawn := evidence.metrics[MAX_DRAWN_METRICS:]:
+        notes.append(f"Figures hold {MAX_DRAWN_METRICS} metrics. Only the tables have {_some(undrawn)}.")
+    if len(evidence.runs) and not evidence.metrics:
+        notes.append(
+            "No run has a disentanglement score. If the data has factors, repeating the run command with "
+            "metrics=all scores the kept weights without training again."
+        )
+    elif len(evidence.runs) and not evidence.present(names.SIX_METRICS):
+        stand_ins = _some([*map(names.score_label, evidence.headline_metrics)])
+        notes.append(
+            f"No run has any of Locatello et al.'s six metrics, so their questions are put to {stand_ins}."
+        )
+    return notes
 
 
 def _scaled_down(runs: pd.DataFrame) -> str:
@@ -107,8 +108,8 @@ def _coverage_table(evidence: Evidence) -> Table:
 
 
 def _unfinished_table(unfinished: pd.DataFrame) -> Table:
-    keys = ["status", "dataset", "model", "cause"]
-    groups = unfinished.fillna({"cause": ""}).groupby(keys).size().rename("runs").reset_index()
+    models = unfinished.fillna({"cause": ""}).groupby(["status", "dataset", "cause"])["model"]
+    groups = pd.DataFrame({"models": models.unique().map(", ".join), "runs": models.size()}).reset_index()
     shown = groups.astype(str).replace("", BLANK).rename(columns=str.capitalize)
     caption = "Runs without a result, which no figure includes. runs_unfinished.csv lists each one."
     return Table(
@@ -124,13 +125,15 @@ def _grid_differences(evidence: Evidence) -> list[str]:
             found.append(f"The study's {kind}s without a run here: {names.listed(absent)}.")
         if further := [name for name in present if name not in study]:
             found.append(f"{kind.capitalize()}s that are not the study's: {_some(further)}.")
-    strengths = {model: set(part) for model, part in runs.groupby("model")["strength"]}
-    if other := [
-        names.MODELS[name]
-        for name, own in STUDY_STRENGTHS.items()
-        if strengths.get(name, set(own)) != set(own)
-    ]:
-        found.append(f"Strengths other than the study's six: {names.listed(other)}.")
+    other = [
+        names.MODELS[model]
+        for model in names.ordered(runs["model"], names.MODELS)
+        if model in names.MODELS
+        and set(runs["strength"][runs["model"] == model])
+        != set(settings.shipped("model", model)["strengths"])
+    ]
+    if other:
+        found.append(f"Models not run at exactly the study's six strengths: {names.listed(other)}.")
     if (seeds := seeds_per_setting(runs)) != STUDY_SEEDS:
         found.append(
             f"{names.counted(seeds, 'seed')} in the median setting, where the study has {STUDY_SEEDS}."

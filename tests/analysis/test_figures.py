@@ -77,10 +77,12 @@ def test_a_heat_map_prints_each_correlation_in_its_own_cell(evidence):
 
 
 def test_each_point_of_a_scatter_has_its_own_models_colour(evidence):
-    [dots] = drawn(first(evidence, 6)).axes[0].collections
-    blue = np.isclose(dots.get_facecolors()[:, :3], np.array([0x00, 0x72, 0xB2]) / 255).all(axis=1)
+    lines = drawn(first(evidence, 6)).axes[0].lines
+    blue = np.concatenate(
+        [line.get_xydata() for line in lines if line.get_color() == MODEL_COLOURS["beta_vae"]]
+    )
     runs = evidence.runs.query("dataset == 'cars3d' and model == 'beta_vae'")
-    assert sorted(dots.get_offsets()[blue, 0]) == pytest.approx(sorted(runs.factor_vae))
+    assert sorted(blue.tolist()) == sorted(runs[["factor_vae", "gbt_efficiency"]].to_numpy().tolist())
 
 
 def test_violins_end_at_the_data():
@@ -108,6 +110,7 @@ def test_a_damaged_picture_is_marked(tmp_path):
         (15, lambda runs: runs[runs.strength == 1], "two strengths"),
         (14, lambda runs: runs[runs.seed == 0], "two seeds"),
         (17, lambda runs: runs[runs.dataset == "mine"], "two datasets"),
+        (13, lambda runs: pd.concat(runs.assign(variant=str(n)) for n in range(21)), "at most 60 models"),
         (7, lambda runs: runs.assign(folder=""), "run folders"),
     ],
 )

@@ -125,8 +125,11 @@ def test_any_scatter_of_gaps_gives_a_sound_page(report, seed):
     assert f"{len(runs)} finished runs" in page.text
 
 
-def test_full_length_runs_are_not_called_scaled_down(report):
-    assert "Scaled down" not in report(small()).text
+def test_only_real_differences_from_the_study_are_named(report):
+    runs = small(strengths=6)
+    text = report(runs[runs.strength != 100]).text
+    assert "Scaled down" not in text
+    assert "six strengths: FactorVAE." in text
 
 
 def test_failed_diverged_and_unreadable_runs_are_named_and_counted(report, tmp_path, capsys):
