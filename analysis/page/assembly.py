@@ -6,7 +6,7 @@ import jinja2
 
 from disweep import __version__
 from disweep.analysis.evidence import Evidence
-from disweep.analysis.names import SIX_METRICS
+from disweep.analysis.names import KUMAR_METRICS, SIX_METRICS
 from disweep.analysis.page.beside_paper import replication_section
 from disweep.analysis.page.content import Table
 from disweep.analysis.page.dip_vae import dip_vae_section
@@ -26,8 +26,9 @@ def write_page(results: Results, evidence: Evidence, gallery: Gallery, folder: P
     headlines, sections = question_sections(evidence, gallery)
     sections.append(replication_section(evidence, gallery))
     if dip_vae := dip_vae_section(evidence, gallery):
-        # Runs without any of Locatello et al.'s metrics were made for the other paper.
-        sections.insert(len(sections) if evidence.present(SIX_METRICS) else 0, dip_vae)
+        # Runs with more of Kumar et al.'s metrics than of Locatello et al.'s were made for that paper.
+        leads = len(evidence.present(KUMAR_METRICS)) > len(evidence.present(SIX_METRICS))
+        sections.insert(0 if leads else len(sections), dip_vae)
     sections.append(theorem_section(folder))
     tables = [exhibit for section in sections for exhibit in section.exhibits if isinstance(exhibit, Table)]
     for table in [top.coverage, top.unfinished, headlines, *tables]:

@@ -246,3 +246,13 @@ def test_bad_input_gets_a_line_and_leaves_nothing(tmp_path, monkeypatch, capsys,
     assert main(["report", *words]) == 2
     assert says in capsys.readouterr().err
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["given.csv"]
+
+
+def test_dip_vae_leads_the_page_of_runs_that_were_made_for_it(report):
+    def leads(runs):
+        text = report(runs).text
+        return text.index("DIP-VAE (Kumar") < text.index("1. Do the methods")
+
+    runs = small(datasets=("dsprites",), kumar=True)
+    assert not leads(runs)
+    assert leads(runs.drop(columns=["beta_vae", "factor_vae", "mig", "modularity", "sap"]))
