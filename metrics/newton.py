@@ -30,13 +30,13 @@ def logistic(margins: Floats) -> tuple[Floats, Floats, Floats]:
     total = odds + 1
     pull = np.divide(odds, total, out=odds)
     curvature = pull / total
-    return np.log(total, out=total), pull, np.asarray(curvature)
+    return np.log(total, out=total), pull, curvature
 
 
 def squared_hinge(margins: Floats) -> tuple[Floats, Floats, Floats]:
     """max(0, 1 - margin)^2."""
     slack = np.maximum(1 - margins, 0, out=margins)
-    return slack * slack, 2 * slack, 2.0 * (slack > 0)
+    return slack * slack, 2 * slack, 2 * np.sign(slack)
 
 
 class Design:

@@ -161,3 +161,12 @@ def test_extreme_units_leave_the_scale_free_scores_alone(change):
     plain = score(CODES, FACTORS, metrics="mig,dci,irs,explicitness,total_correlation,gbt_accuracy_100")
     assert undefined(card) == set()
     assert {key: card[key] for key in plain.scores} == approx(plain.scores, abs=0.02)
+
+
+def test_wide_codes_with_repeated_and_constant_latents_fit_as_narrow_ones():
+    wide = np.hstack([np.tile(CODES, 9) / 3, np.zeros((600, 5))])
+    metrics = "lr_accuracy_10,lr_accuracy_100,explicitness"
+    with pytest.warns(ScoreWarning, match="Constant"):
+        assert score(wide, FACTORS, metrics=metrics).scores == approx(
+            score(CODES, FACTORS, metrics=metrics).scores, abs=0.01
+        )
