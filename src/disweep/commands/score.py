@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("what to show").add_argument
     add("--baselines", action="store_true", help="what shuffled and perfect codes get on the same factors")
-    add("--interval", action="store_true", help="95%% intervals; takes about seven times as long")
+    add("--interval", action="store_true", help="95%% intervals; takes several times as long")
     add("--plot", type=Path, metavar="FILE", help="draw the matrices to a .png, .pdf or .svg file")
     add("--json", action="store_true", help="print JSON instead of a table")
 
