@@ -1,4 +1,4 @@
-"""The five objectives that are a formula of the posterior. FactorVAE, with its network, is in factor_vae.py."""
+"""The five objectives that are a formula of the posterior. FactorVAE is in factor_vae.py."""
 
 import math
 from abc import abstractmethod

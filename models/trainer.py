@@ -15,7 +15,7 @@ _TOTAL = "total."
 
 
 class Trainer:
-    """Nothing in `update` waits for the host, and its state never moves, so a GPU can replay it as a graph."""
+    """Nothing in `update` waits for the host, and its state never moves, so a GPU can replay it."""
 
     def __init__(self, vae: VAE, batches: Batches, *, seed: int, adam: Mapping[str, Any]) -> None:
         self.device = batches.images.device

@@ -33,11 +33,11 @@ class VAE(nn.Module):
         super().__init__()
         self.network = network
         self.objective = objective
-        self.bfloat16 = bfloat16
+        self.reduced_precision = bfloat16
 
     def forward(self, images: Tensor, normal: Tensor, uniform: Tensor, step: Tensor) -> dict[str, Tensor]:
         """The batch's scalars. The noise comes from outside, so this is a pure function of its arguments."""
-        if self.bfloat16:
+        if self.reduced_precision:
             # Cached casts would outlive a captured step.
             with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
                 mean, logvar, z, logits = self._run_network(images, normal)

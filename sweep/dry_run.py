@@ -6,7 +6,7 @@ from pathlib import Path
 from disweep.errors import InputError
 from disweep.sweep import plan, preflight, status
 from disweep.sweep.estimate import Pace
-from disweep.sweep.messages import counted, duration
+from disweep.sweep.messages import counted
 from disweep.sweep.plan import Job
 from disweep.sweep.slurm import queue, site
 
@@ -18,9 +18,8 @@ _BYTES_PER_LOG_ROW = 50
 def describe(jobs: Sequence[Job], unfinished: Sequence[Job]) -> str:
     config = jobs[0].config
     out, cluster = Path(config["out"]), config["cluster"]
-    lines = [
-        f"{len(jobs)} run{'s' * (len(jobs) != 1)}: {len(jobs) - len(unfinished)} finished, {len(unfinished)} to do"
-    ]
+    # Without a thousands separator, so that a script can read the count.
+    lines = [f"{len(jobs)} {'run' if len(jobs) == 1 else 'runs'}, of which {len(unfinished)} still to do"]
     if len(jobs) <= _RUNS_LISTED:
         lines += [f"  {job.label}{_number(job)}\n    {job.folder}" for job in jobs]
     if cluster["name"] == "slurm" and unfinished:
@@ -68,6 +67,6 @@ def _time(out: Path, unfinished: Sequence[Job]) -> str:
     if seconds is None:
         return "time: unknown until a run has finished in this folder"
     return (
-        f"time: about {seconds / 3600:,.2f} hours of training ({duration(seconds / max(1, len(unfinished)))} a run), "
-        f"at the pace of the {counted(pace.runs, 'finished run')} in this folder; divide by the runs that train at once"
+        f"time: about {seconds / 3600:,.2f} hours of training, at the pace of the "
+        f"{counted(pace.runs, 'finished run')} in this folder; divide by the runs that train at once"
     )

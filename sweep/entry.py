@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -56,12 +56,18 @@ def _explaining_errors(config_dir: Path | None) -> Iterator[None]:
         yield
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        if group and error.options:
-            raise unknown(group, name, error.options) from error
+        if group in GROUPS:
+            raise unknown(group, name, {path.stem for path in _group_files(group, config_dir)}) from error
         raise InputError(_first_lines(error)) from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         if key := re.match(r"Could not override '([^']+)'", str(error)):
-            raise unknown("key", key[1], _known_keys(config_dir) - {key[1]}) from error
+            known = _known_keys(config_dir)
+            if key[1] in known:
+                group = key[1].partition(".")[0]
+                raise InputError(
+                    f"{key[1]} is no key of the chosen {group}, though another {group} has it."
+                ) from error
+            raise unknown("key", key[1], known) from error
         raise InputError(_first_lines(error)) from error
 
 
@@ -70,15 +76,19 @@ def _first_lines(error: Exception) -> str:
     return " ".join(lines[:4] if isinstance(error, yaml.YAMLError) else lines[:2])
 
 
+def _group_files(group: str, config_dir: Path | None) -> list[Path]:
+    roots = [Path(str(resources.files("disweep.conf"))), *([config_dir] if config_dir else [])]
+    return [path for root in roots for path in (root / group).glob("*.yaml")]
+
+
 def _known_keys(config_dir: Path | None) -> set[str]:
     """Every dotted key that some YAML file has, to suggest from."""
+    prefixes = {"": "", **{group: f"{group}." for group in GROUPS if group != "study"}}
     keys = set(GROUPS)
-    for root in filter(None, [Path(str(resources.files("disweep.conf"))), config_dir]):
-        files = {
-            path: f"{group}." for group in GROUPS if group != "study" for path in root.glob(f"{group}/*.yaml")
-        }
-        for path, prefix in {**dict.fromkeys(root.glob("config.yaml"), ""), **files}.items():
-            keys.update(_dotted(yaml.safe_load(path.read_text()), prefix))
+    for group, prefix in prefixes.items():
+        for path in _group_files(group, config_dir):
+            with suppress(yaml.YAMLError):
+                keys.update(_dotted(yaml.safe_load(path.read_text()), prefix))
     return keys
 
 

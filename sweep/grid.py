@@ -85,7 +85,7 @@ def _adjustments(study: Json, dataset: str, model: str) -> list[str]:
 def _compose(
     loader: ConfigLoader, chosen: list[str], typed: list[str]
 ) -> tuple[DictConfig, list[Any] | None]:
-    """The config, and its strength if that was typed under the model's own name for it, as in model.beta=3."""
+    """The config, and its strength if that was typed under the model's name for it, as in model.beta=3."""
 
     def load(overrides: list[str]) -> DictConfig:
         config = loader.load_configuration("config", overrides, RunMode.RUN)

@@ -16,8 +16,9 @@ from disweep.models.batches import Images
 from disweep.models.vae import kl_per_latent
 from disweep.records import Json
 from disweep.seeding import stream_seed
+from disweep.sweep.holdout import split_rows
 from disweep.sweep.results import Pool
-from disweep.sweep.training import DivergedError, batches_for, split_rows
+from disweep.sweep.training import DivergedError, batches_for
 
 _IMAGES_SHOWN = 8
 _IMAGES_FOR_KL = 128

@@ -9,6 +9,7 @@ from disweep.errors import InputError
 from disweep.metrics.posterior import metric_version
 from disweep.records import Json
 from disweep.sweep.building import build_dataset, build_vae
+from disweep.sweep.holdout import split_rows
 from disweep.sweep.plan import Job
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ def open_datasets(configs: Sequence[Json]) -> dict[str, Shape]:
     for key, config in _distinct(configs, "dataset", "data_dir").items():
         data = build_dataset(config).open(Path(config["data_dir"]))
         shapes[key] = data.shape
+        for holdout in {each["holdout"] for each in configs if each["dataset"] == config["dataset"]} - {0}:
+            split_rows(len(data), holdout)
         if data.factors is None and config["metrics"]:
             log.warning(
                 "%s has no factors, so it gets the label-free scores only.", config["dataset"]["name"]

@@ -19,7 +19,7 @@ _LIBRARIES = ("torch", "numpy", "scipy", "numba", "scikit-learn", "xgboost", "xg
 
 
 def code_digest(config: Json) -> str:
-    """A digest of our source that trains and scores, and of the modules that the user's `_target_`s are in."""
+    """A digest of our source that trains and scores, and of the modules of a user's `_target_`s."""
     specs = [config["model"], config["dataset"], config["network"], *config["metrics"].values()]
     theirs = sorted({spec["_target_"] for spec in specs if not spec["_target_"].startswith("disweep.")})
     parts = [_own_digest(), *(_module_digest(target) for target in theirs)]

@@ -115,7 +115,8 @@ def score_and_store(
     """Add the lacking metrics to `result`, and write it. `between` is called after each metric."""
     if pool is not None:
         config = job.config
-        matrices = _read_matrices(job.folder) | {"factor_names": np.array(pool.factor_names, dtype=str)}
+        matrices = _read_matrices(job.folder)
+        matrices["factor_names"] = np.array(pool.factor_names, dtype=str)
         lacking = lacking_metrics(result, config)
         for name, spec in lacking.items():
             _start_afresh(result, name, spec, config["scoring"])

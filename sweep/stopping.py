@@ -30,7 +30,7 @@ class StopRequest:
 
 @contextmanager
 def stop_on(*numbers: int) -> Iterator[StopRequest]:
-    """Note these signals, and SIGINT and SIGTERM, instead of dying. A second Ctrl-C ends the process at once."""
+    """Note SIGINT, SIGTERM and these signals instead of dying. A second Ctrl-C ends the process at once."""
     request = StopRequest()
     in_main_thread = threading.current_thread() is threading.main_thread()
     wanted = (signal.SIGINT, signal.SIGTERM, *numbers) if in_main_thread else ()

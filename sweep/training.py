@@ -5,20 +5,17 @@ import math
 import time
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from disweep import records
-from disweep.errors import InputError
 from disweep.files import write_bytes
 from disweep.models import storage
 from disweep.models.batches import Batches, Images
 from disweep.models.capture import Stepper
 from disweep.models.trainer import Trainer
 from disweep.records import Json
-from disweep.seeding import stream_seed
 from disweep.sweep.building import build_vae
+from disweep.sweep.holdout import split_rows
 
 log = logging.getLogger(__name__)
 
@@ -27,17 +24,6 @@ _FIRST_COLUMNS = ("step", "loss", "reconstruction", "kl")
 
 class DivergedError(Exception):
     """The run's numbers stopped being finite. That is its result, not a failure."""
-
-
-def split_rows(images: int, holdout: float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The rows that train and those that are held out. All seeds share one split."""
-    held = round(images * holdout)
-    if holdout and not 0 < held < images:
-        raise InputError(f"holdout={holdout} of {images} images leaves none to train on, or none to test on.")
-    order = (
-        np.random.default_rng(stream_seed(0, "holdout")).permutation(images) if held else np.arange(images)
-    )
-    return np.sort(order[held:]), np.sort(order[:held])
 
 
 def batches_for(config: Json, images: Images) -> Batches:

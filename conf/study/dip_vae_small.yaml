@@ -16,7 +16,7 @@ study:
   adjust:
     - {set: [dataset.size=32]}
 
-steps: 3000
+steps: 2500
 eval_batches: 100
 holdout: 0.1
 optimizer: {lr: 1.0e-3}

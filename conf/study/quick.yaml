@@ -19,9 +19,9 @@ study:
   adjust:
     - {dataset: sprites, set: [dataset.size=32, "dataset.factor_sizes=[3,4,6,8,8]"]}
     - {model: factor_vae, set: [model.discriminator_layers=3, model.discriminator_width=128]}
-    - {model: annealed_vae, set: [model.anneal_steps=500, model.gamma=100]}
+    - {model: annealed_vae, set: [model.anneal_steps=400, model.gamma=100]}
 
-steps: 1500
+steps: 1200
 eval_batches: 50
 optimizer: {lr: 1.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}

@@ -27,8 +27,10 @@ LANES = 16
 # A tile's sums must fit the registers: 6 x 32 floats with AVX-512, 6 x 16 with AVX2 or NEON. With more
 # rows, LLVM's unrolled loop spills them and loses a quarter of its speed.
 _TILE_ROWS = 6
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_WIDE_REGISTERS = "+avx512f" in _FEATURES
+_CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+_WIDE_REGISTERS = "+avx512f" in (
+    codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
+)
 _TAPS_IN_CACHE = 256
 
 # How a sum starts and finishes.

@@ -43,7 +43,7 @@ def _prepare_thread(torch_threads: int) -> None:
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, in order. The caller's thread works too, and whoever is free takes the next."""
+    """`function` of each item, in order. The caller's thread works too; whoever is free takes the next."""
     results: dict[int, Result] = {}
     waiting = list(enumerate(items))[::-1]
 

@@ -11,7 +11,8 @@ class InputError(ValueError):
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, with the nearest one suggested."""
     options = sorted(choices)
-    nearest = difflib.get_close_matches(name, options, n=1, cutoff=0.5)
+    completions = [option for option in options if name and option.startswith(name)]
+    nearest = difflib.get_close_matches(name, completions or options, n=1, cutoff=0 if completions else 0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     listing = f" Choose from: {', '.join(options)}." if len(options) <= 20 or not nearest else ""
     return InputError(f"Unknown {kind} '{name}'.{hint}{listing}")

@@ -36,8 +36,9 @@ def check(cluster: Json) -> None:
     if cluster["minutes"] * 60 < cluster["signal_seconds"] + _LEAST_WORKING_SECONDS:
         least = math.ceil((cluster["signal_seconds"] + _LEAST_WORKING_SECONDS) / 60)
         raise InputError(
-            f"cluster.minutes={cluster['minutes']} is too near cluster.signal_seconds={cluster['signal_seconds']}: "
-            f"a task would be told to stop as it starts. Give it {least} minutes or more."
+            f"cluster.minutes={cluster['minutes']} is too near the warning, which comes "
+            f"{cluster['signal_seconds']} s before the time limit: a task would stop as it starts. "
+            f"Give it {least} minutes or more."
         )
     if not isinstance(cluster["setup"], list) or not all(isinstance(line, str) for line in cluster["setup"]):
         raise InputError(

@@ -80,9 +80,9 @@ def test_a_run_is_found_by_its_model_number_and_is_the_run_that_its_settings_nam
     ("overrides", "folder"),
     [
         (["dataset=cars3d", "steps=200", "eval_batches=10"], "strength4-seed0-68f6e9239397d52a"),
-        (["dataset=dsprites", "model=factor_vae"], "PIN1"),
-        (["dataset=shapes3d", "model=dip_vae_ii", "seed=49"], "PIN2"),
-        (["dataset=scream_dsprites", "model=annealed_vae"], "PIN3"),
+        (["dataset=dsprites", "model=factor_vae"], "strength30-seed0-11accd2a55771232"),
+        (["dataset=shapes3d", "model=dip_vae_ii", "seed=49"], "strength5-seed49-8f4170a40c011bc8"),
+        (["dataset=scream_dsprites", "model=annealed_vae"], "strength25-seed0-bf57d5c2ebb80502"),
     ],
 )
 def test_known_identities_never_change(planned, overrides, folder):
@@ -185,11 +185,12 @@ def test_runs_are_packed_within_the_sites_limits(limits, own_limit, tasks, array
         ("model=beta_va", "Did you mean 'beta_vae'"),
         ("-m model=beta_vae,factorvae", "Did you mean 'factor_vae'"),
         ("dataset=car3d", "Did you mean 'cars3d'"),
+        ("dataset=cars", "Did you mean 'cars3d'"),
         ("study=quik", "Did you mean 'quick'"),
         ("metrics=[mig,dic]", "Did you mean 'dci'"),
         ("stpes=5", "Did you mean 'steps'"),
         ("optimizer.lrr=5", "Did you mean 'optimizer.lr'"),
-        ("model.gamma=5", "model.gamma"),
+        ("model.gamma=5", "no key of the chosen model"),
         ("+model.extra=5", "extra"),
         ("beta_vae", "KEY=VALUE"),
         ("strength=-1", "strength must be"),

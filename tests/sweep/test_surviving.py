@@ -1,7 +1,6 @@
 """Stops, kills, damaged checkpoints and full disks end with the numbers of an undisturbed run."""
 
 import errno
-
 import signal
 from dataclasses import replace
 from pathlib import Path
@@ -17,22 +16,8 @@ from disweep.sweep.devices import configured
 from disweep.sweep.pack import Observer, Pack
 from disweep.sweep.state import RunState
 from disweep.sweep.stopping import StopRequest
-from disweep.sweep.training import Training
 
 EVERY_STEP = ("checkpoint_seconds=1e-9", "log_every=4", "device=cpu")
-
-
-def run_until(step, out, monkeypatch, *overrides):
-    advance = Training.advance
-
-    def interrupt(training):
-        advance(training)
-        if training.step == step:
-            signal.raise_signal(signal.SIGINT)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Training, "advance", interrupt)
-        assert tiny.run(out, *overrides) == 130
 
 
 def resumed_from(out):
@@ -51,9 +36,9 @@ def undisturbed(tmp_path_factory):
     [("model=factor_vae", "model.discriminator_width=16"), ("model=annealed_vae", "dataset.variant=noisy")],
     ids=["factor_vae", "annealed_vae"],
 )
-def test_ctrl_c_checkpoints_and_the_run_resumes_to_the_same_bits(tmp_path, monkeypatch, capsys, model):
+def test_ctrl_c_checkpoints_and_the_run_resumes_to_the_same_bits(tmp_path, capsys, model):
     tiny.run(tmp_path / "whole", *model, "device=cpu")
-    run_until(3, tmp_path / "parts", monkeypatch, *model, "device=cpu")
+    tiny.run_until(3, tmp_path / "parts", *model, "device=cpu")
     status = tiny.status(tmp_path / "parts", capsys)
     assert (status["missing"], status["progress"]) == (1, 0.5)
     assert tiny.run(tmp_path / "parts", *model, "device=cpu") == 0
@@ -64,9 +49,9 @@ def test_ctrl_c_checkpoints_and_the_run_resumes_to_the_same_bits(tmp_path, monke
 @pytest.mark.parametrize(
     "damage", [lambda b: b[: len(b) // 2], lambda b: b[:-9000] + bytes(9000)], ids=["cut off", "zeroed"]
 )
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, monkeypatch, undisturbed, damage, capsys):
-    run_until(3, tmp_path, monkeypatch, *EVERY_STEP)
-    run_until(5, tmp_path, monkeypatch, "log_every=4", "device=cpu")
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, undisturbed, damage, capsys):
+    tiny.run_until(3, tmp_path, *EVERY_STEP)
+    tiny.run_until(5, tmp_path, "log_every=4", "device=cpu")
     checkpoint = tiny.only_folder(tmp_path) / records.CHECKPOINT
     checkpoint.write_bytes(damage(checkpoint.read_bytes()))
     assert tiny.run(tmp_path, *EVERY_STEP) == 0
@@ -75,7 +60,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, monkeypatch,
 
 
 def test_a_full_disk_keeps_the_last_good_checkpoint(tmp_path, monkeypatch, undisturbed, capsys):
-    run_until(2, tmp_path, monkeypatch, *EVERY_STEP)
+    tiny.run_until(2, tmp_path, *EVERY_STEP)
     write = Path.write_bytes
 
     def write_half(path, content):
@@ -114,8 +99,8 @@ def test_a_sweep_whose_parent_is_ended_resumes(tmp_path, script, capsys, number)
     assert tiny.numbers(out) == tiny.numbers(tmp_path / "whole")
 
 
-def test_a_run_that_another_process_holds_is_left_to_it(tmp_path, monkeypatch, capsys):
-    run_until(1, tmp_path, monkeypatch)
+def test_a_run_that_another_process_holds_is_left_to_it(tmp_path, capsys):
+    tiny.run_until(1, tmp_path)
     held = RunState(plan.plans_in(tmp_path)[0].jobs[0])
     assert tiny.run(tmp_path) == 0
     held.release()

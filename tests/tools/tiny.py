@@ -1,13 +1,16 @@
 """Runs that take a fraction of a second, and ways to read them."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 from disweep import records
 from disweep.cli import main
+from disweep.sweep.training import Training
 
 MODELS = ["beta_vae", "annealed_vae", "factor_vae", "beta_tcvae", "dip_vae_i", "dip_vae_ii"]
 PLUGINS = Path(__file__).parent / "plugins"
@@ -34,6 +37,19 @@ def words(out, *overrides):
 
 def run(out, *overrides):
     return main(words(out, *overrides))
+
+
+def run_until(step, out, *overrides):
+    """A run that gets a Ctrl-C after `step`."""
+    advance = Training.advance
+
+    def interrupt(training):
+        advance(training)
+        if training.step == step:
+            signal.raise_signal(signal.SIGINT)
+
+    with mock.patch.object(Training, "advance", interrupt):
+        assert run(out, *overrides) == 130
 
 
 def start(out, *overrides, **options):

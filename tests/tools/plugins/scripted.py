@@ -1,4 +1,4 @@
-"""An objective that a test can pause, break or kill. It reads files, so that the run's identity stays the same."""
+"""An objective that a test can pause, break or kill: through files, so that the run keeps its identity."""
 
 import os
 import signal

@@ -1,0 +1,87 @@
+import json
+import re
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from PIL import Image
+
+from disweep import records
+from disweep.cli import main
+from disweep.show.latents import Latents
+
+EVERYTHING = {"inputs.png", "samples.png", "traversal_grid.png", "traversals.gif", "training.png"}
+OF_FACTORS = {"latents.png", "matrices.png"}
+
+
+def linked_pictures(page):
+    names = set(re.findall(r'<img src="([^"]+)"', page.read_text()))
+    for name in names:
+        Image.open(page.parent / name).verify()
+    return names
+
+
+def test_the_page_links_every_picture_and_keeps_a_name_as_text(tmp_path):
+    tiny.run(tmp_path, "latents=3", "model.name='<b>mine</b>'")
+    folder = tiny.only_folder(tmp_path)
+    assert main(["show", str(folder)]) == 0
+    assert linked_pictures(folder / "show/index.html") == EVERYTHING | OF_FACTORS
+    assert "&lt;b&gt;mine" in (folder / "show/index.html").read_text()
+    assert Image.open(folder / "show/traversals.gif").n_frames > 1
+
+
+def test_an_unfinished_run_is_shown_from_its_checkpoint(tmp_path):
+    tiny.run_until(4, tmp_path / "out", "latents=2", "log_every=2")
+    assert main(["show", str(tiny.only_folder(tmp_path / "out")), "--out", str(tmp_path / "page")]) == 0
+    assert linked_pictures(tmp_path / "page/index.html") == EVERYTHING | OF_FACTORS
+    assert "step 4 of 6" in (tmp_path / "page/index.html").read_text()
+
+
+def test_a_run_without_factors_or_without_its_data_shows_the_rest(tmp_path, capsys):
+    np.savez(tmp_path / "mine.npz", images=np.random.default_rng(0).random((30, 16, 16)))
+    data = ("dataset=npz", f"dataset.path={tmp_path}/mine.npz", "dataset.size=16")
+    assert main(["run", *data, "steps=2", "eval_batches=1", "latents=2", f"out={tmp_path}/out"]) == 0
+    assert "label-free" in capsys.readouterr().err.partition("step")[0]
+    folder = tiny.only_folder(tmp_path / "out")
+    main(["show", str(folder)])
+    assert linked_pictures(folder / "show/index.html") == EVERYTHING
+    (tmp_path / "mine.npz").unlink()
+    main(["show", str(folder)])
+    assert linked_pictures(folder / "show/index.html") == EVERYTHING - {"inputs.png"}
+
+
+def test_latents_are_ordered_by_kl_and_the_inactive_ones_marked():
+    mean = torch.randn(500, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([0.01, 0.5, 1])
+    latents = Latents(mean, None, kl=torch.tensor([0.0, 3, 1]))
+    assert [latents.label(n) for n in latents.by_kl.tolist()] == [
+        "z1  KL 3.00",
+        "z2  KL 1.00",
+        "z0  KL 0.00\ninactive",
+    ]
+
+
+def cut_weights(folder):
+    (folder / records.WEIGHTS).write_bytes((folder / records.WEIGHTS).read_bytes()[:999])
+
+
+def name_a_function(folder):
+    result = json.loads((folder / records.METRICS).read_text())
+    result["config"]["network"] = {"name": "conv", "_target_": "builtins.print"}
+    (folder / records.METRICS).write_text(json.dumps(result))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (cut_weights, "damaged"),
+        (name_a_function, "must be a subclass"),
+        (lambda folder: (folder / records.METRICS).unlink(), "not the folder of a run"),
+    ],
+)
+def test_what_is_no_whole_run_gets_a_clear_error(tmp_path, capsys, spoil, message):
+    tiny.run(tmp_path, "metrics=none")
+    folder = tiny.only_folder(tmp_path)
+    spoil(folder)
+    assert main(["show", str(folder)]) == 2
+    assert message in capsys.readouterr().err
