@@ -133,8 +133,9 @@ def scatter_panel(
 
 
 def paint_diagonal(ax: Axes) -> None:
-    """The line y = x, without letting it stretch the axes."""
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    """The line y = x, stretching the axes no more than it takes to keep it in view."""
+    middle, (bottom, top) = sum(ax.get_xlim()) / 2, ax.get_ylim()
+    ax.set(xlim=ax.get_xlim(), ylim=(min(bottom, middle), max(top, middle)))
     ax.axline((0, 0), slope=1, color="0.5", linewidth=0.6, linestyle="--", zorder=0)
 
 

@@ -23,24 +23,24 @@ RELIABLE_TRANSFER = 0.7
 
 
 def decorrelation(evidence: Evidence) -> Answer:
-    cells = evidence.trends
-    sampled, mean = (
-        mean_headline(f"Strength against {names.score_label(score)}", cells[cells["metric"] == score])
-        for score in ("sampled_total_correlation", "total_correlation")
-    )
-    facts = [
-        f"{headline} for the {kind} representation"
-        for kind, headline in (("sampled", sampled), ("mean", mean))
-        if headline.defined
-    ]
+    claims, facts = [], []
+    for kind, score, side in (("sampled", "sampled_total_correlation", -1), ("mean", "total_correlation", 1)):
+        cells = evidence.trends[evidence.trends["metric"] == score]
+        headline = mean_headline(f"Strength against {names.score_label(score)}", cells)
+        claims.append(Claim(headline, side, 0))
+        if headline.defined:
+            # Models can move in opposite directions, which their mean would hide.
+            rising = f"{(cells['spearman'] > 0).sum()} of {cells['spearman'].count()}"
+            facts.append(f"{headline} for the {kind} representation (positive in {rising})")
     if not facts:
         return unanswered("total_correlation at two strengths of a model other than AnnealedVAE")
     return answer(
-        [Claim(sampled, -1, 0), Claim(mean, 1, 0)],
+        claims,
         "Only the sampled code: the mean, which is the one in use, grows more correlated.",
         "Not in the way that the paper found.",
-        f"The rank correlation of strength with total correlation is {' and '.join(facts)}.",
-        [sampled, mean],
+        "Over pairs of model and dataset, the rank correlation of strength with total correlation averages "
+        f"{' and '.join(facts)}.",
+        [claim.headline for claim in claims],
     )
 
 

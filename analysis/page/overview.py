@@ -138,7 +138,7 @@ def _grid_differences(evidence: Evidence) -> list[str]:
         found.append(
             f"{names.counted(seeds, 'seed')} in the median setting, where the study has {STUDY_SEEDS}."
         )
-    if unscored := [label for key, label in names.SIX_METRICS.items() if key not in evidence.metrics]:
+    if unscored := [key for key in names.SIX_METRICS if key not in evidence.metrics]:
         found.append(f"The study's metrics that no run has: {names.listed(unscored)}.")
     return found
 

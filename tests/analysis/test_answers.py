@@ -167,3 +167,10 @@ def test_other_sample_sizes_are_downstream_tasks_but_not_the_papers(runs):
         "gbt_accuracy_10",
     ]
     assert not side_by_side(evidence).row.str.contains("efficiency").any()
+
+
+def test_a_model_that_moves_the_other_way_is_counted(runs):
+    runs = runs[runs.dataset == "mine"]
+    contrary = runs.sampled_total_correlation.mask(runs.model == "factor_vae", runs.total_correlation)
+    sentence = answers.decorrelation(Evidence(runs.assign(sampled_total_correlation=contrary))).sentence
+    assert "sampled representation (positive in 1 of 5)" in sentence
