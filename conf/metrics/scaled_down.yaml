@@ -1,9 +1,10 @@
-# Every score, for runs that fit on fewer rows than the study's 10,000 but more than 1,000.
+# Every score, for runs that fit on 1,000 rows. Efficiency is then accuracy at 100 over accuracy at 1,000.
 defaults:
   - all
   - _self_
 
 lr:
-  sizes: [10, 100, 1000, "${scoring.fit_rows}"]
+  sizes: [10, 100, 1000]
 gbt:
-  sizes: [10, 100, 1000, "${scoring.fit_rows}"]
+  sizes: [10, 100, 1000]
+  library: builtin  # a third of XGBoost's time

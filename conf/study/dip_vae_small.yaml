@@ -8,7 +8,7 @@ study:
   scaled_down: true
   datasets: [dsprites_grid]
   models: [beta_vae, dip_vae_i, dip_vae_ii]
-  seeds: 2
+  seeds: 3
   strengths:
     beta_vae: [1, 4, 8]
     dip_vae_i: [1, 5, 20]
@@ -16,7 +16,7 @@ study:
   adjust:
     - {set: [dataset.size=32]}
 
-steps: 2500
+steps: 2000
 eval_batches: 100
 holdout: 0.1
 optimizer: {lr: 1.0e-3}

@@ -18,11 +18,13 @@ study:
     annealed_vae: [10, 25]
   adjust:
     - {dataset: sprites, set: [dataset.size=32, "dataset.factor_sizes=[3,4,6,8,8]"]}
-    - {model: factor_vae, set: [model.discriminator_layers=3, model.discriminator_width=128]}
+    # The discriminator learns as fast as the network, as in the study; a slower one is outrun and fooled.
+    - model: factor_vae
+      set: [model.discriminator_layers=3, model.discriminator_width=128, model.discriminator_lr=1e-3]
     - {model: annealed_vae, set: [model.anneal_steps=400, model.gamma=100]}
 
 steps: 1200
 eval_batches: 50
 optimizer: {lr: 1.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}
-scoring: {fit_rows: 2000, test_rows: 1000}
+scoring: {fit_rows: 1000, test_rows: 1000}
