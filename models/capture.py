@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -34,7 +35,8 @@ class Stepper:
         self.captured = False
         if trainer.device.type != "cuda":
             return
-        self._stream = torch.cuda.Stream(trainer.device)
+        self._stream = _unused_stream(trainer.device)
+        _live_steppers.add(self)
         self._stream.wait_stream(torch.cuda.current_stream(trainer.device))
         if capture:
             with self.on_stream():
@@ -51,9 +53,28 @@ class Stepper:
             self._step()
 
 
+_live_steppers: WeakSet[Stepper] = WeakSet()
+
+
+def _unused_stream(device: torch.device) -> torch.cuda.Stream:
+    """PyTorch hands out 32 streams in turn, and a long run may still hold the one that comes round again."""
+    streams = [torch.cuda.Stream(device)]
+    while len(streams) < 32 and any(stepper._stream == streams[-1] for stepper in _live_steppers):
+        streams.append(torch.cuda.Stream(device))
+    return streams[-1]
+
+
 def _capture(trainer: Trainer) -> Step:
     if trainer.batches.images.resident is None:
         raise RuntimeError("the dataset does not fit on the GPU, so batches come from the host")
+    # A step that waits for the host would break off the capture and leave the generators unusable, so it
+    # has to be found out beforehand.
+    before = torch.cuda.get_sync_debug_mode()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        trainer.update()
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
     graph = torch.cuda.CUDAGraph()
     for generator in trainer.batches.generators.values():
         graph.register_generator_state(generator)

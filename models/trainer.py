@@ -29,8 +29,12 @@ class Trainer:
         self.step = torch.zeros((), dtype=torch.int64, device=self.device)
         self.totals: dict[str, Tensor] = {}
         batches.seed(lambda name: stream_seed(seed, "training", name))
-        # For a user's dropout or torch.randn, which draw from the process's own generator.
-        torch.default_generator.manual_seed(stream_seed(seed, "training", "global"))
+        # For a user's dropout or torch.randn, which draw from the process's own generators.
+        self._shared_generators = [torch.default_generator]
+        if self.device.type == "cuda":
+            self._shared_generators.append(torch.cuda.default_generators[self.step.device.index])
+        for generator in self._shared_generators:
+            generator.manual_seed(stream_seed(seed, "training", "global"))
 
     def update(self) -> None:
         terms = self.vae(*self.batches.draw(), self.step)
@@ -62,8 +66,11 @@ class Trainer:
         return tensors
 
     def _generators(self) -> dict[str, torch.Generator]:
-        generators = {**self.batches.generators, "global": torch.default_generator}
-        return {f"random.{name}.{each.device.type}": each for name, each in generators.items()}
+        generators = [
+            *self.batches.generators.items(),
+            *(("global", each) for each in self._shared_generators),
+        ]
+        return {f"random.{name}.{each.device.type}": each for name, each in generators}
 
     def snapshot(self) -> dict[str, Tensor]:
         """A copy of the state, on the CPU."""

@@ -35,6 +35,11 @@ class Cell:
 
 def cells(loader: ConfigLoader, base: DictConfig, axes: Axes) -> list[Cell]:
     study = cast(Json, OmegaConf.to_container(base.study, resolve=False))
+    for key in ("datasets", "models"):
+        if not isinstance(study[key] or [], list):
+            raise InputError(
+                f"study.{key} must be a list, as in [a,b]. Or cut the study down with {key[:-1]}=a,b."
+            )
     own = dict(axes.own)
     numbers = own.pop("model_number", None)
     if numbers is not None:
@@ -48,6 +53,10 @@ def cells(loader: ConfigLoader, base: DictConfig, axes: Axes) -> list[Cell]:
             raise InputError("model and dataset take names, separated by commas and without brackets.")
         chosen = [f"dataset={dataset}", f"model={model}"]
         config, strengths = _compose(loader, [*chosen, *_adjustments(study, dataset, model)], others)
+        if strengths and "strength" in own:
+            raise InputError(
+                f"The strength of {model} is given twice. Keep strength=, and drop the model's own key."
+            )
         for strength in _strengths(strengths or own.get("strength"), config, study):
             overrides = [*chosen, *others, f"strength={strength}"]
             found += _resolve(config, strength, seeds or [config.seed], overrides)

@@ -1,19 +1,21 @@
 """What `disweep run` does with its overrides: plan, check, then run or submit what is not finished."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
 from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig
 
 from disweep import records
 from disweep.files import ensure_writable
 from disweep.sweep import dry_run, grid, plan, preflight, results, summary
+from disweep.sweep.locks import BusyError, FolderLock
 from disweep.sweep.messages import counted, say, show_warnings
 from disweep.sweep.overrides import read_axes
 from disweep.sweep.plan import Job
 from disweep.sweep.slurm import site, submitting
+from disweep.sweep.state import RunState
 
 INTERRUPTED = 130
 
@@ -37,12 +39,12 @@ def launch(jobs: Sequence[Job]) -> int:
     out, on_slurm = Path(config["out"]), config["cluster"]["name"] == "slurm"
     if on_slurm:
         site.check(config["cluster"])
-    preflight.check_metrics(preflight.configs_of(jobs))
     unfinished = [job for job in jobs if not results.is_finished(job)]
     if config["dry_run"]:
         print(dry_run.describe(jobs, unfinished))
         return 0
     say(f"{counted(len(jobs), 'run')} in {out}: {len(jobs) - len(unfinished):,} finished already.")
+    _withdraw_failed_scoring(out, jobs, unfinished)
     if unfinished:
         exit_status = _submit(jobs, unfinished) if on_slurm else _run_here(unfinished)
         if exit_status == INTERRUPTED or (on_slurm and not config["wait"]):
@@ -57,6 +59,17 @@ def launch(jobs: Sequence[Job]) -> int:
         say("Writing the report.")
         print(write_report([out], out / "report"))
     return exit_status
+
+
+def _withdraw_failed_scoring(out: Path, jobs: Sequence[Job], unfinished: Sequence[Job]) -> None:
+    """A run on which an added metric failed counts as done again, once a launch no longer asks for it."""
+    to_do = {job.folder for job in unfinished}
+    finished = [job for job in jobs if job.folder not in to_do]
+    if settled := [job for job in finished if records.read_state(job.folder).get("state") == "failed"]:
+        plan.freeze(out, settled)
+        for job in settled:
+            with suppress(BusyError):
+                RunState(job).finish()
 
 
 def _prepare(jobs: Sequence[Job]) -> Path:
@@ -74,7 +87,7 @@ def _run_here(jobs: Sequence[Job]) -> int:
     on = devices.choose_devices(jobs[0].config["device"])
     frozen = plan.freeze(_prepare(jobs), jobs)
     # While this is held, `disweep status` counts the runs that wait their turn as queued.
-    with FileLock(frozen.folder / records.LOCK):
+    with FolderLock(frozen.folder, patience=10):
         outcomes = local.run_here(frozen.jobs, on)
     if len(outcomes) < len(jobs):
         say("Stopped. Repeat the command to go on from the checkpoints.")

@@ -7,10 +7,11 @@ from contextlib import closing, suppress
 import torch
 
 from disweep.sweep import devices
+from disweep.sweep.locks import BusyError
 from disweep.sweep.pack import Observer, Outcome, Pack
 from disweep.sweep.plan import Job
 from disweep.sweep.progress import ManyRuns, OneRun
-from disweep.sweep.state import BusyError, RunState, cause_of
+from disweep.sweep.state import RunState, cause_of
 from disweep.sweep.stopping import StopRequest, stop_on
 from disweep.sweep.workers import Workers
 

@@ -1,5 +1,6 @@
 """Reading command-line overrides as the axes of a grid."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,12 +12,14 @@ from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import OverrideParseException
 
 from disweep.errors import InputError
+from disweep.sweep.identity import NOT_SCIENTIFIC
+
+log = logging.getLogger(__name__)
 
 GROUPS = ("model", "dataset", "network", "metrics", "cluster", "study")
 MAX_RUNS = 1_000_000
 
 _OWN_AXES = ("dataset", "model", "strength", "seed", "model_number")
-_ONE_PER_LAUNCH = re.compile(r"(study|cluster)(\..*)?|out|device|threads|deterministic|dry_run|wait")
 _PATH_KEY = re.compile(r"\+*(out|data_dir|[\w.]*[._]path)")
 
 
@@ -77,9 +80,17 @@ def read_axes(words: Sequence[str], loader: ConfigLoader) -> Axes:
         key = override.key_or_group
         if override.is_sweep_override():
             _check_sweep(override)
+        if key in ("model.name", "dataset.name"):
+            log.warning("%s only relabels the runs. To choose one, write %s=.", key, key.partition(".")[0])
+        if override.is_add() and "." not in key and key not in GROUPS:
+            log.warning(
+                "disweep does not use the key '%s'. It only becomes part of each run's identity.", key
+            )
         if key in _OWN_AXES:
             values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
             axes.own[key] = [value.text if isinstance(value, QuotedString) else value for value in values]
+        elif override.is_sweep_override() and key == "metrics":
+            axes.others.append([f"metrics=[{','.join(override.sweep_string_iterator())}]"])
         elif override.is_sweep_override():
             axes.others.append(
                 [f"{override.get_key_element()}={v}" for v in override.sweep_string_iterator()]
@@ -95,8 +106,10 @@ def _check_sweep(override: Override) -> None:
         raise InputError(
             f"'{override.input_line}' is no list of values. List them, or use range(start,stop)."
         )
-    if _ONE_PER_LAUNCH.fullmatch(key):
-        raise InputError(f"{key} takes one value for the whole launch. Write a list as [a,b].")
+    if key.partition(".")[0] in NOT_SCIENTIFIC and key not in ("metrics", "model_number"):
+        raise InputError(
+            f"{key} cannot be swept, as its values would be one and the same run. Write a list as [a,b]."
+        )
     count = sum(1 for _ in zip(range(MAX_RUNS + 1), override.sweep_iterator(), strict=False))
     if not 0 < count <= MAX_RUNS:
         raise InputError(f"'{override.input_line}' must give between 1 and {MAX_RUNS:,} values.")

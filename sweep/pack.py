@@ -16,9 +16,10 @@ import torch
 from disweep.records import Json
 from disweep.sweep import results
 from disweep.sweep.devices import OpenData
+from disweep.sweep.locks import BusyError
 from disweep.sweep.plan import Job
 from disweep.sweep.run import Run
-from disweep.sweep.state import BusyError, RunState, cause_of
+from disweep.sweep.state import RunState, cause_of
 from disweep.sweep.stopping import Stopped, StopRequest
 from disweep.sweep.training import DivergedError
 from disweep.sweep.workers import Workers
@@ -93,11 +94,11 @@ class Pack:
     def _begin(self, job: Job, check: Callable[[Job], None]) -> None:
         with self._recording_failure(job):
             state = self._held[str(job.folder)] = RunState(job)
-            check(job)
             # Asked again under the lock: a requeued task, or another process, may have finished it.
             if results.is_finished(job):
                 self._end(job, "done")
                 return
+            check(job)
             state.say("running")
             least_used = min(
                 self._data, key=lambda data: sum(r.images.device == data.device for r in self._training)
@@ -113,18 +114,23 @@ class Pack:
                     run.advance()
                     self._observer.stepped(run)
             except DivergedError as error:
+                # Found while adding a score, it must not take the place of the finished result.
+                if results.read_result(run.job.folder) is not None:
+                    raise
                 run.record_divergence(str(error))
                 self._end(run.job, "diverged", str(error))
 
     def _conclude(self, run: Run) -> None:
         self._observer.trained(run)
-        result, pool = run.measure()
+        run.keep_weights()
+        with self._stop.anywhere():
+            result, pool = run.measure()
         self._training.remove(run)
-        run.training = None
         if pool is not None and self._scorers:
             self._to_score.append((run, result, pool))
         else:
-            results.score_and_store(run.job, result, pool, self._stop.check)
+            with self._stop.anywhere():
+                results.score_and_store(run.job, result, pool)
             self._end(run.job, "done")
 
     def _tend_scorers(self) -> None:
@@ -134,8 +140,6 @@ class Pack:
             run, result, pool = self._to_score.popleft()
             self._scorers.start(run, results.score_and_store, run.job, result, pool)
         for run, _, error in self._scorers.finished(timeout=0 if self._training else 0.1):
-            # A signal to the whole job kills the scorers too, and that is no failure of the run.
-            self._stop.check()
             with self._recording_failure(run.job):
                 if error:
                     raise error
@@ -150,6 +154,8 @@ class Pack:
         except BdbQuit:
             raise KeyboardInterrupt from None
         except Exception as error:
+            # No failure of the run: a signal also kills scorers, and a library may wrap it in an error.
+            self._stop.check()
             if state := self._held.pop(str(job.folder), None):
                 state.fail(error)
             self._record(Outcome(job, "failed", cause_of(error)))

@@ -12,7 +12,7 @@ from disweep import records
 from disweep.errors import InputError
 from disweep.files import write_json
 from disweep.records import Json
-from disweep.sweep import building, identity, numbering
+from disweep.sweep import building, identity, numbering, recipes
 from disweep.sweep.grid import Cell
 from disweep.sweep.provenance import code_digest
 
@@ -23,6 +23,7 @@ _NOT_IN_A_LOCAL_RERUN = ("cluster", "wait", "out", "data_dir")
 class Setting:
     config: Json
     identity: Json
+    recipes: Json
     command: list[str]
     """The words that, with a seed, run one of its runs in the foreground."""
 
@@ -60,16 +61,19 @@ class Job:
 
 
 def jobs_of(cells: Iterable[Cell], config_dir: str | None) -> list[Job]:
-    """A job for each distinct run. Cells that differ only in their metrics are one run with all of them."""
+    """A job for each distinct run."""
     jobs: dict[Path, Job] = {}
     for cell in cells:
-        setting = Setting(cell.config, _identify(cell.config), _command(cell, config_dir))
+        setting = Setting(
+            cell.config, _identify(cell.config), recipes.of(cell.config), _command(cell, config_dir)
+        )
         for seed in cell.seeds:
             folder = Path(cell.config["out"], identity.run_folder({**setting.identity, "seed": seed}))
-            if folder in jobs:
-                _merge_metrics(jobs[folder].setting.config, cell.config)
-            else:
-                jobs[folder] = Job(setting, seed, folder)
+            jobs.setdefault(folder, Job(setting, seed, folder))
+    if len({job.setting.config["out"] for job in jobs.values()}) > 1:
+        raise InputError(
+            "out must be one folder for the whole launch. Each run gets its own folder within it."
+        )
     return list(jobs.values())
 
 
@@ -81,16 +85,6 @@ def _identify(config: Json) -> Json:
     dataset = building.build_dataset(config)
     content = dataset.fingerprint(Path(config["data_dir"]))
     return identity.scientific_settings(config, dataset.location_keys, content)
-
-
-def _merge_metrics(kept: Json, other: Json) -> None:
-    clash = any(kept["metrics"].get(name, spec) != spec for name, spec in other["metrics"].items())
-    if clash or kept["scoring"] != other["scoring"]:
-        raise InputError(
-            "A run holds one result per metric, so a metric's settings and `scoring` cannot be swept. "
-            "Score one way, copy the results folder, and score the copy the other way."
-        )
-    kept["metrics"] |= other["metrics"]
 
 
 def _command(cell: Cell, config_dir: str | None) -> list[str]:
@@ -154,7 +148,7 @@ def thaw(folder: Path, content: Json) -> Plan:
     out = folder.parent.parent
     blanks = [
         Job(
-            Setting(entry["config"], entry["identity"], entry["command"]),
+            Setting(entry["config"], entry["identity"], entry["recipes"], entry["command"]),
             seed=0,
             folder=out,
             launch=folder.name,

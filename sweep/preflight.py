@@ -5,8 +5,6 @@ import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from disweep.errors import InputError
-from disweep.metrics.posterior import metric_version
 from disweep.records import Json
 from disweep.sweep.building import build_dataset, build_vae
 from disweep.sweep.holdout import split_rows
@@ -27,16 +25,6 @@ def _key(config: Json, *keys: str) -> str:
 
 def configs_of(jobs: Sequence[Job]) -> list[Json]:
     return list({id(job.setting): job.setting.config for job in jobs}.values())
-
-
-def check_metrics(configs: Sequence[Json]) -> None:
-    for config in _distinct(configs, "metrics").values():
-        for name, spec in config["metrics"].items():
-            if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):
-                raise InputError(
-                    f"metrics.{name} must be a mapping with a `_target_`. See docs/your-method.md."
-                )
-            metric_version(spec)
 
 
 def open_datasets(configs: Sequence[Json]) -> dict[str, Shape]:

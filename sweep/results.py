@@ -1,10 +1,7 @@
 """A run's metrics.json: what it still lacks, and adding to it."""
 
-import json
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +11,9 @@ from numpy.typing import NDArray
 from disweep import records
 from disweep.errors import InputError
 from disweep.files import replacing, write_json
-from disweep.metrics.posterior import Rows, metric_version, score_posterior
+from disweep.metrics.posterior import Rows, score_posterior
 from disweep.records import Json
-from disweep.sweep import identity
+from disweep.sweep import identity, recipes
 from disweep.sweep.plan import Job
 
 log = logging.getLogger(__name__)
@@ -38,41 +35,16 @@ def read_result(folder: Path) -> Json | None:
     return result if {"status", "training", "scores", "metrics"} <= result.keys() else None
 
 
-@cache
-def _version(spec: str) -> int:
-    return metric_version(json.loads(spec))
-
-
-def _recipe(spec: Json, scoring: Json) -> Json:
-    """All that a stored score depends on, besides the run."""
-    ours = spec.get("_target_", "").startswith("disweep.")
-    return {
-        "version": _version(json.dumps(spec)),
-        "settings": {key: value for key, value in spec.items() if not (ours and key == "_target_")},
-        "scoring": {key: value for key, value in scoring.items() if key != "representations"},
-    }
-
-
-def lacking_metrics(result: Json | None, config: Json) -> Json:
+def lacking_metrics(result: Json | None, job: Job) -> Json:
     """The chosen metrics that `result` lacks, or has from other settings or another version."""
-    if result is not None and result["status"] == "diverged":
-        return {}
-    stored = result["metrics"] if result else {}
-
-    def is_current(name: str, spec: Json) -> bool:
-        recipe = _recipe(spec, config["scoring"])
-        return (
-            name in stored
-            and all(stored[name][key] == value for key, value in recipe.items())
-            and set(config["scoring"]["representations"]) <= set(stored[name]["representations"])
-        )
-
-    return {name: spec for name, spec in config["metrics"].items() if not is_current(name, spec)}
+    return {
+        name: job.setting.config["metrics"][name] for name in recipes.unmet(result or {}, job.setting.recipes)
+    }
 
 
 def is_finished(job: Job) -> bool:
     result = read_result(job.folder)
-    return result is not None and not lacking_metrics(result, job.setting.config)
+    return result is not None and (result["status"] == "diverged" or not lacking_metrics(result, job))
 
 
 def new_result(job: Job, training: Json, provenance: Json) -> Json:
@@ -109,17 +81,15 @@ class Pool:
     rows: Rows
 
 
-def score_and_store(
-    job: Job, result: Json, pool: Pool | None, between: Callable[[], None] = lambda: None
-) -> None:
-    """Add the lacking metrics to `result`, and write it. `between` is called after each metric."""
+def score_and_store(job: Job, result: Json, pool: Pool | None) -> None:
+    """Add the lacking metrics to `result`, and write it."""
     if pool is not None:
         config = job.config
         matrices = _read_matrices(job.folder)
         matrices["factor_names"] = np.array(pool.factor_names, dtype=str)
-        lacking = lacking_metrics(result, config)
-        for name, spec in lacking.items():
-            _start_afresh(result, name, spec, config["scoring"])
+        lacking = lacking_metrics(result, job)
+        for name in lacking:
+            _start_afresh(result, name, job)
         for name, representation, scored in score_posterior(
             pool.mean,
             pool.logvar,
@@ -138,28 +108,21 @@ def score_and_store(
             warnings = [f"{representation}: {warning}" for warning in scored.warnings]
             result["warnings"] = list(dict.fromkeys([*result["warnings"], *warnings]))
             matrices |= {f"{representation}.{key}": matrix for key, matrix in scored.matrices.items()}
-            between()
         with replacing(job.folder / records.MATRICES) as temporary:
             np.savez_compressed(temporary, **matrices)
     write_json(job.folder / records.METRICS, result)
 
 
-def _start_afresh(result: Json, name: str, spec: Json, scoring: Json) -> None:
+def _start_afresh(result: Json, name: str, job: Job) -> None:
     """Drop what the metric stored before, which other settings may have keyed differently."""
     for key in result["metrics"].get(name, {}).get("keys", ()):
         for representation in REPRESENTATIONS:
             result["scores"][representation].pop(key, None)
             result["reasons"][representation].pop(key, None)
-    result["metrics"][name] = {
-        **_recipe(spec, scoring),
-        "representations": scoring["representations"],
-        "keys": [],
-    }
-    result["config"] = {
-        **result["config"],
-        "metrics": {**result["config"]["metrics"], name: spec},
-        "scoring": scoring,
-    }
+    config = job.setting.config
+    result["metrics"][name] = {**job.setting.recipes[name], "keys": []}
+    metrics = {**result["config"]["metrics"], name: config["metrics"][name]}
+    result["config"] = {**result["config"], "metrics": metrics, "scoring": config["scoring"]}
 
 
 def _read_matrices(folder: Path) -> dict[str, Any]:

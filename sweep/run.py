@@ -28,7 +28,7 @@ class Run:
         self.result = results.read_result(self.job.folder)
         self.provenance = describe_process(self.config) | devices.describe(self.images.device)
         self.provenance["data"] = self.data.provenance
-        self._weights = self._kept_weights()
+        self._weights = self._load_weights()
         self.training: Training | None = None
         if self._weights is None:
             self.training = Training(self.config, self.job.folder, self.images, self.data.shape)
@@ -36,7 +36,7 @@ class Run:
             self.training.attempts.append({"from_step": self.training.step, **self.provenance})
             self._report_progress(self.training)
 
-    def _kept_weights(self) -> storage.Stored | None:
+    def _load_weights(self) -> storage.Stored | None:
         path = self.job.folder / records.WEIGHTS
         if self.result is None and not path.exists():
             return None
@@ -69,14 +69,13 @@ class Run:
         self._reported = time.monotonic()
 
     def suspend(self) -> None:
-        if self.training is not None and self._weights is None:
+        if self.training is not None:
             self.training.checkpoint()
             self._report_progress(self.training)
 
     def measure(self) -> tuple[Json, results.Pool | None]:
         """The result so far, and the pool for the metrics that it lacks."""
-        if self._weights is None:
-            self._weights = self._keep_weights()
+        assert self._weights is not None
         self.state.say("running", step=self.config["steps"])
         network = self._network(self._weights)
         if self.result is None:
@@ -85,13 +84,14 @@ class Run:
             measuring.save_pictures(self.job.folder, network, self.images)
             provenance = {**notes["attempts"][-1], "earlier_attempts": notes["attempts"][:-1]}
             self.result = results.new_result(self.job, {**values, "seconds": notes["seconds"]}, provenance)
-        if not results.lacking_metrics(self.result, self.config):
+        if not results.lacking_metrics(self.result, self.job):
             return self.result, None
         self.result["provenance"]["scored_by"] = describe_process(self.config)
         return self.result, measuring.encode_pool(self.config, network, self.data, self.images)
 
-    def _keep_weights(self) -> storage.Stored:
-        assert self.training is not None
+    def keep_weights(self) -> None:
+        if self.training is None:
+            return
         self.training.write_log()
         with self.training.stepper.on_stream():
             tensors = {
@@ -100,7 +100,7 @@ class Run:
         weights = storage.Stored(tensors, self.training.notes())
         storage.save(self.job.folder / records.WEIGHTS, weights)
         storage.remove_checkpoints(self.job.folder)
-        return weights
+        self._weights, self.training = weights, None
 
     def _network(self, weights: storage.Stored) -> Network:
         """Always rebuilt from the kept weights, so that a score added later is the one it would have been."""

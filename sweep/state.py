@@ -1,40 +1,21 @@
-"""A run's lock, and its run.json: what it says about itself until it has a result."""
+"""A run's run.json: what it says about itself until it has a result."""
 
 import logging
 import time
 import traceback
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from disweep import records
 from disweep.errors import InputError
 from disweep.files import remove_partial_files, write_bytes, write_json
+from disweep.sweep.locks import FolderLock
 from disweep.sweep.plan import Job
 
 log = logging.getLogger(__name__)
 
 # `disweep status` holds a lock for an instant to see whether it is free.
 _LOCK_PATIENCE_SECONDS = 2
-
-
-class BusyError(Exception):
-    """Another process is working on the run."""
-
-
-def is_locked(folder: Path) -> bool:
-    if not (folder / records.LOCK).exists():
-        return False
-    try:
-        with FileLock(folder / records.LOCK, timeout=0):
-            return False
-    except Timeout:
-        return True
-    except OSError:
-        # Someone else's folder: we cannot tell, so the run's own word stands.
-        return True
 
 
 def cause_of(error: BaseException) -> str:
@@ -51,11 +32,7 @@ class RunState:
     def __init__(self, job: Job) -> None:
         self.job = job
         job.folder.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(job.folder / records.LOCK, timeout=_LOCK_PATIENCE_SECONDS, thread_local=False)
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise BusyError from None
+        self._lock = FolderLock(job.folder, _LOCK_PATIENCE_SECONDS)
         remove_partial_files(job.folder)
         self._content: dict[str, Any] = {
             "format": records.FORMAT,

@@ -7,9 +7,10 @@ from pathlib import Path
 from disweep import records
 from disweep.errors import InputError
 from disweep.records import Json
+from disweep.sweep import recipes
+from disweep.sweep.locks import is_locked
 from disweep.sweep.plan import Job, Plan
 from disweep.sweep.slurm.queue import LiveTask
-from disweep.sweep.state import is_locked
 
 STATES = ("done", "running", "queued", "failed", "diverged", "missing")
 
@@ -60,12 +61,12 @@ def _status(folder: Path, job: Job | None, is_queued: bool) -> RunStatus:
     config = job.setting.config if job else result.get("config") or said.get("config") or {}
     steps = config.get("steps", 0)
     # The latest launch may ask for scores that the result does not have yet.
-    lacks_scores = job is not None and not config["metrics"].keys() <= result.get("metrics", {}).keys()
+    lacks_scores = job is not None and bool(recipes.unmet(result, job.setting.recipes))
     if result.get("status") == "diverged":
         state, cause = "diverged", result.get("cause")
     elif said.get("state") == "running" and is_locked(folder):
         state = "running"
-    elif result and not lacks_scores and said.get("state") != "failed":
+    elif result and not lacks_scores:
         state = "done"
     elif is_queued:
         state = "queued"

@@ -14,6 +14,7 @@ class Stopped(BaseException):
 class StopRequest:
     def __init__(self) -> None:
         self.signals: list[int] = []
+        self._is_urgent = False
 
     def __bool__(self) -> bool:
         return bool(self.signals)
@@ -22,10 +23,23 @@ class StopRequest:
         if self:
             raise Stopped
 
+    @contextmanager
+    def anywhere(self) -> Iterator[None]:
+        """Within this, every point is safe: for long work that has nothing to checkpoint."""
+        self._is_urgent = True
+        try:
+            self.check()
+            yield
+        finally:
+            self._is_urgent = False
+
     def _receive(self, number: int, frame: FrameType | None) -> None:
         if number == signal.SIGINT and number in self.signals:
             raise KeyboardInterrupt
         self.signals.append(number)
+        if self._is_urgent:
+            self._is_urgent = False
+            raise Stopped
 
 
 @contextmanager

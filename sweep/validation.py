@@ -8,6 +8,10 @@ from disweep.errors import InputError, unknown
 from disweep.records import Json
 
 _COUNTS = ("steps", "batch_size", "latents", "eval_batches", "log_every")
+_MAPPINGS = {
+    "optimizer": ("lr", "betas", "eps"),
+    "scoring": ("fit_rows", "test_rows", "disjoint", "representations"),
+}
 _SWITCHES = ("cuda_graph", "deterministic", "dry_run", "wait")
 _CLUSTER_COUNTS = (
     "workers",
@@ -19,11 +23,15 @@ _CLUSTER_COUNTS = (
     "max_submitted_tasks",
     "signal_seconds",
 )
+_MOST_AT_ONCE = 24
 _MAY_BE_NULL = ("workers", "runs_per_task", "max_concurrent_tasks", "max_submitted_tasks")
 
 
 def validated(config: Json) -> Json:
     """`config`, with its counts as integers, so that steps=1e4 works."""
+    for key, known in _MAPPINGS.items():
+        if not isinstance(config[key], dict) or config[key].keys() != set(known):
+            raise InputError(f"{key} has exactly these keys: {', '.join(f'{key}.{name}' for name in known)}.")
     for key in _COUNTS:
         config[key] = checks.whole(key, config[key])
     for key in _SWITCHES:
@@ -75,3 +83,7 @@ def _check_cluster(cluster: Json) -> None:
     for key in _CLUSTER_COUNTS:
         if key in cluster and not (key in _MAY_BE_NULL and cluster[key] is None):
             cluster[key] = checks.whole(f"cluster.{key}", cluster[key])
+    if cluster["runs_at_once"] > _MOST_AT_ONCE:
+        raise InputError(
+            f"cluster.runs_at_once can be at most {_MOST_AT_ONCE}: each run needs a CUDA stream."
+        )

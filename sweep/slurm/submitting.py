@@ -1,16 +1,18 @@
 """Submitting a launch as job arrays, following it, and cancelling it."""
 
 import logging
+import math
+import os
 import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-
-from filelock import FileLock
+from unittest import mock
 
 from disweep import records
 from disweep.errors import InputError
 from disweep.sweep import plan, results, status
+from disweep.sweep.locks import FolderLock
 from disweep.sweep.messages import counted, say
 from disweep.sweep.plan import Job, Plan
 from disweep.sweep.slurm import queue, site
@@ -29,7 +31,7 @@ def submit(out: Path, jobs: Sequence[Job]) -> None:
         )
     (out / records.LAUNCHES).mkdir(exist_ok=True)
     # Whoever comes second finds the first one's tasks in the queue.
-    with FileLock(out / records.LAUNCHES / records.LOCK):
+    with FolderLock(out / records.LAUNCHES, patience=math.inf):
         plans = plan.plans_in(out)
         queued = status.queued_folders(plans, queue.live_tasks(plans))
         # A task may have ended since the runs were last looked at.
@@ -42,12 +44,19 @@ def submit(out: Path, jobs: Sequence[Job]) -> None:
         tasks, arrays = site.divide(len(wanted), cluster, site.read_limits())
         if len(tasks[0]) > cluster["runs_per_task"]:
             say(f"Packing {len(tasks[0])} runs into a task, to stay within the queue's limit on jobs.")
-        ids = _submit_arrays(plan.freeze(out, wanted, tasks, arrays))
+        with mock.patch.dict(os.environ, _environment_for_tasks(), clear=True):
+            ids = _submit_arrays(plan.freeze(out, wanted, tasks, arrays))
     print(
         f"Submitted {counted(len(wanted), 'run')} as {counted(len(tasks), 'task')} in "
         f"{counted(len(arrays), 'array')} (SLURM {', '.join(ids)}); {already:,} queued already.\n"
         f"Watch them with: disweep status {out}"
     )
+
+
+def _environment_for_tasks() -> dict[str, str]:
+    """Tasks must not inherit the CPU binding and memory of an allocation that they are launched from."""
+    inherited = ("SLURM_", "SRUN_", "SUBMITIT_") if "SLURM_JOB_ID" in os.environ else ()
+    return {k: v for k, v in os.environ.items() if k == "SLURM_CONF" or not k.startswith(inherited)}
 
 
 def _submit_arrays(frozen: Plan) -> list[str]:

@@ -38,6 +38,15 @@ def test_an_eager_step_never_waits_for_the_host(model):
     assert trainer.step.item() == 2
 
 
+def test_an_objective_that_waits_for_the_host_trains_eagerly(caplog):
+    trainer = small_trainer("beta_vae", "cuda")
+    trainer.vae.objective.regularizer = lambda posterior: posterior.kl * (posterior.kl.item() > 0)
+    stepper = Stepper(trainer)
+    assert not stepper.captured
+    assert "Training eagerly" in caplog.text
+    assert losses_after(3, trainer, stepper)["reconstruction"] > 0
+
+
 @pytest.mark.parametrize("variant", ["null", "color", "noisy", "scream"])
 def test_batches_are_drawn_inside_the_graph(tmp_path, shared, variant):
     assert tiny.run(tmp_path, "device=cuda", f"dataset.variant={variant}", f"data_dir={shared / 'data'}") == 0

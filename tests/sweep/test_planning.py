@@ -110,6 +110,11 @@ def test_a_users_data_enters_the_identity_by_content(planned, tmp_path):
     assert a == copy != b
 
 
+def test_metrics_separated_by_commas_are_one_run_with_all_of_them(planned):
+    (job,) = planned("metrics=mig,dci")
+    assert job.config["metrics"].keys() == {"mig", "dci"}
+
+
 def test_explicit_steps_are_updates_for_every_model(planned):
     assert {job.config["steps"] for job in planned("-m", "model=glob(*)", "steps=300000")} == {300_000}
 
@@ -201,6 +206,11 @@ def test_runs_are_packed_within_the_sites_limits(limits, own_limit, tasks, array
         ("seed=-1", "seed must be"),
         ("seed=range(0,0)", "between 1 and"),
         ("strength=interval(0,1)", "no list of values"),
+        ("model.beta=3 strength=1,2", "given twice"),
+        ("optimizer=adam", "optimizer.lr"),
+        ("+optimizer.weight_decay=0.01", "exactly these keys"),
+        ("cuda_graph=true,false", "cannot be swept"),
+        ("study=paper study.datasets=cars3d", "must be a list"),
         ("device=gpu", "Unknown device"),
         ("optimizer.betas=0.9", "two numbers"),
         ("network.kernels=[4,4]", "one length"),

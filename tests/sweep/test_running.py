@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny
+import torch
 
 from disweep import records
 from disweep.cli import main
+from disweep.models import evaluation
 from disweep.sweep.training import Training
 
 
@@ -135,6 +137,18 @@ def test_a_failing_metric_costs_neither_the_weights_nor_the_earlier_scores(tmp_p
     assert tiny.numbers(tmp_path) == before
     assert tiny.status(tmp_path, capsys)["failed"] == 1
     assert tiny.run(tmp_path) == 0
+    assert tiny.status(tmp_path, capsys)["done"] == 1
+
+
+def test_codes_that_overflow_in_a_later_scoring_do_not_erase_the_result(tmp_path, monkeypatch, capsys):
+    tiny.run(tmp_path)
+    before = tiny.numbers(tmp_path)
+    monkeypatch.setattr(
+        evaluation, "encode", lambda network, images: (torch.zeros(1, 1), torch.full((1, 1), 1e3))
+    )
+    assert tiny.run(tmp_path, "scoring.fit_rows=400") == 1
+    assert tiny.numbers(tmp_path) == before
+    assert tiny.status(tmp_path, capsys)["failed"] == 1
 
 
 def test_damaged_weights_never_cost_a_finished_result(tmp_path, capsys):
