@@ -21,9 +21,9 @@ study:
     # The discriminator learns as fast as the network, as in the study; a slower one is outrun and fooled.
     - model: factor_vae
       set: [model.discriminator_layers=3, model.discriminator_width=128, model.discriminator_lr=1e-3]
-    - {model: annealed_vae, set: [model.anneal_steps=1000]}
+    - {model: annealed_vae, set: [model.anneal_steps=1500]}
 
-steps: 3000
+steps: 4500
 eval_batches: 100
 optimizer: {lr: 1.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}
