@@ -181,7 +181,7 @@ def test_values(read, content, values):
         (b"<!DOCTYPE html><p>Not found", "web page"),
         (bytes(range(256)), "not a text table"),
         (b"PAR1 and no more", "cut-off Parquet"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut-off gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut-off gzip"),
         (CLEAN.encode("utf-16")[:-1], "cut off"),
     ],
 )

@@ -18,12 +18,14 @@ study:
     annealed_vae: [5, 25, 75]
   adjust:
     - {set: [dataset.size=32]}
+    # So that study=dip_vae_small is these same runs, scored another way.
+    - {dataset: dsprites_grid, set: [holdout=0.1]}
     # The discriminator learns as fast as the network, as in the study; a slower one is outrun and fooled.
     - model: factor_vae
       set: [model.discriminator_layers=3, model.discriminator_width=128, model.discriminator_lr=1e-3]
-    - {model: annealed_vae, set: [model.anneal_steps=1500]}
+    - {model: annealed_vae, set: [model.anneal_steps=700]}
 
-steps: 4500
+steps: 2000
 eval_batches: 100
 optimizer: {lr: 1.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}
