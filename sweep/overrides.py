@@ -21,6 +21,7 @@ MAX_RUNS = 1_000_000
 
 _OWN_AXES = ("dataset", "model", "strength", "seed", "model_number")
 _PATH_KEY = re.compile(r"\+*(out|data_dir|[\w.]*[._]path)")
+_PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_]\w*", re.IGNORECASE | re.ASCII)
 
 
 @dataclass
@@ -92,12 +93,18 @@ def read_axes(words: Sequence[str], loader: ConfigLoader) -> Axes:
         elif override.is_sweep_override() and key == "metrics":
             axes.others.append([f"metrics=[{','.join(override.sweep_string_iterator())}]"])
         elif override.is_sweep_override():
-            axes.others.append(
-                [f"{override.get_key_element()}={v}" for v in override.sweep_string_iterator()]
-            )
+            axes.others.append([f"{override.get_key_element()}={value}" for value in _spelt(override)])
         else:
             axes.others.append([str(override.input_line)])
     return axes
+
+
+def _spelt(sweep: Override) -> list[str]:
+    """A sweep's values in Hydra's grammar, with the quotes that `choice(...)` takes off its strings."""
+    return [
+        quoted(value) if isinstance(value, str) and not _PLAIN_WORD.fullmatch(value) else text
+        for value, text in zip(sweep.sweep_iterator(), sweep.sweep_string_iterator(), strict=True)
+    ]
 
 
 def _check_sweep(override: Override) -> None:

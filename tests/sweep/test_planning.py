@@ -245,3 +245,9 @@ def test_an_output_folder_that_cannot_be_written_is_refused(tmp_path, capsys):
 def test_cuda_without_a_gpu_is_an_error(tmp_path, capsys):
     assert tiny.run(tmp_path, "device=cuda") == 2
     assert "device=cpu" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["plain", "a <b>, (c)", "12", "true"])
+def test_a_quoted_value_stays_text_in_a_sweep(planned, text):
+    jobs = planned(f"+model.note='{text}'", "seed=0,1")
+    assert [job.config["model"]["note"] for job in jobs] == [text, text]
