@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from disweep import checks
 from disweep.models.base import Objective, Posterior
-from disweep.models.cpu.dense import matrix_product
+from disweep.models.cpu.dense import matrix_product, matrix_products, shared_product
 from disweep.models.networks import initialise_glorot
 
 SLOPE = 0.2
@@ -75,7 +75,7 @@ class _LogOdds(torch.autograd.Function):
         weights, biases = parameters[::2], parameters[1::2]
         inputs = [rows]
         for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
-            inputs.append(F.leaky_relu_(matrix_product(inputs[-1], weight, bias), SLOPE))
+            inputs.append(F.leaky_relu_(shared_product(inputs[-1], weight, bias), SLOPE))
         logits = matrix_product(inputs[-1], weights[-1], biases[-1])
         ctx.save_for_backward(*inputs, *weights)
         return logits[:, 0] - logits[:, 1], logits[:, 0] - logits[:, 1]
@@ -86,11 +86,17 @@ class _LogOdds(torch.autograd.Function):
         inputs, weights = saved[: len(saved) // 2], saved[len(saved) // 2 :]
         ones = torch.ones_like(from_encoder)
         slope = torch.stack([ones, -ones], dim=1)
-        to_parameters: list[Tensor] = []
+        scaled = []
         for layer in reversed(range(len(weights))):
-            scaled = slope * from_discriminator[:, None]
-            to_parameters = [matrix_product(scaled.T, inputs[layer].T), scaled.sum(0), *to_parameters]
-            slope = matrix_product(slope, weights[layer].T)
+            scaled.append(slope * from_discriminator[:, None])
+            slope = shared_product(slope, weights[layer].T)
             if layer:
                 slope = torch.ops.aten.leaky_relu_backward(slope, inputs[layer], SLOPE, True)
+        scaled.reverse()
+        to_weights = matrix_products([(out.T, into.T) for out, into in zip(scaled, inputs, strict=True)])
+        to_parameters = [
+            gradient
+            for to_weight, out in zip(to_weights, scaled, strict=True)
+            for gradient in (to_weight, out.sum(0))
+        ]
         return slope * from_encoder[:, None], *to_parameters

@@ -1,12 +1,25 @@
-"""Dense products through oneDNN. MKL, which `F.linear` uses, runs at half its rate on AMD processors."""
+"""Dense products on a CPU.
 
+With AVX-512 they go through oneDNN, as MKL, which `F.linear` uses, runs at half its rate on AMD processors.
+With AVX2, MKL is the faster.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+from disweep.models.cpu.threads import map_in_threads
+
+_PIECE = 256
+_USE_ONEDNN = (
+    torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and torch.backends.mkldnn.is_available()
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
 
 
 def is_plain_cpu(tensor: Tensor) -> bool:
@@ -18,10 +31,32 @@ def is_plain_cpu(tensor: Tensor) -> bool:
 
 def matrix_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     """`left @ right.T + bias`, for use where no gradient is recorded."""
-    if _HAS_ONEDNN and is_plain_cpu(left):
+    if _USE_ONEDNN and is_plain_cpu(left):
         product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
         return product
     return F.linear(left, right, bias)
+
+
+def matrix_products(operands: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
+    """Several of `matrix_product`, which threads share out on a CPU."""
+    if not is_plain_cpu(operands[0][0]):
+        return [matrix_product(*each) for each in operands]
+    # Detached, because the other threads do record gradients.
+    detached = [[tensor.detach() for tensor in each] for each in operands]
+    return map_in_threads(lambda each: matrix_product(*each), detached)
+
+
+def shared_product(left: Tensor, right: Tensor, *bias: Tensor) -> Tensor:
+    """`matrix_product`, which threads share out on a CPU in fixed pieces of `right`."""
+    if not is_plain_cpu(left) or min(right.shape) <= _PIECE:
+        return matrix_product(left, right, *bias)
+    # A piece must be one block of memory, or oneDNN takes a route that is a thousand times slower.
+    if right.is_contiguous():
+        pieces = zip(*(tensor.split(_PIECE) for tensor in (right, *bias)), strict=True)
+        return torch.cat(matrix_products([(left, *piece) for piece in pieces]), dim=1)
+    terms = zip(left.split(_PIECE, dim=1), right.split(_PIECE, dim=1), strict=True)
+    first, *rest = [(one.contiguous(), other) for one, other in terms]
+    return reduce(Tensor.add_, matrix_products([(*first, *bias), *rest]))
 
 
 class WideLinear(nn.Linear):
