@@ -20,6 +20,8 @@ from disweep.models.vae import kl_per_latent
 from disweep.show.loading import LoadedRun
 
 SAMPLE_SIZE = 2000
+# A latent that is fading out passes the scores' rule long after the decoder has stopped using it.
+_FAINT_KL = 0.05
 MATRICES = {
     "mutual_information": {"_target_": "disweep.metrics.information.mig"},
     "dci_importance": {"_target_": "disweep.metrics.dci.dci"},
@@ -41,9 +43,9 @@ class Latents:
         return bool(self.mean[:, latent].std() >= ACTIVE_DEVIATION)
 
     def label(self, latent: int) -> str:
-        return f"z{latent}  KL {float(self.kl[latent]):.2f}" + (
-            "" if self.is_active(latent) else "\ninactive"
-        )
+        kl = float(self.kl[latent])
+        note = "\nnearly inactive" if kl < _FAINT_KL else ""
+        return f"z{latent}  KL {kl:.2f}" + (note if self.is_active(latent) else "\ninactive")
 
 
 def measure(run: LoadedRun, data: ImageSet, images: Images) -> Latents:

@@ -98,6 +98,7 @@ def _factor_sections(run: LoadedRun, out: Path, measured: latents.Latents) -> It
         names = [f"z{latent}" for latent in range(run.config["latents"])]
         draw_matrices(matrices, run.data.factor_names, out / "matrices.png", latent_names=names)
         caption = (
-            "Of the posterior mean. Disentangled codes have at most one strong cell in each row and column."
+            "Of the posterior mean. Disentangled codes have at most one strong cell in each row and column. "
+            "A factor with many values shows some information even in noise."
         )
         yield Section("Matrices", caption, ["matrices.png"])
