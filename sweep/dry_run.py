@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from disweep import records
 from disweep.errors import InputError
 from disweep.sweep import plan, preflight, status
 from disweep.sweep.estimate import Pace
@@ -62,7 +63,9 @@ def _on_slurm(out: Path, unfinished: Sequence[Job]) -> list[str]:
 def _time(out: Path, unfinished: Sequence[Job]) -> str:
     pace = Pace(run for run in status.survey(out, [], []) if run.state == "done")
     seconds = pace.seconds_for(
-        (job.setting.config["model"]["name"], job.setting.config["steps"]) for job in unfinished
+        (job.setting.config["model"]["name"], job.setting.config["steps"])
+        for job in unfinished
+        if not (job.folder / records.WEIGHTS).exists()
     )
     if seconds is None:
         return "time: unknown until a run has finished in this folder"

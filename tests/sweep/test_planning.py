@@ -1,3 +1,4 @@
+import json
 import shutil
 from collections import Counter
 
@@ -168,6 +169,16 @@ def test_a_dry_run_estimates_hours_from_finished_runs(tmp_path, capsys):
     hours = tiny.results(tmp_path)[0]["training"]["seconds"] * 1e6 / 3600
     assert tiny.run(tmp_path, "steps=6000000", "dry_run=true") == 0
     assert f"about {hours:,.2f} hours" in capsys.readouterr().out
+
+
+def test_a_dry_run_counts_no_training_for_a_run_that_only_needs_scores(tmp_path, capsys):
+    tiny.run(tmp_path, "metrics=none")
+    (path,) = tmp_path.rglob("metrics.json")
+    result = json.loads(path.read_text())
+    result["training"]["seconds"] = 3600
+    path.write_text(json.dumps(result))
+    assert tiny.run(tmp_path, "metrics=mig", "seed=0,1", "dry_run=true") == 0
+    assert "about 1.00 hours" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def enlarged(images: Tensor) -> Image.Image:
 
 def traversal_grid(path: Path, frames: Tensor, labels: Sequence[str]) -> None:
     rows, columns = frames.shape[:2]
-    figure = Figure(figsize=(0.62 * columns + 1.3, 0.62 * rows + 0.55), layout="constrained")
+    figure = Figure(figsize=(0.62 * columns + 1.6, 0.62 * rows + 0.55), layout="constrained")
     axes = figure.subplots()
     axes.imshow(grid(frames), extent=(0, columns, rows, 0), interpolation="nearest")
     values = np.linspace(-TRAVERSAL_RANGE, TRAVERSAL_RANGE, columns)
