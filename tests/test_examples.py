@@ -1,4 +1,4 @@
-"""The example of docs/your-method.md."""
+"""The example of docs/your-method.md, and the pilot's table."""
 
 import json
 from pathlib import Path
@@ -37,3 +37,10 @@ def test_a_users_dataset_network_and_metric_plug_in(tmp_path):
     (result,) = tiny.results(tmp_path)
     assert result["training"]["reconstruction"] < 0.8 * result["training"]["mean_image_reconstruction"]
     assert 0.3 < result["scores"]["mean"]["best_correlation"] <= 1
+
+
+def test_the_pilots_table_redraws_a_figure_of_its_108_runs(tmp_path):
+    table = ROOT / "examples/pilot/runs.csv"
+    assert main(["report", str(table), "--figure", "12", "--out", str(tmp_path)]) == 0
+    drawn = pd.read_csv(tmp_path / "figures/figure12.csv")
+    assert drawn.groupby("dataset")["runs"].min().to_dict() == {"cars3d": 54, "dsprites_grid": 54}

@@ -28,7 +28,7 @@ _SPREADING = {
 
 
 def dip_vae_section(evidence: Evidence, gallery: Gallery) -> Section | None:
-    if not evidence.present([*_SCORES, "reconstruction_error"]):
+    if not evidence.present(_SCORES):
         return None
     rankings = [ranking_sentence(*each) for each in by_dataset(evidence.runs)]
     spreadings = [spreading_sentence(*each) for each in by_dataset(evidence.runs)]
