@@ -13,7 +13,7 @@ from disweep.metrics.result import Array, Floats, Indices
 from disweep.metrics.trees import Columns, empty_histograms, grow
 
 # A step of -log(machine epsilon) already turns any even chance into certainty. scikit-learn has no such
-# limit: with a hundred classes its logits pass 1e100, and its importances then hang on how ties fell.
+# limit: with a hundred classes its logits pass 1e100, and its importances then hang on rounding.
 _LONGEST_STEP = 36.0
 
 
