@@ -1,10 +1,10 @@
 """What makes sense for each setting of our own metrics. A name means the same in all of them."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from disweep.checks import is_number
 from disweep.errors import InputError
 
 
@@ -14,14 +14,10 @@ class _Rule:
     holds: Callable[[Any], bool]
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
-
-
 def _whole(low: int, high: int) -> _Rule:
     return _Rule(
         f"a whole number from {low:,} to {high:,}",
-        lambda value: _is_number(value) and isinstance(value, int) and low <= value <= high,
+        lambda value: is_number(value) and isinstance(value, int) and low <= value <= high,
     )
 
 
@@ -33,8 +29,8 @@ def _are_sizes(value: Any) -> bool:
     return isinstance(value, Sequence) and len(value) > 0 and all(map(_whole(2, 10**7).holds, value))
 
 
-_POSITIVE = _Rule("a number above 0", lambda value: _is_number(value) and value > 0)
-_FRACTION = _Rule("a number above 0 and at most 1", lambda value: _is_number(value) and 0 < value <= 1)
+_POSITIVE = _Rule("a number above 0", lambda value: is_number(value) and value > 0)
+_FRACTION = _Rule("a number above 0 and at most 1", lambda value: is_number(value) and 0 < value <= 1)
 
 _RULES = {
     "batch_size": _whole(2, 10_000),
@@ -46,7 +42,7 @@ _RULES = {
     "folds": _whole(2, 100),
     "library": _one_of("xgboost", "builtin"),
     "min_correlation": _FRACTION,
-    "min_deviation": _Rule("a number of 0 or more", lambda value: _is_number(value) and value >= 0),
+    "min_deviation": _Rule("a number of 0 or more", lambda value: is_number(value) and value >= 0),
     "quantile": _FRACTION,
     "rate": _FRACTION,
     "repeats": _whole(1, 1_000),

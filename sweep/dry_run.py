@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from disweep import records
+from disweep.analysis.names import counted
 from disweep.errors import InputError
 from disweep.sweep import plan, preflight, status
 from disweep.sweep.estimate import Pace
-from disweep.sweep.messages import counted
 from disweep.sweep.plan import Job
 from disweep.sweep.slurm import queue, site
 

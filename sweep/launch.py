@@ -8,10 +8,11 @@ from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig
 
 from disweep import records
+from disweep.analysis.names import counted
 from disweep.files import ensure_writable
 from disweep.sweep import dry_run, grid, plan, preflight, results, summary
 from disweep.sweep.locks import BusyError, FolderLock
-from disweep.sweep.messages import counted, say, show_warnings
+from disweep.sweep.messages import say, show_warnings
 from disweep.sweep.overrides import read_axes
 from disweep.sweep.plan import Job
 from disweep.sweep.slurm import site, submitting

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from disweep import records
+from disweep.analysis.names import counted
 from disweep.errors import InputError
 from disweep.records import Json
 from disweep.sweep import plan, status
 from disweep.sweep.estimate import Pace
-from disweep.sweep.messages import counted, duration
+from disweep.sweep.messages import duration
 from disweep.sweep.slurm import queue
 from disweep.sweep.status import STATES, RunStatus
 

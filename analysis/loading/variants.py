@@ -167,4 +167,4 @@ def _is_copy(run: Run, other: Run) -> bool:
 
 
 def _some(groups: list[str]) -> str:
-    return names.listed(groups if len(groups) <= 4 else [*groups[:3], f"{len(groups) - 3} more"])
+    return names.some(groups, 4)

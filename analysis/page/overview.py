@@ -163,6 +163,4 @@ def _setting_differences(runs: pd.DataFrame) -> list[str]:
 
 
 def _some(words: list[str], conjunction: str = "and") -> str:
-    if len(words) > MAX_LISTED:
-        words = [*words[: MAX_LISTED - 1], f"{len(words) - MAX_LISTED + 1} more"]
-    return names.listed(words, conjunction)
+    return names.some(words, MAX_LISTED, conjunction)

@@ -7,6 +7,7 @@ from pathlib import Path
 import submitit
 
 from disweep import records
+from disweep.analysis.names import counted
 from disweep.errors import InputError
 from disweep.sweep import building, messages, plan
 from disweep.sweep.plan import Job
@@ -38,7 +39,7 @@ class Task(submitit.helpers.Checkpointable):
             # Cancelled, preempted or requeued: SLURM knows what comes next.
             raise SystemExit(128 + stop.signals[0])
         if failures:
-            raise RunsFailedError(f"{messages.counted(failures, 'run')} failed; see `disweep status`")
+            raise RunsFailedError(f"{counted(failures, 'run')} failed; see `disweep status`")
 
     def _run(self, stop: StopRequest) -> int:
         from disweep.sweep import devices

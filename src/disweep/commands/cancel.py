@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.sweep.messages import counted
+    from disweep.analysis.names import counted
     from disweep.sweep.slurm.submitting import cancel
 
     if not (arguments.results / records.LAUNCHES).is_dir():
