@@ -1,0 +1,108 @@
+"""What release 6556f25 stored still opens, and a seed still gives that release's bits."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+from released_folder import FACTOR_VAE, SETTINGS
+from safetensors.torch import load_file
+
+import disweep
+from disweep.cli import main
+
+RELEASE = "6556f25"
+STORED = Path(__file__).parent / RELEASE
+BETA_VAE = ["model=beta_vae", "strength=4", "seed=0,1"]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    copy = shutil.copytree(STORED, tmp_path / "study")
+    monkeypatch.chdir(copy)
+    monkeypatch.setenv("DISWEEP_CACHE_DIR", str(copy / "cache"))
+    return copy
+
+
+def run(*overrides):
+    given = {override.partition("=")[0] for override in overrides}
+    return main(["run", *(word for word in SETTINGS if word.partition("=")[0] not in given), *overrides])
+
+
+def contents(root):
+    return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def test_status_counts_its_runs(folder, capsys):
+    status = tiny.status(folder / "results", capsys)
+    assert (status["runs"], status["done"], status["missing"]) == (5, 3, 2)
+
+
+def test_finished_runs_keep_their_identity_and_stay_finished(folder):
+    assert run(*BETA_VAE) == 0
+    assert run(*FACTOR_VAE, "seed=0") == 0
+    assert contents(folder / "results") == contents(STORED / "results")
+
+
+def test_the_interrupted_run_resumes_from_its_checkpoint_and_the_cache(folder):
+    assert run(*FACTOR_VAE, "seed=1") == 0
+    (expected,) = tiny.results(STORED / "uninterrupted")
+    (resumed,) = (result for result in tiny.results(folder / "results") if result["id"] == expected["id"])
+    assert resumed["provenance"]["from_step"] == 3
+    # The stored run was trained on another CPU, so the last bits may differ.
+    for key in ("reconstruction", "kl", "elbo"):
+        assert resumed["training"][key] == pytest.approx(expected["training"][key], rel=1e-4)
+    assert contents(folder / "cache") == contents(STORED / "cache")
+
+
+def test_a_finished_run_gains_a_metric_and_keeps_its_scores(folder):
+    assert run(*BETA_VAE, "metrics=[mig,dci,gbt,sap]") == 0
+    pairs = zip(tiny.results(STORED / "results")[:2], tiny.results(folder / "results")[:2], strict=True)
+    for before, after in pairs:
+        assert after["training"] == before["training"]
+        assert 0 <= after["scores"]["mean"].pop("sap") <= 1
+        assert after["scores"]["mean"] == before["scores"]["mean"]
+
+
+def test_it_reports(folder):
+    assert main(["report", "results", "--out", "report"]) == 0
+    runs = disweep.load_results("report/runs.csv")
+    stored = {result["id"]: result["scores"]["mean"]["mig"] for result in tiny.results(STORED / "results")}
+    done = runs.dropna(subset="mig")
+    assert dict(zip(done["id"], done["mig"], strict=True)) == pytest.approx(stored)
+
+
+@pytest.fixture
+def released_source(tmp_path):
+    checkout = Path(__file__).parents[2]
+    archive = subprocess.run(["git", "-C", checkout, "archive", RELEASE], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs commit {RELEASE} in the checkout's history")
+    (tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x", "-C", tmp_path / "release"], input=archive.stdout, check=True)
+    return tmp_path / "release" / "src"
+
+
+def test_a_seed_gives_the_bits_of_the_release(released_source, tmp_path):
+    sweep = [f"model={','.join(tiny.MODELS)}", "dataset=color_sprites", "holdout=0.1", "cluster.workers=1"]
+    before, now = tmp_path / "before", tmp_path / "now"
+    environment = {**os.environ, "PYTHONPATH": str(released_source)}
+    command = [sys.executable, "-m", "disweep", *tiny.words(before, *sweep)]
+    subprocess.run(command, env=environment, cwd=tmp_path, check=True)
+    assert tiny.run(now, *sweep) == 0
+
+    folders = [path.parent.relative_to(before) for path in before.rglob("metrics.json")]
+    assert len(folders) == len(tiny.MODELS)
+    for folder in folders:
+        old, new = (json.loads((root / folder / "metrics.json").read_text()) for root in (before, now))
+        del old["training"]["seconds"]
+        assert old["training"].items() <= new["training"].items()
+        assert old["scores"] == new["scores"]
+        assert (before / folder / "log.csv").read_text() == (now / folder / "log.csv").read_text()
+        weights, kept = (load_file(root / folder / "weights.safetensors") for root in (before, now))
+        assert all(torch.equal(tensor, kept[name]) for name, tensor in weights.items())
