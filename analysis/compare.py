@@ -17,6 +17,7 @@ from disweep.analysis.loading.run import UNFINISHED
 from disweep.analysis.runs import Results, results_from_table
 from disweep.analysis.stats.grid import metric_columns, ranking_metrics
 from disweep.errors import InputError, unknown
+from disweep.text import counted, listed
 
 _OUTCOMES = {1: "above", -1: "below", 0: "unclear"}
 
@@ -179,7 +180,7 @@ def _tally(candidate: str, judgement: Judgement, forfeited: int) -> str:
     above, below = (judgement.outcomes > 0).sum(), (judgement.outcomes < 0).sum()
     return (
         f"{candidate} is significantly above the best baseline in {above} of "
-        f"{names.counted(len(judgement.outcomes) + forfeited, 'dataset and metric cell')}, "
+        f"{counted(len(judgement.outcomes) + forfeited, 'dataset and metric cell')}, "
         f"and below it in {below}."
     ) + (f" In {forfeited}, all its runs failed or diverged." if forfeited else "")
 
@@ -188,11 +189,7 @@ def _outlook(cells: list[Cell], contests: Entries, forfeited: int) -> tuple[int 
     """How many seeds would settle an inconclusive comparison, as a number and in words."""
     entries = (entry for found in contests.values() for entry in found.items())
     few = dict.fromkeys(model for model, entry in entries if entry.estimate.seeds < FEWEST_SEEDS)
-    lack = (
-        f"A test needs {FEWEST_SEEDS} seeds per setting; there are fewer of {names.listed(few)}. "
-        if few
-        else ""
-    )
+    lack = f"A test needs {FEWEST_SEEDS} seeds per setting; there are fewer of {listed(few)}. " if few else ""
     if any(math.isnan(side.variance) for cell in cells for side in cell.sides):
         return FEWEST_SEEDS, f"{lack}Run at least that many; their spread will show how many would settle it."
     if needed := seeds_needed(cells, forfeited=forfeited):

@@ -10,6 +10,7 @@ from disweep.analysis.stats import grid
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells, trend_cells
 from disweep.analysis.stats.transfers import transfer_cells
 from disweep.analysis.stats.variance import variance_cells
+from disweep.text import listed
 
 # A user's metric may return any number of values, and a figure has a column for each.
 MAX_DRAWN_METRICS = 12
@@ -49,7 +50,7 @@ class Evidence:
         """Those of `columns` that the runs have, which must be one at least."""
         if found := self.present(columns):
             return found
-        raise Lacking(f"runs with {names.listed(columns, 'or')}")
+        raise Lacking(f"runs with {listed(columns, 'or')}")
 
     def require_metrics(self, count: int = 1) -> list[str]:
         if len(self.drawn_metrics) < count:

@@ -105,19 +105,3 @@ def natural_key(text: str) -> list[tuple[float, str]]:
     """A sort key under which `width=8` comes before `width=16`."""
     parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)", text)
     return [(float(part) if index % 2 else 0.0, part) for index, part in enumerate(parts)]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some(words: Sequence[str], most: int, conjunction: str = "and") -> str:
-    """`listed`, in at most `most` items, of which the last counts the words left out."""
-    if len(words) > most:
-        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
-    return listed(words, conjunction)
-
-
-def listed(words: Iterable[str], conjunction: str = "and") -> str:
-    *others, last = words
-    return f"{', '.join(others)} {conjunction} {last}" if others else last

@@ -9,12 +9,12 @@ from tqdm import tqdm
 
 from disweep.analysis.evidence import Evidence
 from disweep.analysis.figures.catalogue import FIGURES
-from disweep.analysis.names import counted
 from disweep.analysis.output import staged
 from disweep.analysis.page.assembly import INDEX, RUNS, write_page
 from disweep.analysis.page.gallery import FOLDER, Gallery
 from disweep.analysis.runs import Results, load_results
 from disweep.errors import InputError
+from disweep.text import counted
 
 __all__ = ["write_figure", "write_report"]
 

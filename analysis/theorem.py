@@ -16,6 +16,7 @@ from disweep.metrics.posterior import Rows, score_posterior
 from disweep.metrics.unsupervised import unsupervised
 from disweep.seeding import stream_seed
 from disweep.tables import write_csv
+from disweep.text import listed
 
 ANISOTROPIC = "anisotropic Gaussian"
 _MEANS, _DEVIATIONS = np.array([1.0, -1.0, 0.0, 2.0]), np.array([3.0, 1.0, 0.5, 0.25])
@@ -132,7 +133,7 @@ def _finding(scores: pd.DataFrame) -> str:
     )
     return (
         "Two representations can have the same distribution and scores far apart. "
-        f"Averaged over three priors, the entangling map takes {names.listed(falls)}."
+        f"Averaged over three priors, the entangling map takes {listed(falls)}."
     )
 
 
@@ -161,7 +162,7 @@ def _anisotropy(scores: pd.DataFrame, example: _Example) -> str:
     z, mixed = example.codes[ORIGINAL], example.codes[ENTANGLED]
     closed_form = _MEANS + ((z - _MEANS) / _DEVIATIONS) @ example.entangle.reflection * _DEVIATIONS
     alone, whole = (_of(scores, name)["total_correlation"][ANISOTROPIC] for name in (REFLECTED, ENTANGLED))
-    before, after = (names.listed(f"{s:.2f}" for s in spread) for spread in (_DEVIATIONS, mixed.std(axis=0)))
+    before, after = (listed(f"{s:.2f}" for s in spread) for spread in (_DEVIATIONS, mixed.std(axis=0)))
     return (
         f"It holds for an anisotropic Gaussian too, here with standard deviations {before}. A alone does "
         f"change that law: it gives a total correlation of {alone:.2f}. But f standardises before it "

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from disweep import records
-from disweep.analysis.names import counted
 from disweep.errors import InputError
 from disweep.sweep import plan, preflight, status
 from disweep.sweep.estimate import Pace
 from disweep.sweep.plan import Job
 from disweep.sweep.slurm import queue, site
+from disweep.text import counted
 
 _RUNS_LISTED = 24
 _BYTES_BESIDE_THE_WEIGHTS = 130_000

@@ -8,7 +8,6 @@ from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig
 
 from disweep import records
-from disweep.analysis.names import counted
 from disweep.files import ensure_writable
 from disweep.sweep import dry_run, grid, plan, preflight, results, summary
 from disweep.sweep.locks import BusyError, FolderLock
@@ -17,6 +16,7 @@ from disweep.sweep.overrides import read_axes
 from disweep.sweep.plan import Job
 from disweep.sweep.slurm import site, submitting
 from disweep.sweep.state import RunState
+from disweep.text import counted
 
 INTERRUPTED = 130
 

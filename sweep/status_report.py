@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from disweep import records
-from disweep.analysis.names import counted
 from disweep.errors import InputError
 from disweep.records import Json
 from disweep.sweep import plan, status
@@ -14,6 +13,7 @@ from disweep.sweep.estimate import Pace
 from disweep.sweep.messages import duration
 from disweep.sweep.slurm import queue
 from disweep.sweep.status import STATES, RunStatus
+from disweep.text import counted
 
 log = logging.getLogger(__name__)
 

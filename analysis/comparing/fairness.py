@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from disweep.analysis import names
 from disweep.analysis.comparing.entries import Entries
 from disweep.analysis.loading import settings
+from disweep.text import counted, listed
 
 _Findings = Iterator[tuple[str, str]]
 """Datasets, each with the end of a sentence about it."""
@@ -25,7 +25,7 @@ def unfairness(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entrie
     for dataset, finding in findings:
         datasets[finding].append(dataset)
     return [
-        *(f"On {names.listed(where)}, {finding}" for finding, where in datasets.items()),
+        *(f"On {listed(where)}, {finding}" for finding, where in datasets.items()),
         *_lost_runs(methods),
         *_unused_runs(entries),
     ]
@@ -38,9 +38,7 @@ def _unequal_budgets(candidate: str, methods: pd.DataFrame) -> _Findings:
             f"{model} {count}" for model, count in tried.items() if count != tried.get(candidate, count)
         ]
         if others:
-            counts = names.listed(
-                [f"{candidate} tried {names.counted(tried[candidate], 'setting')}", *others]
-            )
+            counts = listed([f"{candidate} tried {counted(tried[candidate], 'setting')}", *others])
             yield str(dataset), f"tuning budgets are unequal: {counts}. More settings are an advantage."
 
 
@@ -52,8 +50,8 @@ def _unequal_training(candidate: str, runs: pd.DataFrame) -> _Findings:
             continue
         differing = {model: _differing_keys(own, theirs, model) for model, theirs in shared.items()}
         if keys := sorted({key for found in differing.values() for key in found}):
-            models = names.listed(model for model, found in differing.items() if found)
-            yield str(dataset), f"{candidate} also differs from {models} in {names.listed(keys)}."
+            models = listed(model for model, found in differing.items() if found)
+            yield str(dataset), f"{candidate} also differs from {models} in {listed(keys)}."
 
 
 def _shared_settings(runs: pd.DataFrame) -> list[dict[str, str]]:
@@ -83,10 +81,10 @@ def _gaps(candidate: str, models: list[str], entries: Entries) -> _Findings:
             lacking = "the baselines have" if candidate in scored else f"{candidate} has"
             gaps[dataset, f"{lacking} no scores, so nothing is compared"].append(metric)
         elif absent := [model for model in models if model not in scored]:
-            gaps[dataset, f"the comparison goes without {names.listed(absent)}"].append(metric)
+            gaps[dataset, f"the comparison goes without {listed(absent)}"].append(metric)
     all_metrics = {metric for _, metric in entries}
     for (dataset, gap), metrics in gaps.items():
-        yield dataset, f"{gap}." if set(metrics) == all_metrics else f"for {names.listed(metrics)}, {gap}."
+        yield dataset, f"{gap}." if set(metrics) == all_metrics else f"for {listed(metrics)}, {gap}."
 
 
 def _lost_runs(methods: pd.DataFrame) -> Iterator[str]:
@@ -98,16 +96,16 @@ def _lost_runs(methods: pd.DataFrame) -> Iterator[str]:
             for model in lost.index[lost > 0]
         )
         yield (
-            f"Runs failed or diverged: {names.listed(counts)}. Only finished runs are compared, "
+            f"Runs failed or diverged: {listed(counts)}. Only finished runs are compared, "
             "which flatters a method whose bad runs do not finish."
         )
     if missing := int(totals["missing"].sum()):
-        yield f"The sweep is not finished: {names.counted(missing, 'run')} to go."
+        yield f"The sweep is not finished: {counted(missing, 'run')} to go."
 
 
 def _unused_runs(entries: Entries) -> Iterator[str]:
     tuned = [entry for scored in entries.values() for entry in scored.items()]
     if thin := dict.fromkeys(model for model, entry in tuned if entry.skipped_settings):
-        yield f"Some settings of {names.listed(thin)} have too few seeds to be chosen, and were left out."
+        yield f"Some settings of {listed(thin)} have too few seeds to be chosen, and were left out."
     if unscored := dict.fromkeys(model for model, entry in tuned if entry.unscored_runs):
-        yield f"Some runs of {names.listed(unscored)} lack a score, and were left out for that metric."
+        yield f"Some runs of {listed(unscored)} lack a score, and were left out for that metric."

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
-from disweep.analysis import names
 from disweep.analysis.loading import dlib_names as known
 from disweep.analysis.loading import settings
 from disweep.analysis.loading.dlib_records import Record, read_records
@@ -22,6 +21,7 @@ from disweep.analysis.loading.run import (
 )
 from disweep.errors import InputError
 from disweep.records import Json
+from disweep.text import listed
 
 # Each stage's file repeats the earlier stages, so the first of these in a folder has everything.
 STAGE_FILES = ("evaluation.json", "postprocess.json", "train.json")
@@ -56,7 +56,7 @@ def _add_runs(records: Iterable[Record], reading: Reading) -> None:
         except MALFORMED as error:
             reading.problems.append((same_model[0].origin, reason_for(error, same_model[0].origin)))
     if left_out:
-        listing = names.listed(f"{what} ({number:,})" for what, number in sorted(left_out.items()))
+        listing = listed(f"{what} ({number:,})" for what, number in sorted(left_out.items()))
         reading.notes.append(f"Some of disentanglement_lib's evaluations were left out: {listing}.")
 
 

@@ -21,6 +21,7 @@ from disweep.analysis.loading.run import (
 )
 from disweep.errors import InputError
 from disweep.tables import read_table
+from disweep.text import listed
 
 _TEXT = ("dataset", "model", "study", "id", "variant", "settings", "folder", "status", "cause")
 _DESCRIPTIVE = {*LABEL_COLUMNS, *DETAIL_COLUMNS, *_TEXT}
@@ -74,7 +75,7 @@ def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
     )
     if absent := [name for name in LABEL_COLUMNS if name not in frame]:
         raise InputError(
-            f"{origin} has no column {names.listed(absent, 'or')}. A table of runs needs a header with "
+            f"{origin} has no column {listed(absent, 'or')}. A table of runs needs a header with "
             f"{', '.join(LABEL_COLUMNS)} and the scores; this one starts {', '.join(frame.columns[:6])}."
         )
     if frame.columns.has_duplicates:
@@ -121,7 +122,7 @@ def _setting_columns(frame: pd.DataFrame, origin: str, reading: Reading) -> list
     seeds = frame.groupby([name for name in (*key, *own) if name != "seed"], dropna=False)
     if doubtful := [f"'{name}'" for name in unused if seeds[name].nunique().max() > 1]:
         reading.notes.append(
-            f"In {Path(origin).name}, rows taken as seeds of one setting differ in {names.listed(doubtful)}. "
+            f"In {Path(origin).name}, rows taken as seeds of one setting differ in {listed(doubtful)}. "
             "If that is a setting, put it in a column called variant."
         )
     return own

@@ -4,9 +4,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from disweep.analysis import names
 from disweep.analysis.loading.run import Run
 from disweep.analysis.loading.settings import as_text, plain, spell, study_objective
+from disweep.text import counted, listed, some
 
 USERS_LABEL = "variant"
 _REPEAT = "repeat"
@@ -32,7 +32,7 @@ def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
             run.variant = label
         if keys := _differing_keys(group):
             count = len({run.variant for run in group})
-            split[names.listed(keys)].append(f"{group[0].model} on {group[0].dataset} ({count} variants)")
+            split[listed(keys)].append(f"{group[0].model} on {group[0].dataset} ({count} variants)")
         distinct += group
     notes = [
         f"Runs that differ in {keys} are kept apart as variants, not pooled as seeds: {_some(groups)}."
@@ -40,7 +40,7 @@ def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
     ]
     if repeats := sum(_REPEAT in run.settings for run in distinct):
         notes.append(
-            f"{names.counted(repeats, 'run')} with the settings and seed of another, but other results, "
+            f"{counted(repeats, 'run')} with the settings and seed of another, but other results, "
             f"got a `{_REPEAT}` number. If they differ in a setting, name it in runs.csv's variant column."
         )
     return distinct, notes
@@ -167,4 +167,4 @@ def _is_copy(run: Run, other: Run) -> bool:
 
 
 def _some(groups: list[str]) -> str:
-    return names.some(groups, 4)
+    return some(groups, 4)

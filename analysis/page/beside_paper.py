@@ -10,6 +10,7 @@ from disweep.analysis.page.content import Section, Table, crossed, number, perce
 from disweep.analysis.page.gallery import Gallery
 from disweep.analysis.page.study_tables import PREDICTOR_LABELS
 from disweep.analysis.replication import TRANSFER, VARIANCE, agreement, side_by_side
+from disweep.text import listed
 
 _ANCHOR, _TITLE = "replication", "Beside the published numbers"
 _LABELS = names.SCORES | names.DATASETS | PREDICTOR_LABELS
@@ -27,11 +28,9 @@ _SUBJECTS = {
 def replication_section(evidence: Evidence, gallery: Gallery) -> Section:
     both = side_by_side(evidence)
     if both.empty:
-        datasets = names.listed(names.STUDY_DATASETS, "or")
+        datasets = listed(names.STUDY_DATASETS, "or")
         return Section(_ANCHOR, _TITLE, f"Nothing to compare: that takes three scored runs on {datasets}.")
-    datasets = names.listed(
-        label for name, label in names.STUDY_DATASETS.items() if name in evidence.datasets
-    )
+    datasets = listed(label for name, label in names.STUDY_DATASETS.items() if name in evidence.datasets)
     distance = both["difference"].abs()
     answer = (
         f"These runs give {len(both):,} of the published numbers, on {datasets}. They differ from the "

@@ -17,6 +17,7 @@ from disweep.analysis.page.headlines import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED
 from disweep.analysis.stats.bootstrap import MIN_SEEDS
 from disweep.analysis.stats.grid import by_dataset, present, seeds_per_setting
 from disweep.analysis.stats.summaries import mean_difference, median_table
+from disweep.text import counted, listed
 
 _SCORES = ["z_diff", "sap_kumar"]
 _SPREADING = {
@@ -62,7 +63,7 @@ def ranking_sentence(dataset: str, runs: pd.DataFrame) -> str:
     ):
         return ""
     z_diff, sap = (np.subtract.outer(values, values) for values in medians[_SCORES].to_numpy().T)
-    opposed, pairs = int((z_diff * sap < 0).sum()) // 2, names.counted(math.comb(len(medians), 2), "pair")
+    opposed, pairs = int((z_diff * sap < 0).sum()) // 2, counted(math.comb(len(medians), 2), "pair")
     place = f"On {names.dataset_label(dataset)}, Z-diff and SAP"
     if not opposed:
         return f"{place} disagree on none of the {pairs} of settings, unlike in the paper."
@@ -96,7 +97,7 @@ def spreading_sentence(dataset: str, runs: pd.DataFrame) -> str:
     claims = [claim for claim in claims if claim.headline.defined]
     if not claims:
         return ""
-    facts = names.listed(f"{claim.headline} in {claim.headline.label}" for claim in claims)
+    facts = listed(f"{claim.headline} in {claim.headline.label}" for claim in claims)
     return (
         f"On {names.dataset_label(dataset)}, {_SPREADING[judge(claims)]}. Averaged over all strengths, "
         f"DIP-VAE-I differs from DIP-VAE-II by {facts}."

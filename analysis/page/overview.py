@@ -11,6 +11,7 @@ from disweep.analysis.loading import settings
 from disweep.analysis.page.content import BLANK, Table
 from disweep.analysis.runs import Results
 from disweep.analysis.stats.grid import SETTING, seeds_per_setting
+from disweep.text import counted, listed, some
 
 STUDY_SEEDS = 50
 MAX_LISTED = 6
@@ -50,11 +51,11 @@ def _summary(evidence: Evidence) -> str:
     if runs.empty:
         return "No run has finished."
     studies = sorted(set(runs["study"]) - {""})
-    models, datasets = (names.counted(runs[kind].nunique(), kind) for kind in ("model", "dataset"))
+    models, datasets = (counted(runs[kind].nunique(), kind) for kind in ("model", "dataset"))
     return (
-        f"{names.counted(len(runs), 'finished run')}{f' of study {_some(studies)}' if studies else ''}: "
+        f"{counted(len(runs), 'finished run')}{f' of study {_some(studies)}' if studies else ''}: "
         f"{models} on {datasets}, "
-        f"with {names.counted(seeds_per_setting(runs), 'seed')} in the median setting."
+        f"with {counted(seeds_per_setting(runs), 'seed')} in the median setting."
     )
 
 
@@ -122,7 +123,7 @@ def _grid_differences(evidence: Evidence) -> list[str]:
     for kind, study in (("dataset", names.STUDY_DATASETS), ("model", names.MODELS)):
         present = names.ordered(runs[kind], study)
         if absent := [label for name, label in study.items() if name not in present]:
-            found.append(f"The study's {kind}s without a run here: {names.listed(absent)}.")
+            found.append(f"The study's {kind}s without a run here: {listed(absent)}.")
         if further := [name for name in present if name not in study]:
             found.append(f"{kind.capitalize()}s that are not the study's: {_some(further)}.")
     other = [
@@ -133,13 +134,11 @@ def _grid_differences(evidence: Evidence) -> list[str]:
         != set(settings.shipped("model", model)["strengths"])
     ]
     if other:
-        found.append(f"Models not run at exactly the study's six strengths: {names.listed(other)}.")
+        found.append(f"Models not run at exactly the study's six strengths: {listed(other)}.")
     if (seeds := seeds_per_setting(runs)) != STUDY_SEEDS:
-        found.append(
-            f"{names.counted(seeds, 'seed')} in the median setting, where the study has {STUDY_SEEDS}."
-        )
+        found.append(f"{counted(seeds, 'seed')} in the median setting, where the study has {STUDY_SEEDS}.")
     if unscored := [key for key in names.SIX_METRICS if key not in evidence.metrics]:
-        found.append(f"The study's metrics that no run has: {names.listed(unscored)}.")
+        found.append(f"The study's metrics that no run has: {listed(unscored)}.")
     return found
 
 
@@ -157,10 +156,10 @@ def _setting_differences(runs: pd.DataFrame) -> list[str]:
         ((int(spellings[list(texts)].sum()), line) for texts, line in lines.items()), reverse=True
     )
     return [
-        f"In {'every run' if count == len(runs) else names.counted(count, 'run')}: {'; '.join(line)}."
+        f"In {'every run' if count == len(runs) else counted(count, 'run')}: {'; '.join(line)}."
         for count, line in counted
     ]
 
 
 def _some(words: list[str], conjunction: str = "and") -> str:
-    return names.some(words, MAX_LISTED, conjunction)
+    return some(words, MAX_LISTED, conjunction)

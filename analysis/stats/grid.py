@@ -7,6 +7,7 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.errors import InputError, unknown
+from disweep.text import listed
 
 METHOD = ["model", "variant"]
 SETTING = [*METHOD, "strength"]
@@ -18,7 +19,7 @@ def tidy(runs: pd.DataFrame) -> pd.DataFrame:
     """`runs` as the statistics expect it: names as text, a `variant` column, and no infinities."""
     absent = [column for column in RUN if column != "variant" and column not in runs]
     if absent:
-        raise InputError(f"The table of runs has no column {names.listed(absent, 'or')}. See runs.csv.")
+        raise InputError(f"The table of runs has no column {listed(absent, 'or')}. See runs.csv.")
     variant = runs["variant"].fillna("") if "variant" in runs else ""
     runs = runs.assign(variant=variant).astype(dict.fromkeys(["dataset", *METHOD], str))
     return runs.replace([np.inf, -np.inf], np.nan).reset_index(drop=True)

@@ -10,13 +10,13 @@ from pathlib import Path
 from unittest import mock
 
 from disweep import records
-from disweep.analysis.names import counted
 from disweep.errors import InputError
 from disweep.sweep import plan, results, status
 from disweep.sweep.locks import FolderLock
 from disweep.sweep.messages import say
 from disweep.sweep.plan import Job, Plan
 from disweep.sweep.slurm import queue, site
+from disweep.text import counted
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import submitit
 
 from disweep import records
-from disweep.analysis.names import counted
 from disweep.errors import InputError
 from disweep.sweep import building, messages, plan
 from disweep.sweep.plan import Job
 from disweep.sweep.provenance import code_digest
 from disweep.sweep.slurm.site import gpus_per_task
 from disweep.sweep.stopping import StopRequest, stop_on
+from disweep.text import counted
 
 
 class RunsFailedError(Exception):

@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.analysis.names import counted
     from disweep.sweep.slurm.submitting import cancel
+    from disweep.text import counted
 
     if not (arguments.results / records.LAUNCHES).is_dir():
         raise InputError(
