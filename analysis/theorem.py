@@ -11,8 +11,9 @@ from disweep.analysis import names, theorem_figure
 from disweep.analysis.theorem_figure import ENTANGLED, LABEL_FREE, ORIGINAL, REFLECTED
 from disweep.files import ensure_writable
 from disweep.metrics import catalog
+from disweep.metrics.core.sample import Rows
+from disweep.metrics.core.scoring import score_posterior
 from disweep.metrics.entangling import Entangler, Floats
-from disweep.metrics.posterior import Rows, score_posterior
 from disweep.metrics.unsupervised import unsupervised
 from disweep.seeding import stream_seed
 from disweep.tables import write_csv

@@ -20,7 +20,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from disweep.metrics.catalog import select
-from disweep.metrics.posterior import choose_rows, score_posterior
+from disweep.metrics.core.sample import choose_rows
+from disweep.metrics.core.scoring import score_posterior
 
 # Prints a named figure, records it and returns it.
 Show = Callable[[str, float], float]

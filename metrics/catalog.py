@@ -1,15 +1,19 @@
-"""The metrics in conf/metrics, for callers that do not go through Hydra."""
+"""The metrics in conf/metrics, and what can be known of any metric without running it."""
 
 from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import asdict
+from functools import cache
 from importlib import resources
 from typing import Any
 
 import yaml
 
 from disweep.errors import unknown
-from disweep.metrics.spec import Spec, resolve
+from disweep.metrics.core.definition import Metric, Score, Spec, resolve
 
 
+@cache
 def _files() -> dict[str, Any]:
     folder = resources.files("disweep.conf") / "metrics"
     files = {
@@ -21,24 +25,65 @@ def _files() -> dict[str, Any]:
     return {name: content for name, content in files.items() if len(content) <= 1}
 
 
-def _specs(name: str, files: dict[str, Any]) -> dict[str, Spec]:
-    if "defaults" not in files[name]:
-        return dict(files[name])
-    members = files[name]["defaults"]
-    return {metric: spec for member in members for metric, spec in _specs(member, files).items()}
+def _specs(*names: str) -> dict[str, Spec]:
+    """The metrics of these files, those of their sets included."""
+    specs: dict[str, Spec] = {}
+    for content in (_files()[name] for name in names):
+        specs |= _specs(*content["defaults"]) if "defaults" in content else deepcopy(content)
+    return specs
+
+
+@cache
+def _metrics(*names: str) -> dict[str, Metric]:
+    return {
+        name: resolve(spec) for name, spec in _specs(*names or ("all", "kumar", *sorted(_files()))).items()
+    }
 
 
 def select(names: Iterable[str]) -> dict[str, tuple[Spec, set[str] | None]]:
     """The metrics behind names of sets, metrics or score keys, each with the keys wanted (None: all)."""
-    files = _files()
-    specs = {metric: spec for name in files for metric, spec in _specs(name, files).items()}
-    owners = {key: metric for metric, spec in specs.items() for key in resolve(spec).keys()}  # noqa: SIM118
+    owners = {key: name for name, metric in _metrics().items() for key in metric.keys()}  # noqa: SIM118
     chosen: dict[str, set[str] | None] = {}
     for name in names:
-        if name in files:
-            chosen.update(dict.fromkeys(_specs(name, files)))
+        if name in _files():
+            chosen.update(dict.fromkeys(_specs(name)))
         elif name not in owners:
-            raise unknown("metric", name, {*files, *owners})
+            raise unknown("metric", name, {*_files(), *owners})
         elif (keys := chosen.setdefault(owners[name], set())) is not None:
             keys.add(name)
-    return {metric: (specs[metric], keys) for metric, keys in chosen.items()}
+    return {name: (_specs(name)[name], keys) for name, keys in chosen.items()}
+
+
+def scores(*names: str) -> dict[str, Score]:
+    """The scores of these sets or metrics, at their default settings. Without names, all of ours."""
+    return {key: score for metric in _metrics(*names).values() for key, score in _declared(metric).items()}
+
+
+def describe(key: str) -> Score | None:
+    """What our metrics declare for a key, under any settings."""
+    return next((score for metric in _metrics().values() if (score := metric.traits.describe(key))), None)
+
+
+def _declared(metric: Metric) -> dict[str, Score]:
+    return {key: score for key in metric.keys() if (score := metric.traits.describe(key))}  # noqa: SIM118
+
+
+def declared_scores(spec: Spec) -> dict[str, dict[str, Any]]:
+    """Each key's label, role and direction. They are stored, so that a report need not import the metric."""
+    return {key: asdict(score) for key, score in _declared(resolve(spec)).items()}
+
+
+def score_keys(spec: Spec) -> list[str]:
+    """As far as they are known before the metric runs."""
+    return resolve(spec).keys()
+
+
+def metric_version(spec: Spec) -> int:
+    """Check a spec, and return the version that is stored with its scores."""
+    return resolve(spec).traits.version
+
+
+def without_neutral(spec: Spec) -> dict[str, Any]:
+    """The spec as a release from before its newer settings would have written it, if it means the same."""
+    neutral = resolve(spec).traits.neutral
+    return {name: value for name, value in spec.items() if name not in neutral or neutral[name] != value}

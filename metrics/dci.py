@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import class_columns
-from disweep.metrics.result import NEEDS_TWO_FACTORS, NEEDS_TWO_LATENTS, Array, Floats, MetricResult
-from disweep.metrics.split import split
+from disweep.metrics.core.columns import Array, Floats, class_columns, split
+from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, NEEDS_TWO_LATENTS, MetricResult, Score, metric
+
+SCORES = {
+    "dci_disentanglement": Score("DCI disent."),
+    "dci_completeness": Score("DCI compl.", "further"),
+    "dci_informativeness": Score("DCI inform.", "further"),
+}
 
 
-@metric(["dci_disentanglement", "dci_completeness", "dci_informativeness"])
+@metric(SCORES, factors="classes")
 def dci(
     codes: Array,
     factors: Array,
@@ -25,8 +29,7 @@ def dci(
     far each factor's is on one latent, and informativeness the trees' test accuracy.
     """
     # numba takes a while to import, and planning a sweep imports this module.
-    from disweep.metrics.boosting import boost
-    from disweep.metrics.trees import lay_out
+    from disweep.metrics.learners.trees import boost, lay_out
 
     columns = lay_out(*split(codes, fit_rows))
     importances, accuracies = [], []

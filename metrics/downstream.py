@@ -1,17 +1,14 @@
 """How well, and from how few rows, a classifier learns the factors from the codes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from disweep.metrics.columns import standardised
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import class_columns
-from disweep.metrics.linear import cross_validated_logistic_regression, decisions
-from disweep.metrics.result import Array, Indices, MetricResult
-from disweep.metrics.split import split
+from disweep.metrics.core.columns import Array, Indices, class_columns, split, standardised
+from disweep.metrics.core.definition import MetricResult, Score, metric
+from disweep.metrics.learners.linear import cross_validated_logistic_regression, decisions
 
 SIZES = (10, 100, 1_000, 10_000)
 _FEW_ROWS = 100
@@ -20,11 +17,14 @@ _FEW_ROWS = 100
 Learner = Callable[[Array, list[Indices], Array], Iterator[Indices]]
 
 
-def _keys(prefix: str, settings: Mapping[str, Any]) -> list[str]:
-    return [*(f"{prefix}_accuracy_{size}" for size in sorted(set(settings["sizes"]))), f"{prefix}_efficiency"]
+def _scores(learner: str) -> dict[str, Score]:
+    return {
+        f"{learner}_accuracy_*": Score(f"{learner.upper()} *", "downstream"),
+        f"{learner}_efficiency": Score(f"Efficiency ({learner.upper()})", "downstream"),
+    }
 
 
-@metric(partial(_keys, "lr"))
+@metric(_scores("lr"), factors="classes")
 def lr(
     codes: Array, factors: Array, *, fit_rows: int | None = None, sizes: Sequence[int] = SIZES, folds: int = 5
 ) -> MetricResult:
@@ -40,7 +40,7 @@ def lr(
     return _learning_curve("lr", learn, codes, factors, fit_rows, sizes)
 
 
-@metric(partial(_keys, "gbt"))
+@metric(_scores("gbt"), factors="classes")
 def gbt(
     codes: Array,
     factors: Array,
@@ -87,8 +87,7 @@ def _learning_curve(
 
 
 def _builtin_trees(fit: Array, labels: list[Indices], test: Array, **settings: Any) -> Iterator[Indices]:
-    from disweep.metrics.boosting import boost
-    from disweep.metrics.trees import lay_out
+    from disweep.metrics.learners.trees import boost, lay_out
 
     columns = lay_out(fit, test)
     return (boost(columns, column, **settings)[0] for column in labels)

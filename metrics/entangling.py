@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri_exp
 
 from disweep.errors import InputError
-
-Floats = NDArray[np.float64]
+from disweep.metrics.core.columns import Floats
 
 
 class Marginal(Protocol):

@@ -2,15 +2,12 @@
 
 import numpy as np
 
-from disweep.metrics.columns import standardised
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import class_columns
-from disweep.metrics.linear import decisions, logistic_regression
-from disweep.metrics.result import Array, Floats, Indices, MetricResult
-from disweep.metrics.split import split
+from disweep.metrics.core.columns import Array, class_columns, split, standardised, varies
+from disweep.metrics.core.definition import MetricResult, Score, metric
+from disweep.metrics.learners.linear import decisions, logistic_regression
 
 
-@metric(["explicitness"])
+@metric({"explicitness": Score("Explicitness", "further")}, factors="classes")
 def explicitness(
     codes: Array, factors: Array, *, fit_rows: int | None = None, c: float = 1.0
 ) -> MetricResult:
@@ -19,6 +16,8 @@ def explicitness(
     The mean over factors of the macro ROC-AUC, on the test rows, of one-vs-rest logistic regression on
     standardised codes, its probabilities normalised over the classes.
     """
+    from sklearn.metrics import roc_auc_score
+
     fit, test = split(codes, fit_rows)
     fit, test = standardised(fit), standardised(test, like=fit)
     per_factor = []
@@ -26,21 +25,11 @@ def explicitness(
         fit_labels, test_labels = split(labels, fit_rows)
         logits = decisions(logistic_regression(fit, fit_labels, c), test)
         probabilities = 1 / (1 + np.exp(-logits.clip(min=-700)))
-        areas = _areas(probabilities / probabilities.sum(axis=1, keepdims=True), test_labels)
-        if areas:
-            per_factor.append(np.mean(areas))
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        members = test_labels[:, None] == np.arange(logits.shape[1])
+        # A class has an area only if some test rows belong to it, and some do not.
+        if (judged := varies(members)).any():
+            per_factor.append(roc_auc_score(members[:, judged], probabilities[:, judged]))
     if not per_factor:
         return MetricResult().without("explicitness", "No factor varies among the test rows.")
     return MetricResult({"explicitness": float(np.mean(per_factor))})
-
-
-def _areas(probabilities: Floats, labels: Indices) -> list[float]:
-    """The ROC-AUC of each fitted class that some, but not all, of these rows belong to."""
-    areas = []
-    for label, column in enumerate(probabilities.T):
-        own, rest = column[labels == label], np.sort(column[labels != label])
-        if len(own) and len(rest):
-            # The mean of both ends counts a tie as half.
-            beaten = (np.searchsorted(rest, own, "left") + np.searchsorted(rest, own, "right")) / 2
-            areas.append(float(beaten.mean() / len(rest)))
-    return areas

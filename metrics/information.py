@@ -2,11 +2,18 @@
 
 import numpy as np
 
-from disweep.metrics.columns import top_two_gap
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import Binning, binned_columns, class_columns, entropy, mutual_information
-from disweep.metrics.result import NEEDS_TWO_FACTORS, NEEDS_TWO_LATENTS, Array, Floats, MetricResult
-from disweep.metrics.split import fitting
+from disweep.metrics.core.columns import (
+    Array,
+    Binning,
+    Floats,
+    binned_columns,
+    class_columns,
+    entropy,
+    fitting,
+    mutual_information,
+    top_two_gap,
+)
+from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, NEEDS_TWO_LATENTS, MetricResult, Score, metric
 
 
 def information_matrix(codes: Array, factors: Array, bins: int, binning: Binning) -> tuple[Floats, Floats]:
@@ -17,7 +24,7 @@ def information_matrix(codes: Array, factors: Array, bins: int, binning: Binning
     return matrix, np.array([entropy(labels) for labels in classes])
 
 
-@metric(["mig"])
+@metric({"mig": Score("MIG")}, factors="classes")
 def mig(
     codes: Array, factors: Array, *, fit_rows: int | None = None, bins: int = 20, binning: Binning = "width"
 ) -> MetricResult:
@@ -35,7 +42,7 @@ def mig(
     return result
 
 
-@metric(["modularity"])
+@metric({"modularity": Score("Modularity")}, factors="classes")
 def modularity(
     codes: Array, factors: Array, *, fit_rows: int | None = None, bins: int = 20, binning: Binning = "width"
 ) -> MetricResult:

@@ -9,17 +9,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from disweep.metrics.columns import ACTIVE_DEVIATION, varies
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import class_columns
-from disweep.metrics.linear import accuracy, linear_svm, logistic_regression
-from disweep.metrics.result import NEEDS_TWO_FACTORS, Array, Floats, Indices, MetricResult
+from disweep.metrics.core.columns import ACTIVE_DEVIATION, Array, Floats, Indices, class_columns, varies
+from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, MetricResult, Score, metric
+from disweep.metrics.learners.linear import accuracy, linear_svm, logistic_regression
 
 # Batches are drawn in chunks of about this many numbers, which stay in the processor's cache.
 _CHUNK = 100_000
 
 
-@metric(["beta_vae"])
+@metric({"beta_vae": Score("BetaVAE score")}, factors="classes")
 def beta_vae(
     codes: Array,
     factors: Array,
@@ -40,7 +38,7 @@ def beta_vae(
     return _name_the_factor("beta_vae", pool, logistic_regression, c, fit_points, test_points)
 
 
-@metric(["z_diff"])
+@metric({"z_diff": Score("Z-diff")}, factors="classes")
 def z_diff(
     codes: Array,
     factors: Array,
@@ -57,7 +55,7 @@ def z_diff(
     return _name_the_factor("z_diff", pool, linear_svm, c, fit_points, test_points)
 
 
-@metric(["factor_vae"])
+@metric({"factor_vae": Score("FactorVAE score")}, factors="classes")
 def factor_vae(
     codes: Array,
     factors: Array,

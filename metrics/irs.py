@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from disweep.metrics.columns import varies
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import binned_columns
-from disweep.metrics.result import Array, Floats, Indices, MetricResult
-from disweep.metrics.split import fitting
+from disweep.metrics.core.columns import Array, Floats, Indices, binned_columns, fitting, varies
+from disweep.metrics.core.definition import MetricResult, Score, metric
 
 
-@metric(["irs"], factors="values")
+@metric({"irs": Score("IRS", "further")})
 def irs(
     codes: Array, factors: Array, *, fit_rows: int | None = None, bins: int = 20, quantile: float = 0.99
 ) -> MetricResult:

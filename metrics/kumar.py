@@ -4,17 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from disweep.metrics.columns import ACTIVE_DEVIATION, correlations
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import class_labels
-from disweep.metrics.result import Array, Floats, Indices, MetricResult
+from disweep.metrics.core.columns import (
+    ACTIVE_DEVIATION,
+    Array,
+    Floats,
+    Indices,
+    class_labels,
+    correlations,
+    fitting,
+    split,
+)
+from disweep.metrics.core.definition import MetricResult, Score, metric
 from disweep.metrics.sap import mean_gap, squared_correlations
-from disweep.metrics.split import fitting, split
 
 _CANDIDATE_THRESHOLDS = 512
 
 
-@metric(["sap_kumar"], factors="values")
+@metric({"sap_kumar": Score("SAP (Kumar)")})
 def sap_kumar(
     codes: Array,
     factors: Array,
@@ -32,7 +38,7 @@ def sap_kumar(
     return mean_gap("sap_kumar", "sap_kumar", matrix)
 
 
-@metric(["sap_grouped"], factors="values")
+@metric({"sap_grouped": Score("SAP (grouped)")})
 def sap_grouped(
     codes: Array,
     factors: Array,
@@ -60,7 +66,12 @@ def sap_grouped(
     return MetricResult(mean_gap("sap_grouped", "sap_grouped", grouped).values)
 
 
-@metric(["attribute_accuracy"], factors="values")
+@metric(
+    {
+        "attribute_accuracy": Score("Attribute accuracy", "downstream"),
+        "attribute_accuracy_*": Score("Attribute *", "downstream"),
+    }
+)
 def attributes(
     codes: Array, factors: Array, *, fit_rows: int | None = None, factor_names: Sequence[str] = ()
 ) -> MetricResult:

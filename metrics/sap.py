@@ -4,15 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from disweep.metrics.columns import correlations, top_two_gap
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import class_labels
-from disweep.metrics.linear import accuracy, linear_svm
-from disweep.metrics.result import NEEDS_TWO_LATENTS, Array, Floats, MetricResult
-from disweep.metrics.split import fitting, split
+from disweep.metrics.core.columns import (
+    Array,
+    Floats,
+    class_labels,
+    correlations,
+    fitting,
+    split,
+    top_two_gap,
+)
+from disweep.metrics.core.definition import NEEDS_TWO_LATENTS, MetricResult, Score, metric
+from disweep.metrics.learners.linear import accuracy, linear_svm
 
 
-@metric(["sap"], factors="values")
+@metric({"sap": Score("SAP")})
 def sap(
     codes: Array,
     factors: Array,
@@ -38,7 +43,7 @@ def sap(
     return mean_gap("sap", "sap", matrix)
 
 
-@metric(["sap_continuous"], factors="values")
+@metric({"sap_continuous": Score("SAP (continuous)", "further")})
 def sap_continuous(codes: Array, factors: Array, *, fit_rows: int | None = None) -> MetricResult:
     """SAP on squared correlations alone, on the fitting rows."""
     matrix = squared_correlations(fitting(codes, fit_rows), fitting(factors, fit_rows))

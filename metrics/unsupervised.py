@@ -4,16 +4,27 @@ import itertools
 
 import numpy as np
 
-from disweep.metrics.columns import ACTIVE_DEVIATION, correlations, varies
-from disweep.metrics.definition import metric
-from disweep.metrics.discrete import Binning, binned_columns, mutual_information
-from disweep.metrics.result import NEEDS_TWO_LATENTS, Array, MetricResult
-from disweep.metrics.split import fitting
+from disweep.metrics.core.columns import (
+    ACTIVE_DEVIATION,
+    Array,
+    Binning,
+    binned_columns,
+    correlations,
+    fitting,
+    mutual_information,
+    varies,
+)
+from disweep.metrics.core.definition import NEEDS_TWO_LATENTS, MetricResult, Score, metric
 
-KEYS = ("total_correlation", "wasserstein_correlation", "mutual_information", "active_latents")
+SCORES = {
+    "total_correlation": Score("TC (mean)", "label-free", "lower"),
+    "wasserstein_correlation": Score("Wasserstein corr.", "label-free", "lower"),
+    "mutual_information": Score("Avg. MI (mean)", "label-free", "lower"),
+    "active_latents": Score("Active latents", "label-free", None),
+}
 
 
-@metric(KEYS, factors="unused")
+@metric(SCORES, factors="unused")
 def unsupervised(
     codes: Array,
     factors: Array | None = None,

@@ -9,7 +9,7 @@ import torch
 from disweep import records
 from disweep.datasets.base import ImageSet
 from disweep.files import replacing
-from disweep.metrics.posterior import choose_rows
+from disweep.metrics.core.sample import choose_rows
 from disweep.models import evaluation, pictures
 from disweep.models.base import Network
 from disweep.models.batches import Images

@@ -7,7 +7,7 @@ from disweep.records import Json
 def of(config: Json) -> Json:
     """Per metric that `config` chooses. This also checks their settings."""
     # `disweep status` reads recipes from frozen plans, and need not wait for this import.
-    from disweep.metrics.posterior import metric_version
+    from disweep.metrics.catalog import metric_version
 
     scoring = dict(config["scoring"])
     representations = scoring.pop("representations")

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from disweep import records
 from disweep.errors import InputError
 from disweep.files import replacing, write_json
-from disweep.metrics.posterior import Rows, score_posterior
+from disweep.metrics.core.sample import Rows
+from disweep.metrics.core.scoring import score_posterior
 from disweep.records import Json
 from disweep.sweep import identity, recipes
 from disweep.sweep.plan import Job

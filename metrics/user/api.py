@@ -9,11 +9,8 @@ from typing import Any
 import numpy as np
 
 from disweep.errors import InputError
-from disweep.metrics.discrete import Binning
-from disweep.metrics.evaluation import Sample
-from disweep.metrics.factors import Kind
-from disweep.metrics.result import Indices
-from disweep.metrics.split import TEST_ROWS, default_sizes
+from disweep.metrics.core.columns import TEST_ROWS, Binning, Indices, default_sizes
+from disweep.metrics.core.sample import Kind, Sample
 from disweep.metrics.user import inputs
 from disweep.metrics.user.grading import grade, require_factors
 from disweep.metrics.user.request import Metrics, Request, Settings, choose_metrics

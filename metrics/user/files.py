@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.lib import format as npy
 
 from disweep.errors import InputError, unknown
-from disweep.metrics.result import Array
+from disweep.metrics.core.columns import Array
 from disweep.metrics.user.inputs import as_frame
 from disweep.metrics.user.limits import MAX_FACTORS, MAX_LATENTS, check_shape
 from disweep.tables import read_table

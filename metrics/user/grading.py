@@ -9,12 +9,12 @@ import pandas as pd
 from tqdm import tqdm
 
 from disweep.errors import InputError
-from disweep.metrics.columns import standardised
-from disweep.metrics.diagnostics import table_warnings
-from disweep.metrics.evaluation import Sample, evaluate, one_thread, widened
-from disweep.metrics.factors import BINS
+from disweep.metrics.core.columns import Floats, standardised
+from disweep.metrics.core.definition import MetricResult
+from disweep.metrics.core.diagnostics import table_warnings
+from disweep.metrics.core.sample import BINS, Sample
+from disweep.metrics.core.scoring import evaluate, one_thread, widened
 from disweep.metrics.information import information_matrix
-from disweep.metrics.result import Floats, MetricResult
 from disweep.metrics.user import yardsticks
 from disweep.metrics.user.limits import check_work
 from disweep.metrics.user.request import Request

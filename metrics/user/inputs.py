@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from disweep.errors import InputError, unknown
-from disweep.metrics.diagnostics import check_finite
-from disweep.metrics.factors import Factors, Kind, infer_kind
-from disweep.metrics.result import Array, Floats
+from disweep.metrics.core.columns import Array, Floats
+from disweep.metrics.core.diagnostics import check_finite
+from disweep.metrics.core.sample import Factors, Kind, infer_kind
 from disweep.metrics.user.limits import MAX_CLASSES, MAX_FACTORS, MAX_LATENTS, check_shape
 
 

@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 from disweep.errors import InputError, unknown
 from disweep.metrics.catalog import select
-from disweep.metrics.discrete import Binning
-from disweep.metrics.spec import Metric, Spec, resolve
+from disweep.metrics.core.columns import Binning
+from disweep.metrics.core.definition import Metric, Spec, resolve
 
 # Names of sets, metrics or score keys, and a user's own functions of (codes, factors).
 Metrics = str | Callable[..., Any] | Iterable[str | Callable[..., Any]]

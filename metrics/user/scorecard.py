@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from disweep.metrics.factors import BINS, Kind
+from disweep.metrics.core.sample import BINS, Kind
 
 FORMAT = 1
 
@@ -65,7 +65,7 @@ class Scorecard:
 
     def draw(self, path: str | Path) -> None:
         """Save the matrices as one picture, in the format that the file's ending names."""
-        from disweep.metrics.drawing import draw_matrices
+        from disweep.metrics.core.drawing import draw_matrices
 
         first = next(iter(self.matrices.values()), pd.DataFrame())
         arrays = {name: table.to_numpy() for name, table in self.matrices.items()}

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from disweep.metrics.columns import standardised
-from disweep.metrics.evaluation import Sample
-from disweep.metrics.result import Indices
+from disweep.metrics.core.columns import Indices, standardised
+from disweep.metrics.core.sample import Sample
 from disweep.seeding import stream_seed
 
 HALVES = 10

@@ -13,12 +13,8 @@ from disweep.checks import whole
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
 from disweep.errors import InputError, unknown
-from disweep.metrics.discrete import Binning
-from disweep.metrics.evaluation import Sample
-from disweep.metrics.factors import dataset_factors
-from disweep.metrics.posterior import choose_rows
-from disweep.metrics.result import Array, Indices
-from disweep.metrics.split import FIT_ROWS, TEST_ROWS
+from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS, Array, Binning, Indices
+from disweep.metrics.core.sample import Sample, choose_rows, dataset_factors
 from disweep.metrics.user import inputs
 from disweep.metrics.user.api import check_row_counts, warn
 from disweep.metrics.user.grading import grade, require_factors

@@ -9,7 +9,8 @@ from made_up_codes import noisy, spread
 from pytest import approx
 
 from disweep import InputError, score, score_encoder
-from disweep.metrics.posterior import choose_rows, score_posterior
+from disweep.metrics.core.sample import choose_rows
+from disweep.metrics.core.scoring import score_posterior
 
 CODES, FACTORS = noisy()
 MIG = score(CODES, FACTORS, metrics="mig")["mig"]

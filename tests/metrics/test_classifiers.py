@@ -9,9 +9,12 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import KFold
 from sklearn.svm import LinearSVC
 
-from disweep.metrics.boosting import boost
-from disweep.metrics.linear import cross_validated_logistic_regression, linear_svm, logistic_regression
-from disweep.metrics.trees import lay_out
+from disweep.metrics.learners.linear import (
+    cross_validated_logistic_regression,
+    linear_svm,
+    logistic_regression,
+)
+from disweep.metrics.learners.trees import boost, lay_out
 
 TREES = {"rounds": 100, "depth": 3, "rate": 0.1, "seed": 0}
 

@@ -8,8 +8,8 @@ from made_up_codes import grid, noisy, perfect
 from pytest import approx
 from sklearn.metrics import mutual_info_score
 
+from disweep.metrics.core.columns import class_labels, mutual_information
 from disweep.metrics.dci import concentration, dci
-from disweep.metrics.discrete import class_labels, mutual_information
 from disweep.metrics.downstream import gbt, lr
 from disweep.metrics.explicitness import explicitness
 from disweep.metrics.information import mig, modularity

@@ -10,9 +10,10 @@ import pytest
 from made_up_codes import noisy, spread, vandal
 
 from disweep import InputError
-from disweep.metrics.catalog import select
-from disweep.metrics.posterior import choose_rows, metric_version, score_posterior
-from disweep.metrics.spec import CONTEXT, resolve
+from disweep.metrics.catalog import metric_version, select
+from disweep.metrics.core.definition import CONTEXT, resolve
+from disweep.metrics.core.sample import choose_rows
+from disweep.metrics.core.scoring import score_posterior
 
 SPECS = {name: spec for name, (spec, _) in select(["all", "kumar"]).items()}
 MEAN, FACTORS = noisy(rows=300)
@@ -144,7 +145,7 @@ def test_importing_and_planning_load_nothing_heavy():
 import sys, disweep
 assert "numpy" not in sys.modules and "score" in dir(disweep)
 from disweep.metrics.catalog import select
-from disweep.metrics.posterior import metric_version
+from disweep.metrics.catalog import metric_version
 [metric_version(spec) for spec, _ in select(["all", "kumar"]).values()]
 disweep.score, disweep.Scorecard, disweep.ScoreWarning, disweep.load_results, disweep.compare
 print(*{"numba", "xgboost", "torch"} & set(sys.modules))

@@ -72,7 +72,7 @@ def main(arguments: argparse.Namespace) -> int:
     # A slip in the options should not have to wait for a large file.
     choose_metrics(metrics, settings, arguments.binning)
     if arguments.plot:
-        from disweep.metrics.drawing import check_picture_path
+        from disweep.metrics.core.drawing import check_picture_path
 
         check_picture_path(arguments.plot)
     loaded = load(

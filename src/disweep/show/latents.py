@@ -12,8 +12,9 @@ from torch import Tensor
 
 from disweep import records
 from disweep.datasets.base import ImageSet
-from disweep.metrics.columns import ACTIVE_DEVIATION
-from disweep.metrics.posterior import Rows, score_posterior
+from disweep.metrics.core.columns import ACTIVE_DEVIATION
+from disweep.metrics.core.sample import Rows
+from disweep.metrics.core.scoring import score_posterior
 from disweep.models import evaluation
 from disweep.models.batches import Images
 from disweep.models.vae import kl_per_latent

@@ -9,7 +9,7 @@ import torch
 
 from disweep import records
 from disweep.files import ensure_writable, write_bytes
-from disweep.metrics.drawing import draw_matrices
+from disweep.metrics.core.drawing import draw_matrices
 from disweep.models import pictures
 from disweep.models.batches import Images
 from disweep.models.cpu.threads import computing_on

@@ -1,67 +1,27 @@
-"""Running a metric on a sample of codes, whether they come from a run or from a user's table."""
+"""Running metrics on a sample, whether it comes from a run or from a user's table."""
 
 import math
 import numbers
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, cast
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from disweep.errors import InputError
-from disweep.metrics.columns import varies
-from disweep.metrics.discrete import Binning
-from disweep.metrics.factors import Factors
-from disweep.metrics.result import Array, Floats, Indices, MetricResult
-from disweep.metrics.spec import Metric
+from disweep.errors import InputError, unknown
+from disweep.metrics.core.columns import Array, Floats
+from disweep.metrics.core.definition import Metric, MetricResult, Spec, resolve
+from disweep.metrics.core.diagnostics import check_finite, factor_warnings, latent_warnings
+from disweep.metrics.core.sample import Rows, Sample, dataset_factors
 from disweep.seeding import stream_seed
 
-
-@dataclass(frozen=True)
-class Sample:
-    """A pool of codes with their factors, and the rows of it that fit and test."""
-
-    pool: Array
-    factors: Factors | None
-    fit: Indices
-    test: Indices
-    seed: int
-    noise: Array | None = None
-    """Posterior standard deviations, for the sampled representation; `pool` then holds the means."""
-    binning: Binning = "width"
-    """How continuous factors are cut into classes."""
-
-    @cached_property
-    def rows(self) -> Indices:
-        return np.concatenate([self.fit, self.test])
-
-    @cached_property
-    def codes(self) -> Floats:
-        """The fitting rows, then the test rows. A row that is drawn twice gets new noise each time."""
-        codes = self.pool[self.rows].astype(np.float64)
-        if self.noise is not None:
-            random = np.random.default_rng(stream_seed(self.seed, "scoring", "posterior"))
-            codes += self.noise[self.rows] * random.standard_normal(codes.shape)
-        return codes
-
-    @cached_property
-    def varying(self) -> list[int]:
-        """The factors that can be scored: those with more than one value among the fitting rows."""
-        return [] if self.factors is None else np.flatnonzero(varies(self.factors.values[self.fit])).tolist()
-
-    def factor_values(self, *, binned: bool) -> Floats:
-        """The varying factors of the whole pool."""
-        assert self.factors is not None
-        factors = self.factors.columns(self.varying)
-        return factors.binned(factors.rows(self.fit), self.binning) if binned else factors.values
+REPRESENTATIONS = ("mean", "sampled")
 
 
-def one_thread() -> AbstractContextManager[Any]:
+def one_thread() -> Any:
     """With one thread, sums are taken in one order, and so a score is the same on any number of cores."""
-    return cast(AbstractContextManager[Any], threadpool_limits(1))
+    return threadpool_limits(1)
 
 
 def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
@@ -82,7 +42,7 @@ def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
     context = _context(name, sample)
     returned = metric.function(
         # A user's function may write to its arguments; later metrics must not see that.
-        codes if metric.traits.built_in else codes.copy(),
+        codes.copy(order="K"),
         factors,
         **{key: context[key] for key in metric.context},
         **metric.settings,
@@ -140,3 +100,37 @@ def widened(matrix: Floats, sample: Sample) -> Floats:
     wide = np.zeros((len(matrix), len(sample.factors.names)))
     wide[:, sample.varying] = matrix
     return wide
+
+
+def score_posterior(
+    mean: Array,
+    logvar: Array,
+    factors: Array | None,
+    rows: Rows,
+    *,
+    factor_names: Sequence[str],
+    categorical: Sequence[bool],
+    seed: int,
+    metrics: Mapping[str, Spec],
+    representations: Sequence[str],
+) -> Iterator[tuple[str, str, MetricResult]]:
+    """Yield (metric, representation, result) as each finishes. The arrays are aligned with `rows.images`."""
+    resolved = {name: resolve(spec) for name, spec in metrics.items()}
+    described = dataset_factors(factors, factor_names, categorical)
+    check_finite(mean, "posterior means")
+    samples = {}
+    for representation in representations:
+        if representation not in REPRESENTATIONS:
+            raise unknown("representation", representation, REPRESENTATIONS)
+        noise = None
+        if representation == "sampled":
+            noise = np.exp(np.asarray(logvar, dtype=np.float64) / 2)
+            check_finite(noise, "posterior standard deviations")
+        samples[representation] = Sample(mean, described, rows.fit, rows.test, seed, noise)
+    warnings = {name: latent_warnings(sample) + factor_warnings(sample) for name, sample in samples.items()}
+    for name, metric in resolved.items():
+        for representation, sample in samples.items():
+            with one_thread():
+                result = evaluate(name, metric, sample)
+            result.warnings = warnings[representation] + result.warnings
+            yield name, representation, result

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from disweep.errors import InputError
-from disweep.metrics.columns import ACTIVE_DEVIATION, varies
-from disweep.metrics.evaluation import Sample
-from disweep.metrics.result import Array
+from disweep.metrics.core.columns import ACTIVE_DEVIATION, Array, varies
+from disweep.metrics.core.sample import Sample
 
 # The trees and the batches work in single precision, where the square of a code must fit.
 _LARGEST = 1e15

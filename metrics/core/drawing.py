@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from disweep.errors import InputError
 from disweep.files import ensure_writable, replacing
-from disweep.metrics.result import Array, Indices
+from disweep.metrics.core.columns import Array, Indices
 
 TITLES = {
     "mutual_information": "Mutual information (nats)",

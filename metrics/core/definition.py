@@ -1,0 +1,224 @@
+"""What a metric is: a function, what it declares about itself, its checked settings and its result."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar, get_args
+
+from disweep.checks import is_number
+from disweep.errors import InputError, unknown
+from disweep.metrics.core.columns import Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Spec = Mapping[str, Any]
+Role = Literal["disentanglement", "further", "downstream", "label-free", "validation"]
+FactorUse = Literal["values", "classes", "unused"]
+
+# Facts about the table, not settings. A metric gets those that its signature names.
+CONTEXT = ("fit_rows", "seed", "factor_names", "categorical", "continuous", "noise")
+
+NEEDS_TWO_LATENTS = "It compares latents, and there is only one."
+NEEDS_TWO_FACTORS = "It compares factors, and only one varies."
+
+
+@dataclass(frozen=True)
+class Score:
+    """How a score is shown: its label, the part of the report that it joins, and which way is better."""
+
+    label: str
+    role: Role = "disentanglement"
+    direction: Literal["higher", "lower"] | None = "higher"
+
+    def __post_init__(self) -> None:
+        if self.role not in get_args(Role):
+            raise unknown("role of a score", str(self.role), get_args(Role))
+        if self.direction not in ("higher", "lower", None):
+            raise InputError(f"A score's direction is 'higher', 'lower' or None, not {self.direction!r}.")
+
+
+@dataclass
+class MetricResult:
+    """The scores of one metric on one representation."""
+
+    values: dict[str, float | None] = field(default_factory=dict)
+    """By score key; None where the score is undefined."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why each None is one."""
+    matrices: dict[str, Floats] = field(default_factory=dict)
+    """What the scores were computed from, each of shape (latents, factors)."""
+    warnings: list[str] = field(default_factory=list)
+
+    def without(self, key: str, reason: str) -> "MetricResult":
+        """Mark `key` as undefined, and return this result."""
+        self.values[key], self.reasons[key] = None, reason
+        return self
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What `metric` declares. The defaults are those of a user's plain function."""
+
+    scores: Mapping[str, Score] = field(default_factory=dict)
+    factors: FactorUse = "values"
+    version: int = 1
+    neutral: Spec = field(default_factory=dict)
+
+    def describe(self, key: str) -> Score | None:
+        """What is declared for a key, or for the family that it belongs to."""
+        for pattern, score in self.scores.items():
+            if pattern.endswith("*") and key.startswith(pattern[:-1]) and key not in self.scores:
+                member = key.removeprefix(pattern[:-1])
+                shown = f"{int(member):,}" if member.isdecimal() and len(member) < 10 else member
+                return replace(score, label=score.label.replace("*", shown))
+        return self.scores.get(key)
+
+
+def metric(
+    scores: Mapping[str, Score],
+    *,
+    factors: FactorUse = "values",
+    version: int = 1,
+    neutral: Spec | None = None,
+) -> Callable[[Function], Function]:
+    """Declare what a metric gives. The function stays a plain one.
+
+    Args:
+        scores: By key. A key that ends in `*` is a family, whose members' endings replace the label's `*`.
+        factors: With "classes", real-valued factors arrive cut into bins. With "unused", None arrives, and
+            the metric runs on data without factors too.
+        version: Raise it when the numbers change, so that stored scores are computed again.
+        neutral: For each setting that was added later, the value that gives the earlier numbers. Stored
+            scores then stay valid.
+    """
+    if not isinstance(scores, Mapping) or not all(isinstance(score, Score) for score in scores.values()):
+        raise InputError(
+            'Declare a metric with a Score for each key: @metric({"my_key": Score("My label")}).'
+        )
+    if factors not in get_args(FactorUse):
+        raise unknown("use of factors", str(factors), get_args(FactorUse))
+
+    def attach(function: Function) -> Function:
+        vars(function)["disweep_traits"] = Traits(scores, factors, version, neutral or {})
+        return function
+
+    return attach
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A function with settings that it is known to accept."""
+
+    function: Callable[..., Any]
+    settings: dict[str, Any]
+    traits: Traits
+    context: tuple[str, ...]
+    """The names in CONTEXT that the function takes."""
+
+    def setting(self, name: str) -> Any:
+        """The value in effect, given or default; None if there is no such setting."""
+        parameter = inspect.signature(self.function).parameters.get(name)
+        return self.settings.get(name, parameter and parameter.default)
+
+    def keys(self) -> list[str]:
+        """The score keys that are known without running the function. `sizes` names a family's members."""
+        keys = []
+        for key in self.traits.scores:
+            if key.endswith("*"):
+                keys += [f"{key[:-1]}{size}" for size in sorted(set(self.setting("sizes") or ()))]
+            else:
+                keys.append(key)
+        return keys
+
+
+def resolve(spec: Spec) -> Metric:
+    """Import the function of `{"_target_": "dotted.function", **settings}`, and check the settings."""
+    target = spec.get("_target_") if isinstance(spec, Mapping) else None
+    if not isinstance(target, str) and not callable(target):
+        raise InputError(f"A metric needs a _target_, the dotted name of its function, but is {spec!r}.")
+    try:
+        function = pkgutil.resolve_name(target) if isinstance(target, str) else target
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(
+            f"Cannot import the metric {target}: {error}. Check the _target_ and PYTHONPATH."
+        ) from error
+    if not callable(function):
+        raise InputError(f"The metric {target} is not a function. Give the _target_ as module.function.")
+    label = getattr(function, "__name__", str(target))
+    settings = {name: value for name, value in spec.items() if name != "_target_"}
+    context = _check_signature(function, label, settings)
+    traits = getattr(function, "disweep_traits", Traits())
+    traits = replace(traits, version=getattr(function, "version", traits.version))
+    if not isinstance(traits.version, int):
+        raise InputError(f"{label}.version must be a whole number, not {traits.version!r}.")
+    if str(getattr(function, "__module__", "")).startswith("disweep.metrics."):
+        for name, value in settings.items():
+            wanted, holds = _RULES[name]
+            if not holds(value):
+                raise InputError(f"The setting '{name}' of {label} must be {wanted}, not {value!r}.")
+    return Metric(function, settings, traits, context)
+
+
+def _check_signature(function: Callable[..., Any], label: str, settings: Spec) -> tuple[str, ...]:
+    """Make sure that the call will bind, and return the context that it takes."""
+    signature = inspect.signature(function)
+    parameters = list(signature.parameters.values())
+    names = [parameter.name for parameter in parameters[2:]]
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    context = tuple(name for name in CONTEXT if name in names)
+    for name in settings:
+        if name in context:
+            raise InputError(f"'{name}' is no setting of {label}: it comes with the codes. Remove it.")
+        if name not in names and not takes_any:
+            choices = set(names) - set(context)
+            if not choices:
+                raise InputError(f"{label} has no settings. Remove '{name}'.")
+            raise unknown(f"setting of {label}", name, choices)
+    try:
+        signature.bind(None, None, **dict.fromkeys(context), **settings)
+    except TypeError as error:
+        raise InputError(f"Cannot call {label}(codes, factors, **settings): {error}.") from error
+    return context
+
+
+# What is wanted, in words, and whether a value is that.
+_Rule = tuple[str, Callable[[Any], bool]]
+
+
+def _whole(low: int, high: int) -> _Rule:
+    return (
+        f"a whole number from {low:,} to {high:,}",
+        lambda value: type(value) is int and low <= value <= high,
+    )
+
+
+def _one_of(*choices: str) -> _Rule:
+    return " or ".join(choices), lambda value: value in choices
+
+
+def _are_sizes(value: Any) -> bool:
+    return isinstance(value, Sequence) and len(value) > 0 and all(map(_whole(2, 10**7)[1], value))
+
+
+_FRACTION: _Rule = "a number above 0 and at most 1", lambda value: is_number(value) and 0 < value <= 1
+
+# The settings of our own metrics. A name means the same in all of them.
+_RULES: dict[str, _Rule] = {
+    "batch_size": _whole(2, 10_000),
+    "binning": _one_of("width", "quantile"),
+    "bins": _whole(2, 1_000),
+    "c": ("a number above 0", lambda value: is_number(value) and value > 0),
+    "depth": _whole(1, 6),
+    "fit_points": _whole(10, 10**6),
+    "folds": _whole(2, 100),
+    "library": _one_of("xgboost", "builtin"),
+    "min_correlation": _FRACTION,
+    "min_deviation": ("a number of 0 or more", lambda value: is_number(value) and value >= 0),
+    "quantile": _FRACTION,
+    "rate": _FRACTION,
+    "repeats": _whole(1, 1_000),
+    "rounds": _whole(1, 10_000),
+    "sizes": ("a list of row counts of 2 or more, such as [100,1000]", _are_sizes),
+    "test_points": _whole(10, 10**6),
+    "variance_rows": _whole(10, 10**6),
+}

@@ -1,0 +1,1 @@
+"""The classifiers inside the scores."""
