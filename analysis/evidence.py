@@ -7,8 +7,8 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.stats import grid
+from disweep.analysis.stats.choosing import transfer_cells
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells, trend_cells
-from disweep.analysis.stats.transfers import transfer_cells
 from disweep.analysis.stats.variance import variance_cells
 from disweep.text import listed
 

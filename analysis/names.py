@@ -1,26 +1,12 @@
-"""The study's models, datasets and scores: their order, and what the papers call them."""
+"""What models, datasets and scores are called in figures and tables, and their order there."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-MODELS = {
-    "beta_vae": "β-VAE",
-    "factor_vae": "FactorVAE",
-    "beta_tcvae": "β-TCVAE",
-    "dip_vae_i": "DIP-VAE-I",
-    "dip_vae_ii": "DIP-VAE-II",
-    "annealed_vae": "AnnealedVAE",
-}
-STUDY_DATASETS = {
-    "dsprites": "dSprites",
-    "color_dsprites": "Color-dSprites",
-    "noisy_dsprites": "Noisy-dSprites",
-    "scream_dsprites": "Scream-dSprites",
-    "smallnorb": "SmallNORB",
-    "cars3d": "Cars3D",
-    "shapes3d": "Shapes3D",
-}
+from disweep import study
+
+MODELS, STUDY_DATASETS = study.MODEL_NAMES, study.DATASET_NAMES
 DATASETS = STUDY_DATASETS | {"dsprites_grid": "dSprites grid", "celeba": "CelebA", "chairs": "3D Chairs"}
 
 SIX_METRICS = {

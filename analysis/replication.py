@@ -8,7 +8,7 @@ import pandas as pd
 
 from disweep.analysis.evidence import Evidence
 from disweep.analysis.names import LEARNERS, SIX_METRICS, STUDY_DATASETS
-from disweep.analysis.stats.transfers import transfer_cells
+from disweep.analysis.stats.choosing import transfer_cells
 from disweep.analysis.stats.variance import PREDICTORS
 
 KEYS = ["source", "panel", "row", "column"]

@@ -1,6 +1,5 @@
 """Results of any origin as one tidy table. docs/file-formats.md describes the inputs."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -67,7 +66,7 @@ def write_runs_csv(results: Results, path: Path) -> None:
 
 def _read(path: Path, reading: Reading) -> None:
     if path.is_dir():
-        _read_folder(path, reading)
+        folders.read_folder(path, reading)
     elif not path.exists():
         raise InputError(f"{path} does not exist. Give {_INPUTS}.")
     elif path.name == records.METRICS:
@@ -76,35 +75,6 @@ def _read(path: Path, reading: Reading) -> None:
         dlib.read_aggregate(path, reading)
     else:
         table.read_file(path, reading)
-
-
-def _read_folder(root: Path, reading: Reading) -> None:
-    ours, launched, theirs = [], {root: None}, []
-    seen = set()
-
-    def unreadable(error: OSError) -> None:
-        reading.problems.append((str(error.filename), f"Cannot list it: {error.strerror}."))
-
-    # Results are often gathered by linking to their folders, which can make a loop.
-    for name, children, files in os.walk(root, onerror=unreadable, followlinks=True):
-        folder, status = Path(name), Path(name).stat()
-        if (status.st_dev, status.st_ino) in seen:
-            children.clear()
-            continue
-        seen.add((status.st_dev, status.st_ino))
-        if records.METRICS in files:
-            ours.append(folder / records.METRICS)
-        if records.LAUNCHES in children:
-            launched[folder] = None
-        if folder.name == "aggregate":
-            theirs += [folder / stage for stage in dlib.STAGE_FILES if stage in files][:1]
-        children[:] = sorted(child for child in children if child != records.LAUNCHES)
-    before = len(reading.runs)
-    folders.read_records(ours, reading)
-    folders.read_unfinished(launched, reading)
-    dlib.read_stage_files(theirs, reading)
-    if len(reading.runs) == before and (root / "runs.csv").exists():
-        table.read_file(root / "runs.csv", reading)
 
 
 def _results(reading: Reading) -> Results:

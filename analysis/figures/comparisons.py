@@ -11,8 +11,7 @@ from disweep.analysis.figures.looks import Looks, looks_for
 from disweep.analysis.figures.scatters import paint_diagonal
 from disweep.analysis.names import dataset_label, score_label, strength_label
 from disweep.analysis.replication import TRANSFER, VARIANCE
-from disweep.analysis.stats.grid import by_dataset, present
-from disweep.analysis.stats.summaries import median_table
+from disweep.analysis.stats.grid import by_dataset, median_table, present
 
 _ERROR = "reconstruction_error"
 

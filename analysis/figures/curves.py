@@ -10,8 +10,7 @@ from disweep.analysis.evidence import Evidence, Lacking, rows_of
 from disweep.analysis.figures.drawing import LARGE, MEDIUM, Axis, Drawing, Panel, Size, size_for, wrapped
 from disweep.analysis.figures.looks import Look, Looks, looks_for
 from disweep.analysis.names import dataset_label, score_label, strength_label
-from disweep.analysis.stats.grid import METHOD, by_dataset
-from disweep.analysis.stats.summaries import THIRDS, accuracy_by_third, setting_quartiles
+from disweep.analysis.stats.grid import METHOD, THIRDS, accuracy_by_third, by_dataset, setting_quartiles
 
 READING = "Lines are medians over seeds and bands span the quartiles."
 _SUBJECTS = {

@@ -13,8 +13,7 @@ from disweep.analysis.figures.drawing import LARGE, Axis, Drawing, Panel, Size, 
 from disweep.analysis.figures.heatmaps import comparable_datasets
 from disweep.analysis.figures.looks import Looks, looks_for
 from disweep.analysis.names import DATASETS, dataset_label, ordered, score_label
-from disweep.analysis.stats.grid import RUN, SETTING, by_dataset, present, scored
-from disweep.analysis.stats.summaries import setting_quartiles
+from disweep.analysis.stats.grid import RUN, SETTING, by_dataset, present, scored, setting_quartiles
 
 MAX_TURNS = 5
 _EFFICIENCY = "Efficiency is the accuracy from 100 examples over that from the most (10,000 in the study)."

@@ -1,14 +1,24 @@
-"""Runs from disentanglement_lib's aggregate JSON or output folder."""
+"""Runs from disentanglement_lib 1.5's aggregate JSON or output folder.
 
+Its JSON is a flat record per model, representation and metric, or a table of them. Config values are gin's
+source text, quotes included.
+"""
+
+import ast
+import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from disweep.analysis.loading import dlib_names as known
+from disweep import study
 from disweep.analysis.loading import settings
-from disweep.analysis.loading.dlib_records import Record, read_records
 from disweep.analysis.loading.run import (
     MALFORMED,
     Reading,
@@ -23,19 +33,174 @@ from disweep.errors import InputError
 from disweep.records import Json
 from disweep.text import listed
 
+MAX_BYTES = 2 * 10**9
 # Each stage's file repeats the earlier stages, so the first of these in a folder has everything.
 STAGE_FILES = ("evaluation.json", "postprocess.json", "train.json")
 
+# Its names for our datasets, models and scores, and the values that its study binds.
+DATASETS = {"dsprites_full": "dsprites"}
+MODELS = {
+    "vae": ("beta_vae", "vae.beta"),
+    "beta_tc_vae": ("beta_tcvae", "beta_tc_vae.beta"),
+    "factor_vae": ("factor_vae", "factor_vae.gamma"),
+    "annealed_vae": ("annealed_vae", "annealed_vae.c_max"),
+}
+# The functions behind the study's labels, for tables from which the function's column was dropped.
+FUNCTIONS = {
+    "beta_vae": "vae",
+    "dip_vae_i": "dip_vae",
+    "dip_vae_ii": "dip_vae",
+    "factor_vae_metric": "factor_vae_score",
+    "unsupervised": "unsupervised_metrics",
+    "downstream_task_boosted_trees": "downstream_task",
+    "downstream_task_logistic_regression": "downstream_task",
+}
+TRAINING = {"reconstruction_loss": "reconstruction", "kl_loss": "kl", "elbo": "elbo"}
+SETTINGS = {
+    "model.batch_size": "batch_size",
+    "model.eval_steps": "eval_batches",
+    "encoder.num_latent": "latents",
+    "vae/AdamOptimizer.learning_rate": "optimizer.lr",
+    "annealed_vae.gamma": "model.gamma",
+    "annealed_vae.iteration_threshold": "model.anneal_steps",
+}
+NOT_SETTINGS = {
+    "dataset.name",
+    "dip_vae.dip_type",
+    *(f"model.{key}" for key in ("model", "model_num", "name", "random_seed", "training_steps")),
+    *(
+        f"{owner}/AdamOptimizer.{key}"
+        for owner in ("vae", "discriminator")
+        for key in ("name", "use_locking")
+    ),
+}
+STUDY_TRAINING: Json = {
+    "model.batch_size": 64,
+    "model.eval_steps": 1000,
+    "encoder.num_latent": 10,
+    "encoder.encoder_fn": "conv_encoder",
+    "decoder.decoder_fn": "deconv_decoder",
+    "discriminator.discriminator_fn": "fc_discriminator",
+    "reconstruction_loss.loss_fn": "bernoulli_loss",
+    "reconstruction_loss.activation": "logits",
+    "bernoulli_loss.subtract_true_image_entropy": False,
+    "annealed_vae.gamma": 1000,
+    "annealed_vae.iteration_threshold": 100_000,
+    **{f"{owner}_optimizer.optimizer_fn": f"{owner}/AdamOptimizer" for owner in ("vae", "discriminator")},
+    **{
+        f"{owner}/AdamOptimizer.{key}": value
+        for owner, betas in (("vae", (0.9, 0.999)), ("discriminator", (0.5, 0.9)))
+        for key, value in zip(
+            ("beta1", "beta2", "epsilon", "learning_rate"), (*betas, 1e-8, 1e-4), strict=True
+        )
+    },
+}
+
+# These choose which score it is, and so are in its key.
+NOT_METRIC_SETTINGS = {"predictor.predictor_fn", "continuous_factors", "matrix_fns"}
+_SCORES = {
+    "beta_vae_sklearn": {"eval_accuracy": "beta_vae"},
+    "factor_vae_score": {"eval_accuracy": "factor_vae"},
+    "mig": {"discrete_mig": "mig"},
+    "dci": {
+        "disentanglement": "dci_disentanglement",
+        "completeness": "dci_completeness",
+        "informativeness_test": "dci_informativeness",
+    },
+    "modularity_explicitness": {"modularity_score": "modularity", "explicitness_score_test": "explicitness"},
+    "irs": {"IRS": "irs"},
+    "unsupervised_metrics": {
+        "gaussian_total_correlation": "total_correlation",
+        "gaussian_wasserstein_correlation": "wasserstein_correlation",
+        "mutual_info_score": "mutual_information",
+    },
+    # Its other entries apply one metric's formula to another's matrix.
+    "unified_scores": {
+        "importance_gbt_matrix.dci_disentanglement": "dci_disentanglement",
+        "importance_gbt_matrix.dci_completeness": "dci_completeness",
+        "mutual_information_matrix.mig": "mig",
+        "mutual_information_matrix.modularity": "modularity",
+    },
+}
+_LEARNERS = {
+    "logistic_regression_cv": "lr",
+    "downstream_task_logistic_regression": "lr",
+    "gradient_boosting_classifier": "gbt",
+    "downstream_task_boosted_trees": "gbt",
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    origin: str
+    entries: Json
+
+    def section(self, name: str) -> Json:
+        prefix = f"{name}."
+        found = {
+            key.removeprefix(prefix): value for key, value in self.entries.items() if key.startswith(prefix)
+        }
+        if name.endswith("_config"):
+            return {
+                key: _gin_value(value) if isinstance(value, str) else value for key, value in found.items()
+            }
+        return found
+
+
+def _read_records(path: Path) -> list[Record]:
+    """The records of an aggregate (by column, or as a list) or of one stage's file."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB. Aggregate it in parts.")
+        text = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    try:
+        rows = _rows(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged or cut off: {error}. Write or copy it again.") from error
+    if not any(key.startswith("train_config.") for row in rows.values() for key in row):
+        raise InputError(
+            f"{path} is JSON, but has none of disentanglement_lib's train_config columns. "
+            "Give its aggregate JSON, a results folder or a runs.csv."
+        )
+    return [Record(f"{path}, row {label}" if label else str(path), row) for label, row in rows.items()]
+
+
+def _rows(content: Any) -> dict[str, Json]:
+    if isinstance(content, list):
+        return {str(at): row for at, row in enumerate(content) if isinstance(row, dict)}
+    if not isinstance(content, dict):
+        return {}
+    if not all(isinstance(column, dict) for column in content.values()):
+        return {"": content}
+    rows: dict[str, Json] = defaultdict(dict)
+    for key, column in content.items():
+        for label, value in column.items():
+            # A null is another metric's column, except in training, where it was a NaN.
+            if value is not None or key.startswith("train_results."):
+                rows[label][key] = value
+    return rows
+
+
+@lru_cache(maxsize=4096)
+def _gin_value(text: str) -> Any:
+    if text.startswith("@"):
+        return text[1:].removesuffix("()")
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError):
+        return ast.literal_eval(text)
+    return text
+
 
 def read_aggregate(path: Path, reading: Reading) -> None:
-    _add_runs(read_records(path), reading)
+    _add_runs(_read_records(path), reading)
 
 
 def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
     records: list[Record] = []
     for path in paths:
         try:
-            records += read_records(path)
+            records += _read_records(path)
         except InputError as error:
             reading.problems.append((str(path), reason_for(error, path)))
     _add_runs(records, reading)
@@ -65,29 +230,29 @@ def _trained(record: Record, unseeded: Iterator[int]) -> Run:
     model, strength_key = _model(config)
     dataset, seed = str(config["dataset.name"]), config.get("model.random_seed")
     run = Run(
-        known.DATASETS.get(dataset, dataset),
+        DATASETS.get(dataset, dataset),
         model,
         strength_of(config.pop(strength_key) if strength_key else None),
         next(unseeded) if seed is None else whole_number("seed", seed),
         values=_losses(results),
         id=str(results.get("uuid") or ""),
     )
-    own = {key: value for key, value in config.items() if key not in known.NOT_SETTINGS}
-    study = known.STUDY_TRAINING | {"dip_vae.lambda_d_factor": 10 if model == "dip_vae_i" else 1}
+    own = {key: value for key, value in config.items() if key not in NOT_SETTINGS}
+    usual = STUDY_TRAINING | {"dip_vae.lambda_d_factor": 10 if model == "dip_vae_i" else 1}
     if "model.training_steps" in config:
         # FactorVAE's two optimisers both advance the step counter.
         per_update = 2 if model == "factor_vae" else 1
         own["steps"] = run.steps = whole_number("steps", config["model.training_steps"]) // per_update
-        study["steps"] = settings.study_steps(model)
-    for key, value in settings.differences(own, study).items():
-        run.settings[known.SETTINGS.get(key, key)] = value
+        usual["steps"] = study.steps(model)
+    for key, value in settings.differences(own, usual).items():
+        run.settings[SETTINGS.get(key, key)] = value
     if run.values and all(map(math.isnan, run.values.values())):
         run.status, run.cause = "diverged", "the loss is not finite"
     return run
 
 
 def _losses(results: Json) -> dict[str, float]:
-    losses = {ours: finite(results[theirs]) for theirs, ours in known.TRAINING.items() if theirs in results}
+    losses = {ours: finite(results[theirs]) for theirs, ours in TRAINING.items() if theirs in results}
     if math.isnan(losses.get("elbo", math.nan)) and {"reconstruction", "kl"} <= set(losses):
         # FactorVAE reports none.
         losses["elbo"] = -losses["reconstruction"] - losses["kl"]
@@ -96,14 +261,12 @@ def _losses(results: Json) -> dict[str, float]:
 
 def _model(config: Json) -> tuple[str, str | None]:
     """Our name for the objective, and the key of its strength. `model.name` is only a user's label."""
-    function = str(
-        config.get("model.model") or known.FUNCTIONS.get(config["model.name"], config["model.name"])
-    )
+    function = str(config.get("model.model") or FUNCTIONS.get(config["model.name"], config["model.name"]))
     if function == "dip_vae":
         default = "ii" if config.get("model.name") == "dip_vae_ii" else "i"
         return f"dip_vae_{config.get('dip_vae.dip_type', default)}", "dip_vae.lambda_od"
-    if function in known.MODELS:
-        return known.MODELS[function]
+    if function in MODELS:
+        return MODELS[function]
     numbers = [key for key, value in config.items() if key.startswith(f"{function}.") and is_number(value)]
     usual = [key for key in numbers if key.endswith((".beta", ".gamma"))]
     return function, usual[0] if usual else numbers[0] if len(numbers) == 1 else None
@@ -143,9 +306,9 @@ class _Evaluation:
             extracted.get("postprocess.postprocess_fn") or extracted.get("postprocess.name") or "mean"
         ).removesuffix("_representation")
         name = str(config.get("evaluation.name"))
-        self.function = str(config.get("evaluation.evaluation_fn") or known.FUNCTIONS.get(name, name))
+        self.function = str(config.get("evaluation.evaluation_fn") or FUNCTIONS.get(name, name))
         prefix = {"mean": "", "sampled": "sampled_"}.get(self.representation)
-        keys = known.score_keys(self.function, config, results) if prefix is not None else {}
+        keys = _score_keys(self.function, config, results) if prefix is not None else {}
         self.scores = {
             f"{prefix}{ours}": finite(results[theirs]) for theirs, ours in keys.items() if theirs in results
         }
@@ -154,7 +317,30 @@ class _Evaluation:
             for key, value in config.items()
             if not key.startswith("evaluation.") and value != trained.get(key)
         }
-        shown = {key: value for key, value in own.items() if key not in known.NOT_METRIC_SETTINGS}
-        self.settings = settings.differences(
-            shown, known.study_metric(self.function), f"metrics.{self.function}."
-        )
+        shown = {key: value for key, value in own.items() if key not in NOT_METRIC_SETTINGS}
+        self.settings = settings.differences(shown, _study_metric(self.function), f"metrics.{self.function}.")
+
+
+def _score_keys(function: str, config: Json, results: Json) -> dict[str, str]:
+    """Our key for each of a metric's results that is one of our scores."""
+    if function == "sap_score":
+        return {"SAP_score": "sap_continuous" if config.get("sap_score.continuous_factors") else "sap"}
+    learner = _LEARNERS.get(str(config.get("predictor.predictor_fn") or config.get("evaluation.name")))
+    if function == "downstream_task" and learner:
+        sizes = filter(None, (re.fullmatch(r"(\d+):mean_test_accuracy", key) for key in results))
+        return {size[0]: f"{learner}_accuracy_{size[1]}" for size in sizes}
+    return _SCORES.get(function, {})
+
+
+def _study_metric(function: str) -> dict[str, Any]:
+    return {
+        "num_train": [10, 100, 1000, 10_000] if function == "downstream_task" else 10_000,
+        "num_test": 5000,
+        "num_eval": 5000,
+        "num_variance_estimate": 10_000,
+        "batch_size": 64 if function in ("beta_vae_sklearn", "factor_vae_score") else 16,
+        "diff_quantile": 0.99,
+        "prune_dims.threshold": 0.05,
+        "discretizer.discretizer_fn": "histogram_discretizer",
+        "discretizer.num_bins": 20,
+    }

@@ -1,12 +1,13 @@
-"""Runs from disweep's own results folders."""
+"""Runs from folders: disweep's own records, and whatever else a folder of results holds."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
-from disweep import records
-from disweep.analysis.loading import settings
+from disweep import records, study
+from disweep.analysis.loading import dlib, settings, table
 from disweep.analysis.loading.run import (
     DETAIL_COLUMNS,
     LABEL_COLUMNS,
@@ -27,6 +28,35 @@ _NOT_PARAMETERS = {"name", "strengths", "default_steps"}
 _COLUMNS = {*LABEL_COLUMNS, *DETAIL_COLUMNS}
 
 
+def read_folder(root: Path, reading: Reading) -> None:
+    ours, launched, theirs = [], {root: None}, []
+    seen = set()
+
+    def unreadable(error: OSError) -> None:
+        reading.problems.append((str(error.filename), f"Cannot list it: {error.strerror}."))
+
+    # Results are often gathered by linking to their folders, which can make a loop.
+    for name, children, files in os.walk(root, onerror=unreadable, followlinks=True):
+        folder, status = Path(name), Path(name).stat()
+        if (status.st_dev, status.st_ino) in seen:
+            children.clear()
+            continue
+        seen.add((status.st_dev, status.st_ino))
+        if records.METRICS in files:
+            ours.append(folder / records.METRICS)
+        if records.LAUNCHES in children:
+            launched[folder] = None
+        if folder.name == "aggregate":
+            theirs += [folder / stage for stage in dlib.STAGE_FILES if stage in files][:1]
+        children[:] = sorted(child for child in children if child != records.LAUNCHES)
+    before = len(reading.runs)
+    read_records(ours, reading)
+    _read_unfinished(launched, reading)
+    dlib.read_stage_files(theirs, reading)
+    if len(reading.runs) == before and (root / "runs.csv").exists():
+        table.read_file(root / "runs.csv", reading)
+
+
 def read_records(paths: Iterable[Path], reading: Reading) -> None:
     for path in paths:
         try:
@@ -35,44 +65,47 @@ def read_records(paths: Iterable[Path], reading: Reading) -> None:
             reading.problems.append((str(path), reason_for(error, path)))
 
 
-def read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
+def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
     """Add the failed and missing runs of results folders, which may lie inside one another."""
     found: dict[Path, Run] = {}
     for root in roots:
         try:
-            found |= {run.folder: _unfinished(run) for run in records.unfinished_runs(root)}
+            found |= dict(_unfinished(root))
         except MALFORMED as error:
             reason = f"Its failed and missing runs are not counted. {reason_for(error, root)}"
             reading.problems.append((str(root), reason))
     reading.runs += found.values()
 
 
-def _unfinished(run: records.UnfinishedRun) -> Run:
-    named = re.search(r"-([0-9a-f]{16,})$", run.folder.name)
-    return Run(
-        run.dataset,
-        run.model,
-        strength_of(run.strength),
-        whole_number("seed", run.seed),
-        id=named[1] if named else "",
-        status=run.status,
-        cause=run.cause or "",
-    )
+def _unfinished(root: Path) -> Iterator[tuple[Path, Run]]:
+    """The runs that were planned for, or started in, `root` and have no result."""
+    planned = {
+        root / run["folder"]: {**plan["settings"][run["setting"]]["config"], "seed": run["seed"]}
+        for _, plan in records.plans(root)
+        for run in plan["runs"]
+    }
+    for folder in sorted({*planned, *records.run_folders(root)}):
+        if (folder / records.METRICS).exists():
+            continue
+        state = records.read_state(folder)
+        if config := planned.get(folder) or state.get("config"):
+            run, named = _labelled(config), re.search(r"-([0-9a-f]{16,})$", folder.name)
+            run.id, run.cause = named[1] if named else "", state.get("cause") or ""
+            run.status = "failed" if state.get("state") == "failed" else "missing"
+            yield folder, run
+
+
+def _labelled(config: Json) -> Run:
+    names = records.name_of(config["dataset"]), records.name_of(config["model"])
+    return Run(*names, strength_of(config["strength"]), whole_number("seed", config["seed"]))
 
 
 def _run(record: Json, folder: Path) -> Run:
     config = record["config"]
-    study = config.get("study")
-    run = Run(
-        records.name_of(config["dataset"]),
-        records.name_of(config["model"]),
-        strength_of(config["strength"]),
-        whole_number("seed", config["seed"]),
-        steps=whole_number("steps", config["steps"]) if "steps" in config else None,
-        study=str((study.get("name") if isinstance(study, dict) else study) or ""),
-        id=str(record.get("id") or ""),
-        folder=str(folder),
-    )
+    run, preset = _labelled(config), config.get("study")
+    run.steps = whole_number("steps", config["steps"]) if "steps" in config else None
+    run.study = str((preset.get("name") if isinstance(preset, dict) else preset) or "")
+    run.id, run.folder = str(record.get("id") or ""), str(folder)
     if record.get("status") == "diverged":
         reasons = (record.get("reasons") or {}).get("training") or {}
         run.status, run.cause = "diverged", str(next(iter(reasons.values()), ""))
@@ -105,15 +138,15 @@ def _settings(record: Json, run: Run) -> dict[str, str]:
     used = [metric["scoring"] for metric in metrics.values() if "scoring" in metric]
     scoring = max(used, key=used.count) if used else config.get("scoring") or {}
     own["scoring"] = {key: value for key, value in scoring.items() if key != "representations"}
-    found = settings.differences(own, settings.study_settings(run.dataset, run.model, run.strength))
+    found = settings.differences(own, study.settings(run.dataset, run.model, run.strength))
     for name, metric in metrics.items():
         stored = {
             **metric.get("settings", {}),
             **metric.get("scoring", {}),
             "version": metric.get("version", 1),
         }
-        study = {**settings.shipped("metrics", name).get(name, {}), **scoring, "version": 1}
-        found |= settings.differences(stored, study, f"metrics.{name}.")
+        usual = {**study.shipped("metrics", name).get(name, {}), **scoring, "version": 1}
+        found |= settings.differences(stored, usual, f"metrics.{name}.")
     return found
 
 

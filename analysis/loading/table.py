@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from disweep import study
 from disweep.analysis import names
 from disweep.analysis.loading import settings, variants
 from disweep.analysis.loading.run import (
@@ -150,8 +151,7 @@ def _run(row: Mapping[Hashable, Any], scores: list[str], own: list[str]) -> Run:
         cause=text["cause"],
     )
     given = {name: row[name] for name in own} | ({} if run.steps is None else {"steps": run.steps})
-    study = settings.study_settings(run.dataset, run.model, run.strength)
-    run.settings |= settings.differences(given, study)
+    run.settings |= settings.differences(given, study.settings(run.dataset, run.model, run.strength))
     return run
 
 

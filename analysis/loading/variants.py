@@ -4,8 +4,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from disweep import study
 from disweep.analysis.loading.run import Run
-from disweep.analysis.loading.settings import as_text, plain, spell, study_objective
+from disweep.analysis.loading.settings import as_text, plain, spell
 from disweep.text import counted, listed, some
 
 USERS_LABEL = "variant"
@@ -35,7 +36,7 @@ def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
             split[listed(keys)].append(f"{group[0].model} on {group[0].dataset} ({count} variants)")
         distinct += group
     notes = [
-        f"Runs that differ in {keys} are kept apart as variants, not pooled as seeds: {_some(groups)}."
+        f"Runs that differ in {keys} are kept apart as variants, not pooled as seeds: {some(groups, 4)}."
         for keys, groups in split.items()
     ]
     if repeats := sum(_REPEAT in run.settings for run in distinct):
@@ -93,7 +94,8 @@ def _relate_to_strength(group: Sequence[Run]) -> None:
     """Spell a model's numbers as multiples of the strength, where that leaves fewer distinct values."""
     for key in {key for run in group for key in run.settings if key.startswith("model.")}:
         # A fixed lambda_d of 50 happens to be the study's at strength 5, where it went unrecorded.
-        values = [run.settings.get(key) or _studys_value(run, key) for run in group]
+        usual = (study.objective(run.model, run.strength).get(key.removeprefix("model.")) for run in group)
+        values = [run.settings.get(key) or spell(value) for run, value in zip(group, usual, strict=True)]
         runs, spelled = group, _simplest(values, [run.strength for run in group])
         if len(set(spelled)) > 1:
             if _follows_strength(group, key) and not any(value.endswith("strength") for value in values):
@@ -102,10 +104,6 @@ def _relate_to_strength(group: Sequence[Run]) -> None:
             spelled = _simplest([run.settings[key] for run in runs], [run.strength for run in runs])
         for run, value in zip(runs, spelled, strict=True):
             run.settings[key] = value
-
-
-def _studys_value(run: Run, key: str) -> str:
-    return spell(study_objective(run.model, run.strength).get(key.removeprefix("model.")))
 
 
 def _simplest(spelled: list[str], strengths: list[float | None]) -> list[str]:
@@ -164,7 +162,3 @@ def _is_copy(run: Run, other: Run) -> bool:
         return True
     pairs = ((value, other.values.get(key, math.nan)) for key, value in run.values.items())
     return all(math.isnan(a + b) or math.isclose(a, b, rel_tol=1e-6) for a, b in pairs)
-
-
-def _some(groups: list[str]) -> str:
-    return some(groups, 4)

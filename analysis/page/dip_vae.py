@@ -15,8 +15,7 @@ from disweep.analysis.page.dip_vae_tables import attribute_table, score_table
 from disweep.analysis.page.gallery import Gallery
 from disweep.analysis.page.headlines import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED, Claim, Headline, judge
 from disweep.analysis.stats.bootstrap import MIN_SEEDS
-from disweep.analysis.stats.grid import by_dataset, present, seeds_per_setting
-from disweep.analysis.stats.summaries import mean_difference, median_table
+from disweep.analysis.stats.grid import by_dataset, mean_difference, median_table, present, seeds_per_setting
 from disweep.text import counted, listed
 
 _SCORES = ["z_diff", "sap_kumar"]

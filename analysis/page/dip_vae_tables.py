@@ -7,8 +7,7 @@ from disweep.analysis import names
 from disweep.analysis.evidence import Evidence, in_reading_order
 from disweep.analysis.page.content import Table, crossed, number
 from disweep.analysis.replication import published
-from disweep.analysis.stats.grid import METHOD
-from disweep.analysis.stats.summaries import median_table
+from disweep.analysis.stats.grid import METHOD, median_table
 
 # Column: its heading, what it is multiplied by, and its format.
 _SCORE_COLUMNS = {

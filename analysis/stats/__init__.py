@@ -10,10 +10,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from disweep.analysis.stats.bootstrap import without_draws
+from disweep.analysis.stats.choosing import transfer_cells
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells
-from disweep.analysis.stats.grid import metric_columns, ranking_metrics, tidy
-from disweep.analysis.stats.summaries import setting_quartiles
-from disweep.analysis.stats.transfers import transfer_cells
+from disweep.analysis.stats.grid import metric_columns, ranking_metrics, setting_quartiles, tidy
 from disweep.analysis.stats.variance import variance_cells
 
 __all__ = ["dataset_correlations", "metric_correlations", "setting_medians", "transfer", "variance_explained"]

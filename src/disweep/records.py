@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -68,47 +67,10 @@ def run_folders(root: Path) -> Iterator[Path]:
             children[:] = sorted(child for child in children if child != LAUNCHES)
 
 
-@dataclass(frozen=True)
-class UnfinishedRun:
-    """A run without a result: `failed` with a cause, or else `missing` (queued, running or interrupted)."""
-
-    folder: Path
-    dataset: str
-    model: str
-    strength: float
-    seed: int
-    status: str
-    cause: str | None
-
-
 def plans(root: Path) -> Iterator[tuple[Path, Json]]:
     """The frozen plan of each launch into `root`, oldest first, with its folder."""
     for path in sorted((root / LAUNCHES).glob(f"*/{PLAN}")):
         yield path.parent, read_json(path)
-
-
-def unfinished_runs(root: Path) -> list[UnfinishedRun]:
-    """The runs that were planned for, or started in, `root` and have no result."""
-    configs: dict[Path, Json] = {}
-    for _, plan in plans(root):
-        for run in plan["runs"]:
-            configs[root / run["folder"]] = {
-                **plan["settings"][run["setting"]]["config"],
-                "seed": run["seed"],
-            }
-    unfinished = []
-    for folder in sorted({*configs, *run_folders(root)}):
-        if (folder / METRICS).exists():
-            continue
-        state = read_state(folder)
-        config = configs.get(folder) or state.get("config")
-        if config:
-            names = name_of(config["dataset"]), name_of(config["model"])
-            status = "failed" if state.get("state") == "failed" else "missing"
-            unfinished.append(
-                UnfinishedRun(folder, *names, config["strength"], config["seed"], status, state.get("cause"))
-            )
-    return unfinished
 
 
 def read_state(folder: Path) -> Json:

@@ -9,8 +9,8 @@ from scipy import stats
 from simulated_comparisons import NULLS, STUDY
 
 from disweep.analysis.compare import compare
-from disweep.analysis.comparing.tuning import Estimate, tune
-from disweep.analysis.comparing.verdict import Cell, holm, judge, seeds_needed
+from disweep.analysis.compare.tuning import Estimate, tune
+from disweep.analysis.compare.verdict import Cell, holm, judge, seeds_needed
 from disweep.analysis.runs import results_from_table, write_runs_csv
 from disweep.cli import main
 from disweep.errors import InputError

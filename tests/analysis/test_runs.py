@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 from made_up_records import record, save
 
-from disweep.analysis import names
-from disweep.analysis.loading.settings import differences, shipped, study_settings
 from disweep.analysis.runs import load_results, write_runs_csv
 from disweep.errors import InputError
 
@@ -234,11 +232,3 @@ def test_what_is_no_result_is_refused(tmp_path):
         from_csv(tmp_path, "dataset,model,mig", "a,b,0.1")
     with pytest.raises(InputError, match="column 'mig' has 'good'"):
         from_csv(tmp_path, HEADER, "a,b,1,0,good", "a,b,1,1,bad")
-
-
-@pytest.mark.parametrize("model", names.MODELS)
-def test_the_shipped_configs_are_the_studys_settings(model):
-    own = {key: value for key, value in shipped("model", model).items() if "${" not in str(value)}
-    steps = own.pop("default_steps", 300_000)
-    defaults = {"model": own, "network": shipped("network", "conv"), "steps": steps}
-    assert set(differences(defaults, study_settings("cars3d", model, 1))) == {"model.name", "model.strengths"}

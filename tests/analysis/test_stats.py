@@ -9,8 +9,7 @@ from scipy.stats import spearmanr
 from disweep.analysis import stats
 from disweep.analysis.stats.bootstrap import run_weights
 from disweep.analysis.stats.correlations import correlation_cells
-from disweep.analysis.stats.grid import metric_columns, strength_ranks, tidy
-from disweep.analysis.stats.summaries import accuracy_by_third
+from disweep.analysis.stats.grid import accuracy_by_third, metric_columns, strength_ranks, tidy
 from disweep.errors import InputError
 
 METRICS = ["mig", "sap", "modularity"]

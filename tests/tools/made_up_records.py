@@ -3,14 +3,18 @@
 import hashlib
 import json
 
-from disweep.analysis.loading.settings import STUDY_SCORING, shipped, study_settings
+from disweep.study import settings, shipped
+
+STUDY_SCORING = {"fit_rows": 10_000, "test_rows": 5_000, "disjoint": False}
+_SCIENTIFIC = ("steps", "batch_size", "latents", "eval_batches", "optimizer", "dataset", "model", "network")
 
 
 def record(
     dataset="cars3d", model="beta_vae", strength=4, seed=0, *, scores=None, metrics=("mig",), **changes
 ):
     """A finished run at the study's settings. `network__hidden=8` changes `network.hidden`."""
-    identity = json.loads(json.dumps(study_settings(dataset, model, strength)))
+    config = settings(dataset, model, strength)
+    identity = json.loads(json.dumps({key: config[key] for key in _SCIENTIFIC} | {"scoring": STUDY_SCORING}))
     identity["dataset"]["name"], identity["model"]["name"] = dataset, model
     identity |= {"strength": strength, "seed": seed}
     for key, value in changes.items():

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from disweep.analysis.comparing.tuning import tune
-from disweep.analysis.comparing.verdict import Cell, judge
+from disweep.analysis.compare.tuning import tune
+from disweep.analysis.compare.verdict import Cell, judge
 
 
 def normal(rng, shape):

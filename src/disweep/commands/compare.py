@@ -34,7 +34,7 @@ def _names(text: str) -> list[str]:
 
 def main(arguments: argparse.Namespace) -> int:
     from disweep.analysis.compare import compare
-    from disweep.analysis.comparing.text import as_text
+    from disweep.analysis.compare.text import as_text
     from disweep.analysis.runs import load_results
 
     results = load_results(arguments.results)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtr, stdtrit
 
-from disweep.analysis.comparing.tuning import FEWEST_SEEDS, Estimate, Floats
+from disweep.analysis.compare.tuning import FEWEST_SEEDS, Estimate, Floats
 
 # The promise is 5%. Scores are not normal and a choice of strength is lumpy, so t tests need a margin.
 LEVEL = 0.04

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from disweep.analysis.compare import Comparison
-from disweep.analysis.comparing.verdict import LEVEL
+from disweep.analysis.compare.verdict import LEVEL
 
 _HEADINGS = ["", "strength", "score", "difference", "95% interval", "P(better)", "recon. cost"]
 _LEGEND = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from disweep.analysis.comparing.entries import Entries
+from disweep.analysis.compare.tuning import Entries
 from disweep.analysis.loading import settings
 from disweep.text import counted, listed
 
@@ -91,10 +91,8 @@ def _lost_runs(methods: pd.DataFrame) -> Iterator[str]:
     totals = methods.groupby("model")[["done", "failed", "diverged", "missing"]].sum()
     lost = totals["failed"] + totals["diverged"]
     if lost.any():
-        counts = (
-            f"{model} {lost[model]} of {lost[model] + totals['done'][model]}"
-            for model in lost.index[lost > 0]
-        )
+        tried = lost + totals["done"]
+        counts = (f"{model} {lost[model]} of {tried[model]}" for model in lost.index[lost > 0])
         yield (
             f"Runs failed or diverged: {listed(counts)}. Only finished runs are compared, "
             "which flatters a method whose bad runs do not finish."

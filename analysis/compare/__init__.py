@@ -6,13 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.comparing.entries import Entries, Entry, tuned_entries, versus
-from disweep.analysis.comparing.fairness import unfairness
-from disweep.analysis.comparing.tuning import FEWEST_SEEDS
-from disweep.analysis.comparing.verdict import MOST_SEEDS, Cell, Judgement, Verdict, judge, seeds_needed
+from disweep.analysis.compare.fairness import unfairness
+from disweep.analysis.compare.tuning import FEWEST_SEEDS, Entries, Entry, tuned_entries
+from disweep.analysis.compare.verdict import (
+    MOST_SEEDS,
+    Cell,
+    Difference,
+    Judgement,
+    Verdict,
+    judge,
+    seeds_needed,
+)
 from disweep.analysis.loading.run import UNFINISHED
 from disweep.analysis.runs import Results, results_from_table
 from disweep.analysis.stats.grid import metric_columns, ranking_metrics
@@ -123,11 +131,34 @@ def _cell(entries: dict[str, Entry], candidate: str) -> Cell:
 
 def _differences(contests: Entries, candidate: str) -> pd.DataFrame:
     return pd.DataFrame(
-        {"dataset": dataset, "metric": metric, "baseline": baseline, **versus(found[candidate], theirs)}
+        {"dataset": dataset, "metric": metric, "baseline": baseline, **_versus(found[candidate], theirs)}
         for (dataset, metric), found in contests.items()
         for baseline, theirs in found.items()
         if baseline != candidate
     )
+
+
+def _versus(ours: Entry, theirs: Entry) -> dict[str, Any]:
+    """A row of `Comparison.differences`."""
+    difference = Difference(ours.estimate, theirs.estimate)
+    low, high = difference.interval()
+    # A tie counts as half a win.
+    wins = (1 + np.sign(ours.scores[:, None] - theirs.scores)) / 2
+    row: dict[str, Any] = {
+        "difference": difference.value,
+        "low": low,
+        "high": high,
+        "probability_of_improvement": min(1.0, float(ours.weights @ wins @ theirs.weights)),
+        "reconstruction_cost": ours.reconstruction - theirs.reconstruction,
+    }
+    for side, entry in (("candidate", ours), ("baseline", theirs)):
+        row |= {
+            f"{side}_score": entry.estimate.mean,
+            f"{side}_strength": entry.strength,
+            f"{side}_variant": entry.variant,
+            f"{side}_seeds": entry.estimate.seeds,
+        }
+    return row
 
 
 def _cells(differences: pd.DataFrame, judgement: Judgement) -> pd.DataFrame:
@@ -150,15 +181,8 @@ def _methods(results: Results, models: list[str]) -> pd.DataFrame:
             ]
             tried = len(done[["variant", "strength"]].drop_duplicates()) + lost.nunique()
             counts = {status: int((own["status"] == status).sum()) for status in ("done", *UNFINISHED)}
-            rows.append(
-                {
-                    "dataset": dataset,
-                    "model": model,
-                    "settings": tried,
-                    "seeds": done["seed"].nunique(),
-                    **counts,
-                }
-            )
+            seeds = done["seed"].nunique()
+            rows.append({"dataset": dataset, "model": model, "settings": tried, "seeds": seeds, **counts})
     return pd.DataFrame(rows)
 
 
