@@ -25,7 +25,6 @@ from disweep.analysis.loading.run import (
     Run,
     finite,
     is_number,
-    reason_for,
     strength_of,
     whole_number,
 )
@@ -202,7 +201,7 @@ def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
         try:
             records += _read_records(path)
         except InputError as error:
-            reading.problems.append((str(path), reason_for(error, path)))
+            reading.pass_over(path, error)
     _add_runs(records, reading)
 
 
@@ -219,7 +218,7 @@ def _add_runs(records: Iterable[Record], reading: Reading) -> None:
             left_out.update(_add_scores(run, same_model))
             reading.runs.append(run)
         except MALFORMED as error:
-            reading.problems.append((same_model[0].origin, reason_for(error, same_model[0].origin)))
+            reading.pass_over(same_model[0].origin, error)
     if left_out:
         listing = listed(f"{what} ({number:,})" for what, number in sorted(left_out.items()))
         reading.notes.append(f"Some of disentanglement_lib's evaluations were left out: {listing}.")

@@ -30,25 +30,14 @@ _COLUMNS = {*LABEL_COLUMNS, *DETAIL_COLUMNS}
 
 def read_folder(root: Path, reading: Reading) -> None:
     ours, launched, theirs = [], {root: None}, []
-    seen = set()
-
-    def unreadable(error: OSError) -> None:
-        reading.problems.append((str(error.filename), f"Cannot list it: {error.strerror}."))
-
-    # Results are often gathered by linking to their folders, which can make a loop.
-    for name, children, files in os.walk(root, onerror=unreadable, followlinks=True):
-        folder, status = Path(name), Path(name).stat()
-        if (status.st_dev, status.st_ino) in seen:
-            children.clear()
-            continue
-        seen.add((status.st_dev, status.st_ino))
+    # Results are often gathered by linking to their folders.
+    for folder, children, files in records.walk(root, reading.pass_over, follow_links=True):
         if records.METRICS in files:
             ours.append(folder / records.METRICS)
         if records.LAUNCHES in children:
             launched[folder] = None
         if folder.name == "aggregate":
             theirs += [folder / stage for stage in dlib.STAGE_FILES if stage in files][:1]
-        children[:] = sorted(child for child in children if child != records.LAUNCHES)
     before = len(reading.runs)
     read_records(ours, reading)
     _read_unfinished(launched, reading)
@@ -62,7 +51,7 @@ def read_records(paths: Iterable[Path], reading: Reading) -> None:
         try:
             reading.runs.append(_run(records.read_json(path), path.parent))
         except MALFORMED as error:
-            reading.problems.append((str(path), reason_for(error, path)))
+            reading.pass_over(path, error)
 
 
 def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
@@ -70,22 +59,25 @@ def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
     found: dict[Path, Run] = {}
     for root in roots:
         try:
-            found |= dict(_unfinished(root))
+            found |= dict(_unfinished(root, reading))
         except MALFORMED as error:
-            reason = f"Its failed and missing runs are not counted. {reason_for(error, root)}"
-            reading.problems.append((str(root), reason))
+            reading.pass_over(root, f"Its failed and missing runs are not counted. {reason_for(error, root)}")
     reading.runs += found.values()
 
 
-def _unfinished(root: Path) -> Iterator[tuple[Path, Run]]:
+def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, Run]]:
     """The runs that were planned for, or started in, `root` and have no result."""
+
+    def uncounted(path: Path, reason: str) -> None:
+        reading.pass_over(path, f"{reason} Runs that it planned and that never started are not counted.")
+
     planned = {
         root / run["folder"]: {**plan["settings"][run["setting"]]["config"], "seed": run["seed"]}
-        for _, plan in records.plans(root)
+        for _, plan in records.plans(root, uncounted)
         for run in plan["runs"]
     }
-    for folder in sorted({*planned, *records.run_folders(root)}):
-        if (folder / records.METRICS).exists():
+    for folder in sorted({*planned, *records.run_folders(root, reading.pass_over)}):
+        if os.access(folder / records.METRICS, os.F_OK):  # `exists` raises in a folder that is closed to us.
             continue
         state = records.read_state(folder)
         if config := planned.get(folder) or state.get("config"):

@@ -44,14 +44,17 @@ class Reading:
     problems: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def pass_over(self, origin: object, cause: Exception | str) -> None:
+        self.problems.append((str(origin), reason_for(cause, origin)))
+
 
 # A record is JSON from anywhere, so any part of it can be absent or of the wrong type.
 MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
 
-def reason_for(error: Exception, origin: object) -> str:
+def reason_for(error: Exception | str, origin: object) -> str:
     """Why a record is unreadable, as a sentence that does not repeat its path."""
-    if isinstance(error, InputError):
+    if isinstance(error, InputError | str):
         return re.sub(f"^{re.escape(str(origin))} ", "It ", str(error)).replace(f" {origin}:", " it:")
     return f"It has no {error}." if isinstance(error, KeyError) else f"It is malformed: {error}."
 

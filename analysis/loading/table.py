@@ -44,7 +44,7 @@ def read_file(path: Path, reading: Reading) -> None:
         try:
             read_frame(read_table(beside), str(beside), reading)
         except InputError as error:
-            reading.problems.append((str(beside), str(error)))
+            reading.pass_over(beside, error)
 
 
 def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
@@ -63,7 +63,7 @@ def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
                 raise InputError("It has no strength, unlike other runs of its model.")
             runs.append(_run(row, scores, own))
         except InputError as error:
-            reading.problems.append((f"{origin}, row {number}", str(error)))
+            reading.pass_over(f"{origin}, row {number}", error)
     _keep_users_variants([run for run in runs if run.status == "done"])
     reading.runs += runs
 

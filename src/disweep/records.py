@@ -1,8 +1,11 @@
 """The files of a results folder, and reading them. docs/results.md describes the format."""
 
 import json
+import math
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
 LOSS_LOG = "log.csv"
+SCORE_LOG = "scores.csv"
 MATRICES = "matrices.npz"
 RECONSTRUCTIONS = "reconstructions.png"
 TRAVERSALS = "traversals.png"
@@ -23,8 +27,16 @@ TRACEBACK = "traceback.txt"
 LOCK = ".lock"
 LAUNCHES = "launches"
 PLAN = "plan.json"
+SELECTION = "selection.json"
 
 Json = dict[str, Any]
+PassedOver = Callable[[Path, str], None]
+"""Is told the path of something damaged or unreadable, and a sentence about it."""
+
+_LITTLE_SHARE = 0.1
+_LITTLE_NATS = 50
+# For a run that did not record the loss of a perfect reconstruction.
+_USUAL_POSSIBLE_SHARE = 0.4
 
 
 class NewerFormatError(InputError):
@@ -37,7 +49,7 @@ def read_json(path: Path) -> Json:
         content = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}.") from error
     return checked_format(content, path)
 
@@ -57,20 +69,82 @@ def name_of(entry: str | Json) -> str:
     return str(entry["name"] if isinstance(entry, dict) else entry)
 
 
-def run_folders(root: Path) -> Iterator[Path]:
+def learned_nothing(training: Mapping[str, Any]) -> bool:
+    """Whether a run with these training values reconstructs hardly better than the dataset's mean image.
+
+    It must gain little both as a share of the possible gain and in nats. The share alone would condemn good
+    models of noisy data, most of whose possible gain is noise that no code can hold.
+    """
+    loss, of_mean, least = (
+        training.get(key) for key in ("reconstruction", "mean_image_reconstruction", "least_reconstruction")
+    )
+    if loss is None or of_mean is None:
+        return False
+    known = least is not None and not math.isnan(least)
+    possible = of_mean - least if known else _USUAL_POSSIBLE_SHARE * of_mean
+    return bool(of_mean - loss < min(_LITTLE_SHARE * possible, _LITTLE_NATS))
+
+
+@cache
+def warn_passed_over(path: Path, reason: str) -> None:
+    """Say once that a file or folder was passed over. The reason names it."""
+    print(f"warning: {reason} It is passed over.", file=sys.stderr)
+
+
+def walk(
+    root: Path, passed_over: PassedOver = warn_passed_over, *, follow_links: bool = False
+) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """Each folder at or below `root` once, in name order, with its subfolders and files.
+
+    Removing a name from the subfolders prunes it. The insides of launches are left out.
+    """
+
+    def unreadable(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            passed_over(Path(error.filename), f"Cannot list {error.filename}: {error.strerror}.")
+
+    seen = set()
+    for folder, children, files in os.walk(root, onerror=unreadable, followlinks=follow_links):
+        # Links can make a loop.
+        real = os.path.realpath(folder) if follow_links else folder
+        if real in seen:
+            children.clear()
+            continue
+        seen.add(real)
+        yield Path(folder), children, files
+        children[:] = sorted(child for child in children if child != LAUNCHES)
+
+
+def run_folders(root: Path, passed_over: PassedOver = warn_passed_over) -> Iterator[Path]:
     """Every folder at or below `root` in which a run has started, in name order."""
-    for folder, children, files in os.walk(root):
+    for folder, children, files in walk(root, passed_over):
         if METRICS in files or STATE in files:
             children.clear()
-            yield Path(folder)
-        else:
-            children[:] = sorted(child for child in children if child != LAUNCHES)
+            yield folder
 
 
-def plans(root: Path) -> Iterator[tuple[Path, Json]]:
+def plans(root: Path, passed_over: PassedOver = warn_passed_over) -> Iterator[tuple[Path, Json]]:
     """The frozen plan of each launch into `root`, oldest first, with its folder."""
-    for path in sorted((root / LAUNCHES).glob(f"*/{PLAN}")):
-        yield path.parent, read_json(path)
+    _, launches, _ = next(walk(root / LAUNCHES, passed_over), (root, [], []))
+    for path in (root / LAUNCHES / launch / PLAN for launch in sorted(launches)):
+        try:
+            yield path.parent, _whole_plan(path)
+        except NewerFormatError:
+            raise
+        except InputError as error:
+            # A launch makes its folder just before it writes its plan.
+            if not isinstance(error.__cause__, FileNotFoundError):
+                passed_over(path, str(error))
+
+
+def _whole_plan(path: Path) -> Json:
+    plan = read_json(path)
+    try:
+        for run in plan["runs"]:
+            _ = run["folder"], run["seed"], plan["settings"][run["setting"]]["config"]
+    except (LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged: its runs and settings do not fit together.") from error
+    return plan
 
 
 def read_state(folder: Path) -> Json:
