@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from disweep import checks
+from disweep.models import cpu
 from disweep.models.base import Objective, Posterior
-from disweep.models.cpu.dense import matrix_product, matrix_products, shared_product
 from disweep.models.networks import initialise_glorot
 
 SLOPE = 0.2
@@ -53,7 +52,7 @@ class FactorVAE(Objective):
     def terms(self, posterior: Posterior) -> dict[str, Tensor]:
         batch = len(posterior.z)
         rows = torch.cat([posterior.z, shuffle_columns(posterior.z.detach(), posterior.uniform)])
-        for_encoder, for_discriminator = _LogOdds.apply(rows, *self.discriminator.parameters())
+        for_encoder, for_discriminator = cpu.log_odds(rows, *self.discriminator, slope=SLOPE)
         tc = for_encoder[:batch].mean()
         right = torch.cat([for_discriminator[:batch], -for_discriminator[batch:]]).sigmoid()
         return {
@@ -61,42 +60,3 @@ class FactorVAE(Objective):
             "auxiliary": -right.clamp(PROBABILITY_CLIP, 1 - PROBABILITY_CLIP).log().mean(),
             "tc": tc.detach(),
         }
-
-
-class _LogOdds(torch.autograd.Function):
-    """The discriminator's logit0 - logit1, twice: one copy moves only the rows, the other only the weights.
-
-    Both losses see a row through that one number, so their gradients at every layer are multiples of
-    its gradient. One forward and one backward pass therefore serve both networks.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
-        weights, biases = parameters[::2], parameters[1::2]
-        inputs = [rows]
-        for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
-            inputs.append(F.leaky_relu_(shared_product(inputs[-1], weight, bias), SLOPE))
-        logits = matrix_product(inputs[-1], weights[-1], biases[-1])
-        ctx.save_for_backward(*inputs, *weights)
-        return logits[:, 0] - logits[:, 1], logits[:, 0] - logits[:, 1]
-
-    @staticmethod
-    def backward(ctx: Any, from_encoder: Tensor, from_discriminator: Tensor) -> tuple[Tensor, ...]:
-        saved = ctx.saved_tensors
-        inputs, weights = saved[: len(saved) // 2], saved[len(saved) // 2 :]
-        ones = torch.ones_like(from_encoder)
-        slope = torch.stack([ones, -ones], dim=1)
-        scaled = []
-        for layer in reversed(range(len(weights))):
-            scaled.append(slope * from_discriminator[:, None])
-            slope = shared_product(slope, weights[layer].T)
-            if layer:
-                slope = torch.ops.aten.leaky_relu_backward(slope, inputs[layer], SLOPE, True)
-        scaled.reverse()
-        to_weights = matrix_products([(out.T, into.T) for out, into in zip(scaled, inputs, strict=True)])
-        to_parameters = [
-            gradient
-            for to_weight, out in zip(to_weights, scaled, strict=True)
-            for gradient in (to_weight, out.sum(0))
-        ]
-        return slope * from_encoder[:, None], *to_parameters

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from disweep import checks
 from disweep.errors import InputError
+from disweep.models import cpu
 from disweep.models.base import Network
-from disweep.models.cpu import convolutions
-from disweep.models.cpu.dense import WideLinear, is_plain_cpu
 
 
 def initialise_glorot(module: nn.Module) -> None:
@@ -27,7 +26,7 @@ class ConvNetwork(Network):
     """Convolutions of stride 2 and a dense layer, mirrored by the decoder, with ReLU throughout.
 
     The dense layers see features in height, width, channel order, as the reference's do. That is also
-    their order in memory, so flattening copies nothing.
+    their order in memory, so flattening copies nothing. `cpu.through(x, a, b)` is `b(a(x).relu())`.
     """
 
     def __init__(
@@ -42,7 +41,7 @@ class ConvNetwork(Network):
         _check_layers(shape, channels, kernels)
         hidden = checks.whole("network.hidden", hidden)
         self.shape = tuple(shape)
-        self.has_cpu_kernels = convolutions.supports(channels, kernels)
+        self.has_cpu_kernels = cpu.supports(channels, kernels)
         widths = [shape[0], *channels]
         shrink = 2 ** len(channels)
         self.feature_shape = (shape[1] // shrink, shape[2] // shrink, widths[-1])
@@ -52,45 +51,33 @@ class ConvNetwork(Network):
             nn.Conv2d(*pair, kernel, stride=2, padding=kernel // 2 - 1)
             for pair, kernel in zip(pairwise(widths), kernels, strict=True)
         )
-        self.encoder_dense = WideLinear(features, hidden)
+        self.encoder_dense = nn.Linear(features, hidden)
         self.encoder_mean = nn.Linear(hidden, latents)
         self.encoder_logvar = nn.Linear(hidden, latents)
-        self.decoder_dense = nn.ModuleList([nn.Linear(latents, hidden), WideLinear(hidden, features)])
+        self.decoder_dense = nn.ModuleList([nn.Linear(latents, hidden), nn.Linear(hidden, features)])
         self.decoder_convolutions = nn.ModuleList(
             nn.ConvTranspose2d(*pair, 4, stride=2, padding=1) for pair in pairwise(reversed(widths))
         )
         initialise_glorot(self)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self.encode(images)
+
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        # The compiled kernels check no bounds of their own.
-        if images.shape[1:] != self.shape:
+        if images.shape[-3:] != self.shape:
             raise ValueError(
-                f"The network takes images of shape {self.shape}, not {tuple(images.shape[1:])}."
+                f"The network takes images of shape {self.shape}, not {tuple(images.shape[-3:])}."
             )
-        features = images
-        if self.has_cpu_kernels and is_plain_cpu(images) and not images.requires_grad:
-            features = convolutions.Encode.apply(images, *self.encoder_convolutions.parameters())
-        else:
-            for convolution in self.encoder_convolutions:
-                features = convolution(features).relu_()
-        features = self.encoder_dense(features.permute(0, 2, 3, 1).flatten(1)).relu_()
+        features = cpu.through(images, *self.encoder_convolutions, fast=self.has_cpu_kernels).relu()
+        features = cpu.through(features.movedim(-3, -1).flatten(-3), self.encoder_dense).relu()
         return self.encoder_mean(features), self.encoder_logvar(features)
 
     def decode(self, z: Tensor) -> Tensor:
-        features = z
-        for dense in self.decoder_dense:
-            features = dense(features).relu_()
-        features = features.view(-1, *self.feature_shape).permute(0, 3, 1, 2)
-        logits: Tensor
-        if self.has_cpu_kernels and is_plain_cpu(features):
-            logits = convolutions.Decode.apply(features, *self.decoder_convolutions.parameters())
-        else:
-            *inner, last = self.decoder_convolutions
-            for convolution in inner:
-                features = convolution(features).relu_()
-            logits = last(features)
-        return logits
+        narrow, *wide = self.decoder_dense
+        features = cpu.through(narrow(z).relu(), *wide).relu()
+        features = features.reshape(-1, *self.feature_shape).movedim(-1, -3)
+        return cpu.through(features, *self.decoder_convolutions, fast=self.has_cpu_kernels)
 
 
 def _check_layers(shape: tuple[int, int, int], channels: Sequence[int], kernels: Sequence[int]) -> None:

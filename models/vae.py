@@ -2,19 +2,14 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from disweep.models.base import Network, Objective, Posterior
-from disweep.models.cpu.cross_entropy import MeanCrossEntropy
-from disweep.models.cpu.dense import is_plain_cpu
+from disweep.models.cpu import bernoulli_loss
 
 
 def reconstruction_loss(logits: Tensor, images: Tensor) -> Tensor:
     """Bernoulli cross-entropy, summed over an image and averaged over the batch."""
-    if is_plain_cpu(logits) and logits.shape == images.shape:
-        loss: Tensor = MeanCrossEntropy.apply(logits, images)
-        return loss
-    return F.binary_cross_entropy_with_logits(logits, images, reduction="sum") / len(images)
+    return bernoulli_loss(logits, images)
 
 
 def kl_per_latent(mean: Tensor, logvar: Tensor) -> Tensor:

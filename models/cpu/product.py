@@ -6,13 +6,13 @@ The tables do the work of im2col without a copy. The innermost tile is written i
 instructions, because numba's vectoriser does not keep a block of sums in registers.
 """
 
+import platform
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils, codegen, config
+from llvmlite import binding, ir
+from numba import config, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -24,12 +24,14 @@ Offsets = NDArray[np.int64]
 LANES = 16
 """The number of columns must be a multiple of this."""
 
+COMPILES: bool = not config.DISABLE_JIT  # type: ignore[attr-defined]
+
 # A tile's sums must fit the registers: 6 x 32 floats with AVX-512, 6 x 16 with AVX2 or NEON. With more
 # rows, LLVM's unrolled loop spills them and loses a quarter of its speed.
 _TILE_ROWS = 6
 _CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
-_WIDE_REGISTERS = "+avx512f" in (
-    codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
+_WIDE_REGISTERS = platform.machine() in ("x86_64", "AMD64") and "+avx512f" in (
+    binding.get_host_cpu_features().flatten() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
 )
 _TAPS_IN_CACHE = 256
 
@@ -73,8 +75,8 @@ def _tile(vectors: int) -> Callable[..., None]:
         mode, row, column, first_tap, last_tap = arguments[8:]
         vector = ir.VectorType(ir.FloatType(), LANES)
         zero = ir.Constant(vector, None)
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{LANES}f32"
+        multiply_add = builder.module.declare_intrinsic(
+            f"llvm.fmuladd.v{LANES}f32", fnty=ir.FunctionType(vector, [vector] * 3)
         )
 
         def entry(table: Any, index: Any, plus: int = 0) -> Any:
@@ -96,11 +98,11 @@ def _tile(vectors: int) -> Callable[..., None]:
                 builder.and_(builder.icmp_signed(">=", mode, low), builder.icmp_signed("<=", mode, high))
             )
 
-        sums = {
-            (m, n): cgutils.alloca_once_value(builder, zero)
-            for m in range(_TILE_ROWS)
-            for n in range(vectors)
-        }
+        # LLVM turns variables into registers only if they are made in the function's first block.
+        with builder.goto_entry_block():
+            sums = {(m, n): builder.alloca(vector) for m in range(_TILE_ROWS) for n in range(vectors)}
+        for total in sums.values():
+            builder.store(zero, total)
         with when(BIAS, BIAS_RELU):
             for (_, n), total in sums.items():
                 builder.store(builder.load(vector_at(extra, column.type(0), n), align=4), total)
@@ -109,14 +111,22 @@ def _tile(vectors: int) -> Callable[..., None]:
                 builder.store(builder.load(vector_at(out, entry(out_rows, row, m), n), align=4), total)
 
         a_starts = [builder.gep(a, [entry(a_rows, row, m)]) for m in range(_TILE_ROWS)]
-        with cgutils.for_range(builder, last_tap, start=first_tap) as loop:
-            a_tap, b_tap = entry(a_taps, loop.index), entry(b_taps, loop.index)
-            right = [builder.load(vector_at(b, b_tap, n), align=4) for n in range(vectors)]
-            for m, start in enumerate(a_starts):
-                left = broadcast(entry(start, a_tap))
-                for n in range(vectors):
-                    total = sums[m, n]
-                    builder.store(builder.call(multiply_add, [left, right[n], builder.load(total)]), total)
+        before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        tap = builder.phi(first_tap.type)
+        a_tap, b_tap = entry(a_taps, tap), entry(b_taps, tap)
+        right = [builder.load(vector_at(b, b_tap, n), align=4) for n in range(vectors)]
+        for m, start in enumerate(a_starts):
+            left = broadcast(entry(start, a_tap))
+            for n in range(vectors):
+                total = sums[m, n]
+                builder.store(builder.call(multiply_add, [left, right[n], builder.load(total)]), total)
+        next_tap = builder.add(tap, tap.type(1), flags=["nsw"])
+        tap.add_incoming(first_tap, before)
+        tap.add_incoming(next_tap, loop)
+        builder.cbranch(builder.icmp_signed("<", next_tap, last_tap), loop, after)
+        builder.position_at_end(after)
 
         with when(BIAS_RELU):
             for total in sums.values():
