@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from disweep.datasets.contents import Contents, Factors, Pixels
-from disweep.datasets.members import member_names, read_members
-from disweep.datasets.published import PublishedDataset
-from disweep.datasets.reading import BadFileError, reading
-from disweep.datasets.sources import Form, Found, Source
+from disweep.arrays import BadFileError, reading
+from disweep.datasets.converted import PublishedDataset
+from disweep.datasets.io.contents import Contents, StoredFactors
+from disweep.datasets.io.files import member_names, read_members
+from disweep.datasets.io.pixels import Pixels
+from disweep.datasets.io.sources import Form, Found, Source
 
 _SUFFIX = "_mesh.mat"
 _SHAPE = (128, 128, 3, 24, 4)
@@ -37,8 +38,10 @@ class Cars3D(PublishedDataset):
         if self.checksum and (missing := _FILES - {Path(name).name for name in names}):
             raise BadFileError(path, f"lacks {len(missing)} of its {len(_FILES)} cars, first {min(missing)}.")
         self.expect_count(path, len(names), len(_FILES), "cars")
-        grid = Factors.grid({"object": len(names), "azimuth": 24, "elevation": 4}, categorical=("object",))
-        factors = Factors(grid.values[:, ::-1], grid.names[::-1], grid.categorical)
+        grid = StoredFactors.grid(
+            {"object": len(names), "azimuth": 24, "elevation": 4}, categorical=("object",)
+        )
+        factors = StoredFactors(grid.values[:, ::-1], grid.names[::-1], grid.categorical)
         return Contents(_views(path, names), len(factors.values), _SHAPE[:2], 3, factors)
 
 

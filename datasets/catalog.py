@@ -9,7 +9,7 @@ import yaml
 
 from disweep.datasets.base import ImageSet
 from disweep.datasets.converted import ConvertedDataset
-from disweep.datasets.locations import default_data_dir
+from disweep.datasets.io.files import default_data_dir
 from disweep.errors import unknown
 
 _CONFIGS = resources.files("disweep.conf") / "dataset"

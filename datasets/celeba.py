@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from disweep.datasets.contents import Contents, Factors, Pixels
-from disweep.datasets.images import decode_image
-from disweep.datasets.members import member_names, read_members
-from disweep.datasets.published import PublishedDataset
-from disweep.datasets.reading import BadFileError, reading
-from disweep.datasets.sources import Form, Found, Source
+from disweep.arrays import BadFileError, reading
+from disweep.datasets.converted import PublishedDataset
+from disweep.datasets.io.contents import Contents, StoredFactors
+from disweep.datasets.io.files import member_names, read_members
+from disweep.datasets.io.pixels import Pixels, decode_image
+from disweep.datasets.io.sources import Form, Found, Source
 
 _HOME = "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html"
 _IMAGES = 202_599
@@ -54,7 +54,7 @@ class CelebA(PublishedDataset):
         return Contents(_faces(images, [members[file] for file in files]), len(files), None, 3, factors)
 
 
-def _read_attributes(path: Path) -> tuple[list[str], Factors]:
+def _read_attributes(path: Path) -> tuple[list[str], StoredFactors]:
     """A count, a line of names, then a line per image: its file and -1 or 1 for each name."""
     with reading(path, "CelebA's list of attributes"):
         count, header, *lines = filter(str.strip, path.read_text(encoding="utf-8-sig").splitlines())
@@ -64,7 +64,9 @@ def _read_attributes(path: Path) -> tuple[list[str], Factors]:
         signs = np.loadtxt(lines, np.int8, usecols=range(1, len(names) + 1), ndmin=2)
     if (abs(signs) != 1).any():
         raise BadFileError(path, "has an attribute that is neither -1 nor 1.")
-    return [line.split(None, 1)[0] for line in lines], Factors((signs > 0).astype(np.int8), names, names)
+    return [line.split(None, 1)[0] for line in lines], StoredFactors(
+        (signs > 0).astype(np.int8), names, names
+    )
 
 
 def _faces(images: Path, names: list[str]) -> Iterator[Pixels]:

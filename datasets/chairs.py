@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from disweep.datasets.contents import Contents, Pixels
-from disweep.datasets.images import decode_image
-from disweep.datasets.members import member_names, read_members
-from disweep.datasets.published import PublishedDataset
-from disweep.datasets.sources import Form, Found, Source
+from disweep.datasets.converted import PublishedDataset
+from disweep.datasets.io.contents import Contents
+from disweep.datasets.io.files import member_names, read_members
+from disweep.datasets.io.pixels import Pixels, decode_image
+from disweep.datasets.io.sources import Form, Found, Source
 
 _CHAIRS = 1_393
 # The renders have a white background; this leaves room for its anti-aliased border.

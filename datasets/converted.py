@@ -1,5 +1,6 @@
-"""The base of the built-in datasets: find the sources, convert them once, map the result."""
+"""The bases of the built-in datasets: find the sources, convert them once, and map the result."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,18 +8,30 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+from PIL import Image
+
+from disweep.arrays import BadFileError, StoredArray, advising, reading
 from disweep.datasets.base import Dataset, ImageSet, Render
-from disweep.datasets.cache import open_cache
-from disweep.datasets.contents import Contents
-from disweep.datasets.reading import advising
-from disweep.datasets.sources import Source
-from disweep.datasets.variants import PAINTING, VARIANTS, open_painting
+from disweep.datasets.io.cache import open_cache
+from disweep.datasets.io.contents import Contents
+from disweep.datasets.io.files import cache_dir
+from disweep.datasets.io.pixels import Pixels, decode_image
+from disweep.datasets.io.sources import Form, Found, Source, fetch_command
 from disweep.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import torch
 
 _LARGEST_SIZE = 1024
+VARIANTS = ("color", "noisy", "scream")
+# The file can be replaced upstream, so its digest is recorded and none is demanded.
+PAINTING = Source(
+    Form("scream/scream.jpg"),
+    "https://upload.wikimedia.org/wikipedia/commons/f/f4/The_Scream.jpg",
+    alternatives=(Form("scream/The_Scream.jpg"),),
+)
+_WIDTH_AND_HEIGHT_AT_64 = (350, 274)
 
 
 @dataclass(frozen=True)
@@ -86,3 +99,85 @@ def _renderer(device: "torch.device", **settings: Any) -> Render:
     from disweep.datasets.rendering import renderer
 
     return renderer(device, **settings)
+
+
+class PublishedDataset(ConvertedDataset):
+    """With `checksum=False`, altered or smaller files in the same format are accepted, and their
+    content becomes part of a run's identity."""
+
+    location_keys = ("checksum",)
+    name: ClassVar[str]
+    sources: ClassVar[tuple[Source, ...]]
+
+    def __init__(self, size: int = 64, checksum: bool = True, variant: str | None = None) -> None:
+        super().__init__(size, variant)
+        if not isinstance(checksum, bool):
+            raise InputError(f"dataset.checksum must be true or false, not {checksum!r}.")
+        self.checksum = checksum
+
+    @abstractmethod
+    def read(self, *found: Found) -> Contents:
+        """Parse the files, which come in the order of `sources`."""
+
+    def needed_files(self) -> tuple[Source, ...]:
+        return self.sources + super().needed_files()
+
+    def fingerprint(self, data_dir: Path) -> str | None:
+        if self.checksum:
+            return None
+        digests = " ".join(found.digest(cache_dir(data_dir)) for found in self._find(data_dir))
+        return f"sha256:{hashlib.sha256(digests.encode()).hexdigest()}"
+
+    def conversion(self, data_dir: Path) -> Conversion:
+        files, notes = self._find(data_dir), cache_dir(data_dir)
+        if self.checksum:
+            for found in files:
+                found.check(notes)
+        digests = {found.path.name: found.digest(notes) for found in files}
+        recipe = {"sources": digests, "checksum_waived": not self.checksum}
+        return Conversion(self.name, recipe, partial(self.read, *files))
+
+    def verify(self, data_dir: Path) -> ImageSet:
+        if self.checksum:
+            with advising(self.advice(data_dir)):
+                for found in self._find(data_dir):
+                    found.check(notes=None)
+        return self.open(data_dir)
+
+    def advice(self, data_dir: Path) -> str:
+        waiver = " To use an altered file on purpose, set dataset.checksum=false." if self.checksum else ""
+        return f"For a good copy, run `{fetch_command(self.name, data_dir)}`.{waiver}"
+
+    def expect_count(self, path: Path, count: int, published: int, things: str = "images") -> None:
+        """Hold a file to its published length, which is all the check there is where no checksum is known."""
+        if count == 0 or (self.checksum and count != published):
+            raise BadFileError(path, f"has {count:,} {things}, not {published:,}.")
+
+    def expect_images(self, images: StoredArray, published: tuple[int, ...]) -> None:
+        """An altered file may have another length, height and width, but not another layout."""
+        same_layout = len(images.shape) == len(published) and images.shape[3:] == published[3:]
+        fits = images.shape == published if self.checksum else same_layout and 0 not in images.shape
+        if not fits or images.dtype != np.uint8:
+            raise images.refusal(f"not uint8 of shape {published}")
+
+    def _find(self, data_dir: Path) -> list[Found]:
+        return [source.require(data_dir, self.name) for source in self.sources]
+
+
+def open_painting(data_dir: Path, size: int) -> tuple[Pixels, str]:
+    """The painting as (height, width, 3), and its file's digest."""
+    found = PAINTING.require(data_dir, "scream_sprites")
+    with advising(f"For a good copy, run `{fetch_command('scream_sprites', data_dir)}`."):
+        return _shrink(found.path, size), found.digest(None)
+
+
+def _shrink(path: Path, size: int) -> Pixels:
+    """Scale the painting so that a crop of `size` shows as much of it as the study's crop of 64."""
+    with reading(path, "an image"):
+        painting = decode_image(path.read_bytes(), path).convert("RGB")
+    limits = zip(_WIDTH_AND_HEIGHT_AT_64, painting.size, strict=True)
+    scale = min(1, *(limit / side for limit, side in limits)) * size / 64
+    width, height = (round(side * scale) for side in painting.size)
+    if min(width, height) <= size:
+        raise BadFileError(path, f"is too small to crop from: {painting.width} x {painting.height} pixels.")
+    return np.asarray(painting.resize((width, height), Image.Resampling.BICUBIC))

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.datasets.arrays import ArrayFile, StoredArray
-from disweep.datasets.contents import Contents, Factors, Pixels
-from disweep.datasets.published import PublishedDataset
-from disweep.datasets.reading import BadFileError
-from disweep.datasets.sources import Form, Found, Source
+from disweep.arrays import ArrayFile, BadFileError, StoredArray
+from disweep.datasets.converted import PublishedDataset
+from disweep.datasets.io.contents import Contents, StoredFactors
+from disweep.datasets.io.pixels import Pixels
+from disweep.datasets.io.sources import Form, Found, Source
 
 _FACTORS = ("shape", "scale", "orientation", "x", "y")
 _STEM = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"
@@ -53,11 +53,11 @@ class DSprites(PublishedDataset):
         steps = self._steps(found[0])
         classes, remainders = np.divmod(labels.read()[:, -5:].astype(np.int64), steps)
         kept = np.flatnonzero(~remainders.any(axis=1))
-        factors = Factors(classes[kept], _FACTORS, categorical=("shape",))
+        factors = StoredFactors(classes[kept], _FACTORS, categorical=("shape",))
         return Contents(_masks(images, kept), len(kept), images.shape[1:3], 1, factors, binary=True)
 
     def _steps(self, found: Found) -> NDArray[Any]:
-        """Every how-manieth value of each factor is kept."""
+        """For each factor, the step between the values that are kept."""
         return np.ones_like(_GRID_STEPS)
 
 

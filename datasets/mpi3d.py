@@ -2,11 +2,10 @@
 
 import math
 
-from disweep.datasets.arrays import ArrayFile
-from disweep.datasets.contents import Contents, Factors
-from disweep.datasets.published import PublishedDataset
-from disweep.datasets.reading import BadFileError
-from disweep.datasets.sources import Form, Found, Source
+from disweep.arrays import ArrayFile, BadFileError
+from disweep.datasets.converted import PublishedDataset
+from disweep.datasets.io.contents import Contents, StoredFactors
+from disweep.datasets.io.sources import Form, Found, Source
 
 _GRID = {"color": 6, "shape": 6, "size": 2, "camera": 3, "background": 3, "horizontal": 40, "vertical": 40}
 _EARLIER_GRID = _GRID | {"color": 4, "shape": 4}
@@ -26,7 +25,7 @@ class _Mpi3d(PublishedDataset):
                 images.path, "is the earlier release, with 4 colours and 4 shapes, not 6 and 6."
             )
         self.expect_images(images, (math.prod(_GRID.values()), 64, 64, 3))
-        factors = Factors.grid(grid, categorical=("color", "shape", "background")) if grid else None
+        factors = StoredFactors.grid(grid, categorical=("color", "shape", "background")) if grid else None
         return Contents(images.batches(), images.shape[0], images.shape[1:3], 3, factors)
 
 

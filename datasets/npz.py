@@ -4,14 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from disweep.datasets.arrays import ArrayFile
-from disweep.datasets.contents import Contents, Factors
+from disweep.arrays import ArrayFile, reading
 from disweep.datasets.converted import Conversion, ConvertedDataset
-from disweep.datasets.digests import file_digest
-from disweep.datasets.locations import cache_dir
-from disweep.datasets.pixels import channels_last, measure_range, to_bytes
-from disweep.datasets.reading import reading
-from disweep.datasets.user_factors import factors_from_columns
+from disweep.datasets.io.contents import Contents, StoredFactors, factors_from_columns
+from disweep.datasets.io.files import cache_dir, file_digest
+from disweep.datasets.io.pixels import channels_last, measure_range, to_bytes
 from disweep.errors import InputError
 
 _LAYOUTS = "(rows, height, width), (rows, height, width, channels) or (rows, channels, height, width)"
@@ -53,7 +50,7 @@ class Npz(ConvertedDataset):
         return Contents(batches, count, (height, width), 3 if channels >= 3 else 1, factors, binary)
 
 
-def _read_factors(file: ArrayFile, count: int) -> Factors | None:
+def _read_factors(file: ArrayFile, count: int) -> StoredFactors | None:
     array = file.find("latents_classes", "factors")
     if array is None:
         return None

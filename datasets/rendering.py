@@ -12,7 +12,7 @@ import torch
 from torch import Generator, Tensor
 
 from disweep.datasets.base import Render
-from disweep.datasets.contents import Pixels
+from disweep.datasets.io.pixels import Pixels
 
 _Variant = Callable[[Tensor, Generator | None], Tensor]
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from disweep.datasets.arrays import ArrayFile
-from disweep.datasets.contents import Contents, Factors
-from disweep.datasets.published import PublishedDataset
-from disweep.datasets.sources import Form, Found, Source
+from disweep.arrays import ArrayFile
+from disweep.datasets.converted import PublishedDataset
+from disweep.datasets.io.contents import Contents, StoredFactors
+from disweep.datasets.io.sources import Form, Found, Source
 
 _FACTORS = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
 
@@ -32,5 +32,5 @@ class Shapes3D(PublishedDataset):
             raise labels.refusal(f"not of shape {(images.shape[0], len(_FACTORS))}")
         # The labels are hues, lengths and angles; the study scores each one's rank.
         classes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in labels.read().T])
-        factors = Factors(classes, _FACTORS, categorical=("shape",))
+        factors = StoredFactors(classes, _FACTORS, categorical=("shape",))
         return Contents(images.batches(), images.shape[0], images.shape[1:3], 3, factors)

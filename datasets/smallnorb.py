@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.datasets.arrays import StoredArray
-from disweep.datasets.contents import Contents, Factors
-from disweep.datasets.published import PublishedDataset
-from disweep.datasets.reading import BadFileError, reading
-from disweep.datasets.sources import Form, Found, Source
+from disweep.arrays import BadFileError, StoredArray, reading
+from disweep.datasets.converted import PublishedDataset
+from disweep.datasets.io.contents import Contents, StoredFactors
+from disweep.datasets.io.sources import Form, Found, Source
 
 _TRAINING, _TESTING = "5x46789x9x18x6x2x96x96-training", "5x01235x9x18x6x2x96x96-testing"
 _DTYPE_OF_MAGIC = {0x1E3D4C55: "u1", 0x1E3D4C54: "<i4"}
@@ -80,7 +79,9 @@ class SmallNorb(PublishedDataset):
         matrices = [_Matrix(file.path) for file in found]
         halves = (matrices[:3], matrices[3:])
         values = np.concatenate([_labels(*half) for half in halves])
-        factors = Factors(values, ("category", "elevation", "azimuth", "lighting"), ("category", "lighting"))
+        factors = StoredFactors(
+            values, ("category", "elevation", "azimuth", "lighting"), ("category", "lighting")
+        )
         pairs = itertools.chain.from_iterable(images.batches() for images, _, _ in halves)
         return Contents((batch[:, 0, :, :, None] for batch in pairs), len(values), (96, 96), 1, factors)
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.datasets.contents import Contents, Factors, Pixels
 from disweep.datasets.converted import Conversion, ConvertedDataset
+from disweep.datasets.io.contents import Contents, StoredFactors
+from disweep.datasets.io.pixels import Pixels
 from disweep.errors import InputError
 
 # Beyond these, neighbouring values of a factor are less than a pixel apart.
@@ -46,7 +47,7 @@ class Sprites(ConvertedDataset):
         return Conversion("sprites", {"factor_sizes": self.factor_sizes}, self._contents)
 
     def _contents(self) -> Contents:
-        factors = Factors.grid(self.factor_sizes, categorical=("shape",))
+        factors = StoredFactors.grid(self.factor_sizes, categorical=("shape",))
         return Contents(self._draw(), len(factors.values), (_CANVAS, _CANVAS), 1, factors, binary=True)
 
     def _draw(self) -> Iterator[Pixels]:

@@ -15,7 +15,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from disweep import checks
-from disweep.datasets.locations import default_data_dir
+from disweep.datasets.io.files import default_data_dir
 from disweep.errors import InputError
 from disweep.records import Json
 from disweep.sweep import numbering

@@ -12,8 +12,7 @@ from disweep.errors import InputError
 from disweep.metrics.core.columns import TEST_ROWS, Binning, Indices, default_sizes
 from disweep.metrics.core.sample import Kind, Sample
 from disweep.metrics.user import inputs
-from disweep.metrics.user.grading import grade, require_factors
-from disweep.metrics.user.request import Metrics, Request, Settings, choose_metrics
+from disweep.metrics.user.grading import Metrics, Request, Settings, choose_metrics, grade, require_factors
 from disweep.metrics.user.scorecard import Scorecard
 from disweep.seeding import stream_seed
 

@@ -1,24 +1,100 @@
-"""From a sample and a request to a scorecard."""
+"""From a sample and what a user asks for to a scorecard, with its baselines and intervals."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from disweep.errors import InputError
-from disweep.metrics.core.columns import Floats, standardised
-from disweep.metrics.core.definition import MetricResult
-from disweep.metrics.core.diagnostics import table_warnings
-from disweep.metrics.core.sample import BINS, Sample
-from disweep.metrics.core.scoring import evaluate, one_thread, widened
+from disweep.errors import InputError, unknown
+from disweep.metrics.catalog import select
+from disweep.metrics.columns import standardised
+from disweep.metrics.diagnostics import table_warnings
+from disweep.metrics.discrete import Binning
+from disweep.metrics.evaluation import Sample, evaluate, one_thread, widened
+from disweep.metrics.factors import BINS
 from disweep.metrics.information import information_matrix
-from disweep.metrics.user import yardsticks
-from disweep.metrics.user.limits import check_work
-from disweep.metrics.user.request import Request
+from disweep.metrics.result import Floats, Indices, MetricResult
+from disweep.metrics.spec import Metric, Spec, resolve
+from disweep.metrics.user.inputs import check_work
 from disweep.metrics.user.scorecard import FactorSummary, Scorecard
+from disweep.seeding import stream_seed
+
+# Names of sets, metrics or score keys, and a user's own functions of (codes, factors).
+Metrics = str | Callable[..., Any] | Iterable[str | Callable[..., Any]]
+Settings = Mapping[str, Mapping[str, Any]]
+HALVES = 10
+# Student's t at 97.5%, with HALVES - 1 degrees of freedom.
+_T_QUANTILE = 2.262
+_AT_MOST_ONE = ("beta_vae", "factor_vae", "z_diff", "mig", "modularity", "explicitness", "irs", "dci_", "sap")
+Scores = Mapping[str, float | None]
+
+
+@dataclass(frozen=True)
+class Chosen:
+    metric: Metric
+    keys: set[str] | None
+    """The scores to report, or None for all."""
+
+
+@dataclass(frozen=True)
+class Request:
+    metrics: dict[str, Chosen]
+    seed: int
+    standardise: bool
+    binning: Binning
+    baselines: bool
+    interval: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral):
+            raise InputError(f"The seed must be a whole number, not {self.seed!r}.")
+
+    @property
+    def needs_factors(self) -> bool:
+        return any(chosen.metric.traits.factors != "unused" for chosen in self.metrics.values())
+
+
+def choose_metrics(metrics: Metrics, settings: Settings | None, binning: Binning) -> dict[str, Chosen]:
+    if binning not in get_args(Binning):
+        raise unknown("binning", str(binning), get_args(Binning))
+    if isinstance(metrics, str):
+        metrics = [name.strip() for name in metrics.split(",") if name.strip()]
+    entries = [metrics] if callable(metrics) else list(metrics)
+    specs = select(entry for entry in entries if isinstance(entry, str))
+    for function in (entry for entry in entries if not isinstance(entry, str)):
+        name = getattr(function, "__name__", type(function).__name__)
+        if name in specs:
+            raise InputError(f"Two metrics are called '{name}'. Give each function its own name.")
+        specs[name] = {"_target_": function}, None
+    if not specs:
+        raise InputError("No metric was chosen. Name some, such as all, six or mig,sap.")
+    settings = settings or {}
+    for name in settings:
+        if name not in specs:
+            raise unknown("metric among those chosen", name, specs)
+    return {
+        name: _chosen({**spec, **_narrowed(spec, keys, binning), **settings.get(name, {})}, keys)
+        for name, (spec, keys) in specs.items()
+    }
+
+
+def _narrowed(spec: Spec, keys: set[str] | None, binning: Binning) -> dict[str, Any]:
+    """The settings that follow from the other options."""
+    changes: dict[str, Any] = {"binning": binning} if "binning" in spec else {}
+    if "sizes" in spec and keys and not any(key.endswith("efficiency") for key in keys):
+        changes["sizes"] = sorted(int(key.rpartition("_")[2]) for key in keys)
+    return changes
+
+
+def _chosen(spec: Spec, keys: set[str] | None) -> Chosen:
+    metric = resolve(spec)
+    if lost := sorted((keys or set()) - set(metric.keys())):
+        raise InputError(f"With these settings there is no score '{lost[0]}'. Ask for the whole metric.")
+    return Chosen(metric, keys)
 
 
 def grade(
@@ -32,14 +108,14 @@ def grade(
     for warning in warnings:
         warn(warning)
 
-    makers = {"shuffled": yardsticks.shuffled, "perfect": yardsticks.perfect}
+    makers = {"shuffled": shuffled, "perfect": perfect}
     makers = makers if request.baselines and sample.varying else {}
-    repeats = yardsticks.HALVES if request.interval else 0
+    repeats = HALVES if request.interval else 0
     total = len(request.metrics) * (1 + len(makers) + repeats)
     with one_thread(), tqdm(total=total, unit="metric", leave=False, disable=None) as bar:
         result = _run(sample, request, bar)
         baselines = {name: _run(make(sample), request, bar).values for name, make in makers.items()}
-        halves = [_run(yardsticks.half(sample, repeat), request, bar).values for repeat in range(repeats)]
+        halves = [_run(half(sample, repeat), request, bar).values for repeat in range(repeats)]
 
     information, entropies = _information(sample)
     matrices = {"mutual_information": information, **result.matrices} if sample.varying else {}
@@ -47,7 +123,7 @@ def grade(
     return Scorecard(
         scores=result.values,
         reasons=result.reasons,
-        intervals=yardsticks.intervals(result.values, halves) if halves else {},
+        intervals=intervals(result.values, halves) if halves else {},
         baselines=baselines,
         factors=_summaries(sample, information / entropies, latent_names),
         matrices={key: pd.DataFrame(matrix, list(latent_names), names) for key, matrix in matrices.items()},
@@ -128,3 +204,47 @@ def _setup(sample: Sample, request: Request) -> dict[str, Any]:
             for name, chosen in request.metrics.items()
         },
     }
+
+
+def shuffled(sample: Sample) -> Sample:
+    """The same codes, with no relation to the factors."""
+    random = np.random.default_rng(stream_seed(sample.seed, "scoring", "shuffled codes"))
+    return replace(sample, pool=random.permutation(sample.pool))
+
+
+def perfect(sample: Sample) -> Sample:
+    """One latent per factor, which is that factor at a VAE's scale."""
+    return replace(sample, pool=standardised(sample.factor_values(binned=False)))
+
+
+def half(sample: Sample, repeat: int) -> Sample:
+    """A random half of the fitting rows, of the test rows and of the others.
+
+    A score varies between such halves as much as it would between new tables of the full size (the
+    delete-half jackknife). A bootstrap would repeat rows, which inflates mutual information.
+    """
+    seed = stream_seed(sample.seed, "scoring", "half", str(repeat))
+    random = np.random.default_rng(seed)
+
+    def halved(rows: Indices) -> Indices:
+        return random.permutation(rows)[: (len(rows) + 1) // 2]
+
+    fit, test = halved(sample.fit), halved(sample.test)
+    others = halved(np.setdiff1d(np.arange(len(sample.pool)), sample.rows))
+    kept = np.unique(np.concatenate([fit, test, others]))
+    factors = None if sample.factors is None else sample.factors.rows(kept)
+    fit, test = np.searchsorted(kept, fit), np.searchsorted(kept, test)
+    return replace(sample, pool=sample.pool[kept], factors=factors, fit=fit, test=test, seed=seed)
+
+
+def intervals(scores: Scores, halves: Sequence[Scores]) -> dict[str, tuple[float, float]]:
+    """95% intervals, for the scores that the whole and every half have."""
+    found = {}
+    for key, score in scores.items():
+        values = [value for each in halves if (value := each.get(key)) is not None]
+        if score is not None and len(values) == len(halves):
+            reach = _T_QUANTILE * float(np.std(values, ddof=1))
+            floor = 0.0 if min(score, *values) >= 0 else -np.inf
+            bounded = score <= 1 and (key.startswith(_AT_MOST_ONE) or "_accuracy" in key)
+            found[key] = max(score - reach, floor), min(score + reach, 1.0 if bounded else np.inf)
+    return found

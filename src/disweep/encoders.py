@@ -17,9 +17,8 @@ from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS, Array, Binning, In
 from disweep.metrics.core.sample import Sample, choose_rows, dataset_factors
 from disweep.metrics.user import inputs
 from disweep.metrics.user.api import check_row_counts, warn
-from disweep.metrics.user.grading import grade, require_factors
-from disweep.metrics.user.limits import MAX_LATENTS, check_shape
-from disweep.metrics.user.request import Metrics, Request, Settings, choose_metrics
+from disweep.metrics.user.grading import Metrics, Request, Settings, choose_metrics, grade, require_factors
+from disweep.metrics.user.inputs import MAX_LATENTS, check_shape
 from disweep.metrics.user.scorecard import Scorecard
 from disweep.seeding import stream_seed
 

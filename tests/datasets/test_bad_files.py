@@ -11,7 +11,7 @@ import pytest
 from scipy.io import savemat
 
 from disweep.datasets.catalog import open_dataset
-from disweep.datasets.sources import Form, Found
+from disweep.datasets.io.sources import Form, Found
 from disweep.errors import InputError
 
 FILES = [

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from official_formats import write_mpi3d, write_shapes3d
 
-from disweep.datasets import digests
-from disweep.datasets.cache import open_cache
 from disweep.datasets.catalog import open_dataset
-from disweep.datasets.contents import Contents
-from disweep.datasets.locations import cache_dir, default_data_dir
+from disweep.datasets.io import files
+from disweep.datasets.io.cache import open_cache
+from disweep.datasets.io.contents import Contents
+from disweep.datasets.io.files import cache_dir, default_data_dir
 from disweep.errors import InputError
 
 IMAGES = np.arange(4 * 8 * 8, dtype=np.uint8).reshape(4, 8, 8, 1)
@@ -80,7 +80,7 @@ def test_a_damaged_cache_is_rebuilt(stand_ins, cache, file):
 
 def test_a_new_format_gets_a_new_cache(tmp_path, cache, monkeypatch):
     open_toy(tmp_path)
-    monkeypatch.setattr("disweep.datasets.cache.FORMAT", 1000)
+    monkeypatch.setattr("disweep.datasets.io.cache.FORMAT", 1000)
     open_toy(tmp_path)
     assert len(list(cache.glob("toy-*"))) == 2
 
@@ -96,13 +96,13 @@ def test_a_changed_source_is_noticed_even_with_its_old_size_and_date(tmp_path):
 
 def test_a_large_file_is_hashed_once(tmp_path, cache, monkeypatch):
     (tmp_path / "large").write_bytes(bytes(5 << 20))
-    first = digests.file_digest(tmp_path / "large", cache)
-    monkeypatch.setattr(digests, "_hash_file", lambda *_: pytest.fail("hashed again"))
-    assert digests.file_digest(tmp_path / "large", cache) == first
+    first = files.file_digest(tmp_path / "large", cache)
+    monkeypatch.setattr(files, "_hash_file", lambda *_: pytest.fail("hashed again"))
+    assert files.file_digest(tmp_path / "large", cache) == first
 
 
 def test_conversion_holds_a_few_batches_and_not_the_dataset(tmp_path, cache, monkeypatch):
-    monkeypatch.setattr("disweep.datasets.arrays._BATCH_BYTES", 1 << 18)
+    monkeypatch.setattr("disweep.arrays._BATCH_BYTES", 1 << 18)
     path = write_mpi3d(tmp_path, images=np.ones((2000, 64, 64, 3), np.uint8))
     tracemalloc.start()
     try:

@@ -52,7 +52,7 @@ def server(stand_ins, monkeypatch):
             return look_up(host, port, *rest, **options)
 
         monkeypatch.setattr(socket, "getaddrinfo", only_this_server)
-        monkeypatch.setattr("disweep.datasets.download._FIRST_PAUSE_SECONDS", 0)
+        monkeypatch.setattr("disweep.datasets.io.sources._FIRST_PAUSE_SECONDS", 0)
         monkeypatch.setenv("DISWEEP_MIRROR", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -187,10 +187,10 @@ def test_verify_checks_all_that_is_there_and_goes_on_after_a_fault(data, stand_i
 
 
 def test_verify_trusts_no_remembered_checksum(data, published, tmp_path, monkeypatch):
-    monkeypatch.setattr("disweep.datasets.digests._REMEMBER_FROM_BYTES", 0)
+    monkeypatch.setattr("disweep.datasets.io.files._REMEMBER_FROM_BYTES", 0)
     (tmp_path / "3dshapes.h5").write_bytes(published)
     assert data("verify", "shapes3d")[0] == 0
-    monkeypatch.setattr("disweep.datasets.digests._hash_file", lambda *_: "as if the disk had rotted")
+    monkeypatch.setattr("disweep.datasets.io.files._hash_file", lambda *_: "as if the disk had rotted")
     assert "wrong checksum" in data("verify", "shapes3d")[2]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from rendered import rendered
 
 from disweep.datasets.catalog import open_dataset
-from disweep.datasets.variants import open_painting
+from disweep.datasets.converted import open_painting
 
 
 def test_cars3d(shared):

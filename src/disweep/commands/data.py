@@ -12,13 +12,13 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from disweep.datasets.base import ImageSet
+from disweep.datasets.catalog import dataset_names, default_settings, make_dataset
+from disweep.datasets.converted import ConvertedDataset
+from disweep.datasets.io.files import cache_dir, default_data_dir
+from disweep.datasets.io.sources import fetch
 from disweep.errors import InputError
-
-if TYPE_CHECKING:
-    from disweep.datasets.base import ImageSet
-    from disweep.datasets.converted import ConvertedDataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,9 +51,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.datasets.catalog import dataset_names
-    from disweep.datasets.download import fetch
-
     names, data_dir = _names_and_folder(arguments)
     if arguments.action == "list":
         _list(names or dataset_names(), data_dir)
@@ -62,18 +59,14 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.action == "fetch":
         if not names:
             raise InputError("Name the datasets to fetch. `disweep data list` shows them.")
-        return _prepare(
-            datasets,
-            lambda dataset: fetch(dataset, data_dir, mirror=arguments.mirror, checksum=arguments.checksum),
-        )
+        options = data_dir, arguments.mirror, arguments.checksum
+        return _prepare(datasets, lambda dataset: fetch(dataset.needed_files(), dataset.open, *options))
     datasets = datasets or _present(data_dir, arguments.checksum)
     return _prepare(datasets, lambda dataset: dataset.verify(data_dir))
 
 
 def _names_and_folder(arguments: argparse.Namespace) -> tuple[list[str], Path]:
     """`data_dir=D` and `dataset=A,B` are understood too, as people type them for `disweep run`."""
-    from disweep.datasets.locations import default_data_dir
-
     names, folder = [], arguments.data_dir
     for word in arguments.names:
         if word.startswith("data_dir="):
@@ -84,14 +77,10 @@ def _names_and_folder(arguments: argparse.Namespace) -> tuple[list[str], Path]:
 
 
 def _is_users_own(name: str) -> bool:
-    from disweep.datasets.catalog import default_settings
-
     return "path" in default_settings(name)
 
 
-def _make(name: str, checksum: bool = True) -> "ConvertedDataset":
-    from disweep.datasets.catalog import default_settings, make_dataset
-
+def _make(name: str, checksum: bool = True) -> ConvertedDataset:
     if _is_users_own(name):
         raise InputError(
             f"{name} is your own data. It is checked by `disweep run dataset={name} dataset.path=...`."
@@ -99,9 +88,7 @@ def _make(name: str, checksum: bool = True) -> "ConvertedDataset":
     return make_dataset(name, **({"checksum": checksum} if "checksum" in default_settings(name) else {}))
 
 
-def _present(data_dir: Path, checksum: bool) -> dict[str, "ConvertedDataset"]:
-    from disweep.datasets.catalog import dataset_names
-
+def _present(data_dir: Path, checksum: bool) -> dict[str, ConvertedDataset]:
     datasets = {name: _make(name, checksum) for name in dataset_names() if not _is_users_own(name)}
     present = {name: dataset for name, dataset in datasets.items() if _is_there(dataset, data_dir)}
     if not present:
@@ -109,13 +96,13 @@ def _present(data_dir: Path, checksum: bool) -> dict[str, "ConvertedDataset"]:
     return present
 
 
-def _is_there(dataset: "ConvertedDataset", data_dir: Path) -> bool:
+def _is_there(dataset: ConvertedDataset, data_dir: Path) -> bool:
     """Half of a dataset's files is a fault to report, but a variant's painting is optional."""
     found = [source.find(data_dir) is not None for source in dataset.needed_files()]
     return any(found) and (all(found) or dataset.variant is None)
 
 
-def _state(dataset: "ConvertedDataset", data_dir: Path) -> str:
+def _state(dataset: ConvertedDataset, data_dir: Path) -> str:
     sources = dataset.needed_files()
     missing = [source for source in sources if source.find(data_dir) is None]
     if not missing:
@@ -124,8 +111,6 @@ def _state(dataset: "ConvertedDataset", data_dir: Path) -> str:
 
 
 def _list(names: list[str], data_dir: Path) -> None:
-    from disweep.datasets.locations import cache_dir
-
     rows = [("dataset", "licence", "files")]
     for name in names:
         if _is_users_own(name):
@@ -138,9 +123,7 @@ def _list(names: list[str], data_dir: Path) -> None:
     print(f"\ndata:  {data_dir}\ncache: {cache_dir(data_dir)}")
 
 
-def _prepare(
-    datasets: dict[str, "ConvertedDataset"], prepare: Callable[["ConvertedDataset"], "ImageSet"]
-) -> int:
+def _prepare(datasets: dict[str, ConvertedDataset], prepare: Callable[[ConvertedDataset], ImageSet]) -> int:
     """One bad dataset does not hold up the others."""
     status = 0
     for name, dataset in datasets.items():

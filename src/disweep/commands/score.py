@@ -65,8 +65,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from disweep.metrics.user.api import ScoreWarning, score
-    from disweep.metrics.user.files import Source, load
-    from disweep.metrics.user.request import choose_metrics
+    from disweep.metrics.user.grading import choose_metrics
+    from disweep.tables.codes import Source, load
 
     metrics, settings, kinds = arguments.metrics or "all", _settings(arguments.set), _kinds(arguments)
     # A slip in the options should not have to wait for a large file.
@@ -85,16 +85,7 @@ def main(arguments: argparse.Namespace) -> int:
     for warning in loaded.warnings:
         _show_warning(warning)
 
-    passed_on = (
-        "seed",
-        "shuffle",
-        "fit_rows",
-        "test_rows",
-        "standardise",
-        "binning",
-        "baselines",
-        "interval",
-    )
+    passed_on = "seed shuffle fit_rows test_rows standardise binning baselines interval".split()  # noqa: SIM905
     options = {name: getattr(arguments, name) for name in passed_on}
     with warnings.catch_warnings(action="always", category=ScoreWarning):
         warnings.showwarning = _show_warning

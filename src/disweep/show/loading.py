@@ -6,7 +6,7 @@ from pathlib import Path
 
 from disweep import records
 from disweep.datasets.base import ImageSet
-from disweep.datasets.locations import default_data_dir
+from disweep.datasets.io.files import default_data_dir
 from disweep.errors import InputError
 from disweep.models import storage
 from disweep.models.base import Network

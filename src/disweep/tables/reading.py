@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet
 
 from disweep.errors import InputError
-from disweep.tables.cells import is_text, read_cells
-from disweep.tables.layout import Layout, find_layout
-from disweep.tables.parquet import read_parquet
+from disweep.tables.layout import Layout, find_layout, read_cells
 from disweep.tables.text import Text, open_text
-from disweep.tables.values import CellError, clean_word, convert_columns
+from disweep.tables.values import CellError, clean_word, convert_columns, is_text
 
 MAX_BYTES = 4 * 10**9
 
@@ -112,3 +111,35 @@ def _refuse_total_row(first_column: pa.ChunkedArray, error: CellError) -> None:
     is_total = str(label).lower().rstrip(":") in ("total", "totals", "grand total", "sum")
     if is_total and last > 1 and pc.index(first_column, label).as_py() == last:
         raise error(last, f"'{label}' starts a row of totals, which is not data. Remove it.")
+
+
+def read_parquet(path: Path, content: bytes) -> pd.DataFrame:
+    try:
+        table = pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is a damaged or cut-off Parquet file. Save or copy it again.") from error
+    if not table.num_rows:
+        raise InputError(f"{path} has no rows. Save the table again.")
+    columns: dict[str, pa.ChunkedArray] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if not name.startswith("__index_level_"):
+            columns |= _plain_columns(path, name, column)
+    return pd.DataFrame({name: column.to_pandas() for name, column in columns.items()})
+
+
+def _plain_columns(path: Path, name: str, column: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
+    """Categories become their values, and a column of vectors becomes `name_0`, `name_1`, ..."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return {name: column.cast(kind.value_type)}
+    if pa.types.is_decimal(kind):
+        return {name: column.cast(pa.float64())}
+    if not pa.types.is_nested(kind):
+        return {name: column}
+    if hasattr(kind, "value_type") and not pa.types.is_nested(kind.value_type):
+        lengths = pc.list_value_length(column).unique().to_pylist()
+        if len(lengths) == 1 and lengths[0]:
+            return {f"{name}_{at}": pc.list_element(column, at) for at in range(lengths[0])}
+    raise InputError(
+        f"{path}: column '{name}' holds neither single values nor vectors of one length. Drop it."
+    )

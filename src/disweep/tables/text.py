@@ -1,28 +1,24 @@
 """From a file's bytes to rows of text cells: encoding, separator and line numbers."""
 
-import codecs
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import charset_normalizer
+
 from disweep.errors import InputError
-from disweep.tables.spelling import is_number
+from disweep.tables.values import is_number
 
 # In order of preference: a file with semicolons often has as regular a number of (decimal) commas.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 60
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# In order of preference too. Another code page is misspelled as cp1252 or latin_1, but words stay distinct.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1", "utf_16_le", "utf_16_be"]
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
 _REMARK = re.compile(r"\s*(#+(\s|$)|```)")
 
@@ -88,61 +84,37 @@ def _is_remark(line: str) -> bool:
 
 
 def _as_utf8(path: Path, content: bytes) -> bytes:
-    content = content.removeprefix(codecs.BOM_UTF8)
-    if wide := _wide_encoding(content):
-        try:
-            content = content.decode(wide).encode()
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path} is cut off or is not {wide.upper()} text. Save it again.") from error
-    elif not content.isascii():
-        try:
-            content.decode()
-        except UnicodeDecodeError:
-            # Another code page is misspelled this way, but different words stay different.
-            content = content.decode("latin-1").translate(_WINDOWS_1252).encode()
-    if len(re.findall(rb"[\x00-\x08\x0e-\x19]", content[:1000])) > max(2, len(content[:1000]) // 50):
-        raise InputError(f"{path} is not a text table. Save it as CSV, TSV or Parquet.")
+    # Numbers look like noise to a detector that is made for prose, hence the high threshold.
+    fitting = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1)
+    if not fitting:
+        raise InputError(f"{path} is cut off or is not a text table. Save it as CSV, TSV or Parquet.")
+    text = str(min(fitting, key=lambda match: _ENCODINGS.index(match.encoding)))
     # Fixed-width exports pad with NUL, and old DOS programs end with Ctrl-Z.
-    return content.replace(b"\0", b"").removesuffix(b"\x1a")
-
-
-_WINDOWS_1252 = {code: bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(0x80, 0xA0)}
-
-
-def _wide_encoding(content: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    for start, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
-        high, low = content[start:400:2], content[1 - start : 400 : 2]
-        if high.count(0) > len(high) / 2 and 0 not in low:
-            return encoding
-    return None
+    return text.encode().replace(b"\0", b"").removesuffix(b"\x1a")
 
 
 def _find_separator(path: Path, content: bytes) -> str:
-    """The separator that splits the most lines into the same number of cells."""
     if declared := _SEPARATOR_LINE.match(next(_lines(content), "").rstrip("\r\n")):
         return declared[1]
-    filled = (line for line in _lines(content) if line.strip() and not _is_remark(line))
-    sample = re.sub(r'"[^"]*"', "q", "".join(islice(filled, _SAMPLE_LINES))).splitlines()
-    regularity = {mark: _regularity([line.count(mark) for line in sample]) for mark in _SEPARATORS}
-    best = max(regularity, key=regularity.__getitem__)
-    if best == "," and regularity[best] and _is_one_column_with_decimal_commas(path, sample):
+    start = re.sub(r"\"[^\"]*\"|'", "q", "".join(islice(_lines(content), 10 * _SAMPLE_LINES)))
+    sample = [line for line in start.splitlines() if line.strip() and not _is_remark(line)][:_SAMPLE_LINES]
+    # Titles may stand above the rows of data, and the last row may be cut off.
+    rows = sample[len(sample) // 2 : -1] or sample[-1:]
+    separator = _sniff(sample) or _sniff(rows)
+    if separator == "," and _is_one_column_with_decimal_commas(path, sample):
         return ";"
-    if regularity[best] >= 0.5:
-        return best
-    words = [line.split() for line in sample]
-    if _regularity([len(row) - 1 for row in words]) >= 0.5 and sum(map(is_number, words[-1])) >= 2:
+    if not separator and rows and sum(map(is_number, rows[0].split())) >= 2:
         return " "
-    # A single column, or a very short table under a long title.
-    return best if sample and best in sample[-1] else "," if not regularity[","] else ";"
+    return separator or (";" if any("," in line for line in sample) else ",")  # a single column
 
 
-def _regularity(counts: list[int]) -> float:
-    """The share of lines that have the most common number of separators, not counting lines with none."""
-    tally = Counter(count for count in counts if count)
-    return max(tally.values()) / len(counts) if tally else 0.0
+def _sniff(lines: list[str]) -> str | None:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        return sniffer.sniff("\n".join(lines), _SEPARATORS).delimiter
+    except csv.Error:
+        return None
 
 
 def _is_one_column_with_decimal_commas(path: Path, sample: list[str]) -> bool:

@@ -1,5 +1,6 @@
-"""From columns of text to numbers, truth values or words."""
+"""From cells of text to numbers, truth values or words."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
@@ -13,17 +14,49 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from disweep.errors import InputError
-from disweep.tables.cells import is_text
-from disweep.tables.spelling import MINUS_SIGN, MISSING, NUMBER_BY_DECIMAL_MARK, THOUSANDS_MARKS
-from disweep.tables.writing import unguarded
 
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none")
+
+# Text that already has the guard gets a second one, so that reading removes exactly what writing added.
+FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+# Space, no-break space, narrow no-break space and the Swiss apostrophe.
+THOUSANDS_MARKS = " \u00a0\u202f'"
+MINUS_SIGN = "\u2212"
 # Up to this share of words, a column is damaged numbers; above it, categories such as 1, 2, many.
 _STRAY_SHARE = 0.02
 # Categories do not come in more distinct numbers than this.
 _MOST_NUMBERED_CATEGORIES = 10
-
 CellError = Callable[[int, str], InputError]
 """Makes the error for a row, given what is wrong with it."""
+
+
+def _number(decimal: str, thousands: str) -> str:
+    """A pattern that suits both Python's `re` and Arrow's RE2."""
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{THOUSANDS_MARKS}][0-9]{{3}})+)"
+    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return f"(?i)^[-+{MINUS_SIGN}]?(?:{digits}(?:e[-+]?[0-9]+)?|inf|infinity)$"
+
+
+NUMBER_BY_DECIMAL_MARK = {".": _number(".", ","), ",": _number(",", ".")}
+_WITH_POINT, _WITH_COMMA = map(re.compile, NUMBER_BY_DECIMAL_MARK.values())
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    return bool(column.type == pa.string())
+
+
+def is_number(cell: str) -> bool:
+    return bool(_WITH_POINT.match(cell) or _WITH_COMMA.match(cell))
+
+
+def is_word(cell: str) -> bool:
+    return cell.lower() not in MISSING and not is_number(cell)
+
+
+def has_decimal_point(cell: str) -> bool:
+    """Whether `cell` is a number whose point cannot be a thousands mark."""
+    return bool(_WITH_POINT.match(cell) and not _WITH_COMMA.match(cell))
 
 
 @dataclass(frozen=True)
@@ -137,8 +170,9 @@ def _words(cells: pa.ChunkedArray) -> NDArray[Any] | pd.Series:
 
 
 def clean_word(cell: str) -> str:
-    """macOS stores an accent as a character of its own, which would make one word two."""
-    return unguarded(unicodedata.normalize("NFC", cell))
+    """Without the guard against formulas, and with accents composed: macOS would make one word two."""
+    word = unicodedata.normalize("NFC", cell)
+    return word[1:] if word.startswith("'") and FORMULA.match(word) else word
 
 
 def _shown(cells: pa.ChunkedArray, row: int) -> str:

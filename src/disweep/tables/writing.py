@@ -1,16 +1,12 @@
 """CSV that is safe to open in a spreadsheet."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from disweep.files import replacing
-from disweep.tables.spelling import is_number
-
-# Text that already has the guard gets a second one, so that reading removes exactly what writing added.
-_FORMULA = re.compile(r"['\s]*[=+\-@]")
+from disweep.tables.values import FORMULA, is_number
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
@@ -25,11 +21,6 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         spelled.to_csv(temporary, index=False, header=names, lineterminator="\n", encoding="utf-8")
 
 
-def unguarded(text: str) -> str:
-    """Undo the guard against formulas."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
-
-
 def _spell(cell: object) -> object:
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
@@ -37,4 +28,4 @@ def _spell(cell: object) -> object:
         return cell
     # Before Python 3.13 a carriage return is not quoted, and what follows it would start a new row.
     text = cell.replace("\r\n", "\n").replace("\r", "\n")
-    return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
+    return f"'{text}" if FORMULA.match(text) and not is_number(text) else text

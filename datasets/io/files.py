@@ -1,17 +1,56 @@
-"""The files in a folder or in an archive. Archives are read in place, and nothing is ever extracted."""
+"""Source files on disk: where they lie, what a folder or an archive holds, and their checksums.
 
+Archives are read in place, and nothing is ever extracted.
+"""
+
+import hashlib
 import os
 import posixpath
 import re
+import stat
 import tarfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from disweep.datasets.reading import BadFileError, reading
+import platformdirs
 
+from disweep.arrays import BadFileError, reading
+from disweep.files import write_bytes
+
+CACHE_FOLDER = "disweep-cache"
 # No image or mesh comes near this; a member that does would only fill the memory.
 _LARGEST_MEMBER = 64 << 20
+# Less than this is hashed faster than a note of its digest is written.
+_REMEMBER_FROM_BYTES = 4 << 20
+_COST_OF_OPENING_BYTES = 64 << 10
+
+
+def default_data_dir() -> Path:
+    """`$DISWEEP_DATA_DIR`, else a folder in the user's cache."""
+    return _from_environment("DISWEEP_DATA_DIR") or platformdirs.user_cache_path("disweep") / "data"
+
+
+def cache_dir(data_dir: Path) -> Path:
+    """`$DISWEEP_CACHE_DIR`, else a folder in `data_dir` if that is writable, else one in the user's cache."""
+    if chosen := _from_environment("DISWEEP_CACHE_DIR"):
+        return chosen
+    inside = data_dir / CACHE_FOLDER
+    if is_writable(data_dir) and (not inside.exists() or is_writable(inside)):
+        return inside
+    return platformdirs.user_cache_path("disweep") / "cache"
+
+
+def is_writable(folder: Path) -> bool:
+    # Root may write anywhere, but a folder without write bits is still meant to be left alone.
+    write_bits = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+    return os.access(folder, os.W_OK) and folder.is_dir() and bool(folder.stat().st_mode & write_bits)
+
+
+def _from_environment(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    return Path(value).expanduser().absolute() if value else None
 
 
 def member_names(path: Path, suffixes: tuple[str, ...]) -> list[str]:
@@ -106,3 +145,42 @@ def _check_inside(archive: Path, name: str, target: str) -> None:
 def _check_size(archive: Path, name: str, size: int) -> None:
     if size > _LARGEST_MEMBER:
         raise BadFileError(archive, f"has a member of {size:,} bytes, too large for an image: {name!r}.")
+
+
+def file_digest(path: Path, notes: Path | None = None, algorithm: str = "sha256") -> str:
+    """`algorithm:hex` of a file. With `notes`, a cache folder, a large file is read only once."""
+    return _remembered([str(path)], notes, algorithm, lambda: _hash_file(path, algorithm))
+
+
+def folder_digest(folder: Path, names: Sequence[str], notes: Path | None = None) -> str:
+    """The SHA-256 of what `sha256sum NAMES` prints in `folder`. Stored runs depend on this definition."""
+
+    def compute() -> str:
+        listing = "".join(f"{_hash_file(folder / name, 'sha256')}  {name}\n" for name in names)
+        return hashlib.sha256(os.fsencode(listing)).hexdigest()
+
+    return _remembered([f"{folder}/{name}" for name in names], notes, "sha256", compute)
+
+
+def _hash_file(path: Path, algorithm: str) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
+
+
+def _remembered(paths: Sequence[str], notes: Path | None, algorithm: str, compute: Callable[[], str]) -> str:
+    stamp, cost = hashlib.sha256(algorithm.encode()), 0
+    for path in paths:
+        status = os.stat(path)  # noqa: PTH116  (twice as fast as Path on 200,000 images)
+        # The change time gives away a copy that kept the old size and modification time.
+        stamp.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"))
+        cost += status.st_size + _COST_OF_OPENING_BYTES
+    if notes is None or cost < _REMEMBER_FROM_BYTES:
+        return f"{algorithm}:{compute()}"
+    note = notes / "digests" / stamp.hexdigest()[:32]
+    with suppress(OSError):
+        return note.read_text()
+    digest = f"{algorithm}:{compute()}"
+    with suppress(OSError):  # without the note, the next call is slower but still right
+        note.parent.mkdir(parents=True, exist_ok=True)
+        write_bytes(note, digest.encode())
+    return digest

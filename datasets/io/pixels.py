@@ -1,19 +1,27 @@
-"""Bringing images of any layout, range and size to 8-bit squares."""
+"""Bringing image files and arrays of any layout, range and size to 8-bit squares."""
 
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps, UnidentifiedImageError
 
-from disweep.datasets.contents import Pixels
+from disweep.arrays import BadFileError, reading, refuse_placeholder
 from disweep.errors import InputError
+
+Pixels = NDArray[np.uint8]
+"""Images as (rows, height, width, 1 or 3 channels), from 0 to 255."""
 
 _MOST_CHANNELS = 4
 # A float32 pipeline can leave a white pixel this far above 1.
 _ROUNDING = 1e-5
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm")
+# Pillow goes by content, not by name, and would hand PostScript to an outside interpreter.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
 
 @dataclass(frozen=True)
@@ -86,3 +94,36 @@ def _check_range(batch: NDArray[Any], start: int, where: str) -> None:
         f"{where}: image {start + position[0]} has a pixel of {batch[position]:g}. "
         "Floats must lie in [0, 1] and integers in [0, 255]; rescale the images."
     )
+
+
+def open_image(file: Path | io.BytesIO, path: Path) -> Image.Image:
+    """Read the header alone."""
+    with reading(path, "an image"):
+        try:
+            return Image.open(file, formats=_FORMATS)
+        except UnidentifiedImageError:
+            refuse_placeholder(path)
+            raise BadFileError(path, "is not an image.") from None
+
+
+def decode_image(content: bytes, path: Path) -> Image.Image:
+    """The image in `content`, turned upright as a viewer would show it."""
+    image = open_image(io.BytesIO(content), path)
+    with reading(path, "an image"):
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def is_grey(image: Image.Image) -> bool:
+    return Image.getmodebase(image.mode) == "L"
+
+
+def image_pixels(content: bytes, path: Path) -> Pixels:
+    """One image as a batch of one, with 1 channel if it is stored as grey and otherwise 3."""
+    image = decode_image(content, path)
+    if image.mode.startswith(("I", "F")):  # 16-bit or float, both of which Pillow's convert would clip
+        levels = np.asarray(image, np.float32)[None, ..., None] / (1 if image.mode == "F" else 65535)
+        return to_bytes(levels, measure_range([levels], str(path)).white)
+    mode = ("L" if is_grey(image) else "RGB") + ("A" if image.has_transparency_data else "")
+    return to_bytes(np.asarray(image.convert(mode)).reshape(1, image.height, image.width, -1), white=255)

@@ -1,21 +1,50 @@
-"""Checking a user's factors, and numbering those given as words."""
+"""What a format's reader hands to the cache, and the checks on factors that a user gave."""
 
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.datasets.contents import Factors
+from disweep.datasets.io.pixels import Pixels
 from disweep.errors import InputError
+
+
+@dataclass(frozen=True)
+class StoredFactors:
+    values: NDArray[Any]
+    """One row per image and one numeric column per factor."""
+    names: tuple[str, ...]
+    categorical: tuple[str, ...] = ()
+    """The names of those whose values have no order."""
+
+    @classmethod
+    def grid(cls, sizes: Mapping[str, int], categorical: tuple[str, ...]) -> Self:
+        """Every combination of values, the last factor changing fastest."""
+        values = np.indices(tuple(sizes.values()), dtype=np.int64).reshape(len(sizes), -1).T
+        return cls(values, tuple(sizes), categorical)
+
+
+@dataclass(frozen=True)
+class Contents:
+    batches: Iterable[Pixels]
+    """Read lazily, so that a conversion holds one batch at a time."""
+    count: int
+    shape: tuple[int, ...] | None
+    """Height and width, if all images have the same."""
+    channels: int
+    factors: StoredFactors | None = None
+    binary: bool = False
+    """Whether there is one channel, with no values but 0 and 255."""
 
 
 def factors_from_columns(
     names: Sequence[str], columns: Sequence[NDArray[Any]], where: str, images: Sequence[str] = ()
-) -> Factors:
+) -> StoredFactors:
     """Numbers stay as they are. Words become categorical factors, numbered in alphabetical order."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{where} has two factors named '{repeated[0]}'. Rename one.")
@@ -36,7 +65,7 @@ def factors_from_columns(
             _warn_of_likely_typos(words.tolist(), f"{where}: factor '{name}'")
             categorical.append(name)
         values.append(numbers)
-    return Factors(np.column_stack(values), tuple(names), tuple(categorical))
+    return StoredFactors(np.column_stack(values), tuple(names), tuple(categorical))
 
 
 def _as_numbers(column: NDArray[Any]) -> NDArray[Any] | None:

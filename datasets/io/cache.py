@@ -16,9 +16,9 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from disweep.datasets.contents import Contents, Factors
-from disweep.datasets.locations import CACHE_FOLDER, cache_dir
-from disweep.datasets.pixels import resize
+from disweep.datasets.io.contents import Contents, StoredFactors
+from disweep.datasets.io.files import CACHE_FOLDER, cache_dir
+from disweep.datasets.io.pixels import resize
 from disweep.errors import InputError
 from disweep.files import replacing, write_json
 
@@ -35,7 +35,7 @@ class Cached:
     channels: int
     binary: bool
     """Whether the source was binary, although resizing may have given it grey edges."""
-    factors: Factors | None
+    factors: StoredFactors | None
 
 
 def open_cache(
@@ -87,7 +87,7 @@ def _map(folder: Path) -> Cached:
     factors = None
     if names := description["factor_names"]:
         values = np.asarray(np.load(folder / _FACTORS, mmap_mode="r"))
-        factors = Factors(values, tuple(names), tuple(description["categorical"]))
+        factors = StoredFactors(values, tuple(names), tuple(description["categorical"]))
     return Cached(np.asarray(stored), description["channels"], description["binary"], factors)
 
 

@@ -1,11 +1,14 @@
-"""Arrays in npz and HDF5 files, read a batch of rows at a time and never unpickled."""
+"""Arrays in users' and publishers' files, read a batch of rows at a time and never unpickled.
+
+Whatever a damaged file makes a parser raise becomes a message that names the file.
+"""
 
 import io
 import math
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,10 +16,66 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from disweep.datasets.reading import BadFileError, reading
+from disweep.errors import InputError
 
 _BATCH_BYTES = 16 << 20
 _LARGEST_BATCH_BYTES = 512 << 20
+
+
+class BadFileError(InputError):
+    """A source file that cannot be used, and that another download may mend."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path, self.problem = path, problem
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.problem}"
+
+
+class PickleError(BadFileError):
+    """An array of Python objects, which only unpickling could read."""
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Wrap calls into a parser. They raise nearly any type on bad bytes, so all are caught."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    except MemoryError as error:
+        raise InputError(f"There is not enough memory to read {path}.") from error
+    except Exception as error:
+        refuse_placeholder(path)
+        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        raise BadFileError(path, f"is cut off, damaged or not {kind} ({detail}).") from error
+
+
+@contextmanager
+def advising(cure: str) -> Iterator[None]:
+    """Add to a bad file's message the cure, which its parser does not know."""
+    try:
+        yield
+    except BadFileError as error:
+        raise BadFileError(error.path, f"{error.problem}\n{cure}") from error
+
+
+def refuse_placeholder(path: Path) -> None:
+    """Name the things that a failed download leaves in a file's place."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.read(512)
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if not start:
+        raise BadFileError(path, "is empty.")
+    if text.startswith((b"<!doctype", b"<html", b"<head", b"<body", b"<!--", b"<?xml")):
+        raise BadFileError(path, "is an HTML page, not the data.")
+    if text.startswith(b"version https://git-lfs"):
+        raise BadFileError(path, "is a Git LFS pointer, not the data.")
 
 
 class StoredArray(ABC):
@@ -35,7 +94,8 @@ class StoredArray(ABC):
         return np.concatenate(list(self.batches()))
 
     def refusal(self, reason: str) -> BadFileError:
-        return BadFileError(self.path, f"has '{self.name}' as {self.dtype} of shape {self.shape}, {reason}.")
+        what = f"has '{self.name}' as" if self.name else "holds"
+        return BadFileError(self.path, f"{what} {self.dtype} of shape {self.shape}, {reason}.")
 
     def _batches_from(self, file: IO[bytes] | io.BufferedIOBase) -> Iterator[NDArray[Any]]:
         """Rows that follow each other in a stream."""
@@ -51,38 +111,42 @@ class StoredArray(ABC):
         return max(1, size // max(1, math.prod(self.shape[1:]) * self.dtype.itemsize))
 
 
-class _NpzArray(StoredArray):
-    def __init__(self, path: Path, name: str) -> None:
+class NumpyArray(StoredArray):
+    """An array of an npz file or, without a name, an npy file."""
+
+    def __init__(self, path: Path, name: str = "") -> None:
         super().__init__(path, name)
-        with self._member() as member:
-            first_version = npy.read_magic(member) == (1, 0)
+        with self._opened() as file:
+            first_version = npy.read_magic(file) == (1, 0)
             read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-            self.shape, self._column_major, self.dtype = read_header(member)
-            self._start = member.tell()
+            self.shape, self._column_major, self.dtype = read_header(file)
+            self._start = file.tell()
             if any(length < 0 for length in self.shape):
                 raise ValueError("a negative length")
         if self.dtype.hasobject:
-            raise self.refusal(
-                "a pickle, which is never loaded; convert it with .astype(float) or .astype(str)"
-            )
+            cure = "a pickle, which is never loaded; convert it with .astype(float) or .astype(str)"
+            raise PickleError(path, self.refusal(cure).problem)
+
+    def read(self) -> NDArray[Any]:
+        with self._opened() as file:
+            return npy.read_array(file, allow_pickle=False)
 
     def batches(self) -> Iterator[NDArray[Any]]:
-        with self._member() as member:
-            if self._column_major:  # no row is whole before the end
-                whole, step = npy.read_array(member, allow_pickle=False), self._rows_in(_BATCH_BYTES)
-                yield from (whole[start : start + step] for start in range(0, len(whole), step))
-            else:
-                member.read(self._start)
-                yield from self._batches_from(member)
+        if self._column_major:  # no row is whole before the end
+            whole, step = self.read(), self._rows_in(_BATCH_BYTES)
+            yield from (whole[start : start + step] for start in range(0, len(whole), step))
+        else:
+            with self._opened() as file:
+                file.read(self._start)
+                yield from self._batches_from(file)
 
     @contextmanager
-    def _member(self) -> Iterator[IO[bytes]]:
-        with (
-            reading(self.path, "an npz file"),
-            zipfile.ZipFile(self.path) as archive,
-            archive.open(f"{self.name}.npy") as member,
-        ):
-            yield member
+    def _opened(self) -> Iterator[IO[bytes]]:
+        with reading(self.path, "an npz file" if self.name else "a NumPy file"), ExitStack() as stack:
+            if self.name:
+                yield stack.enter_context(zipfile.ZipFile(self.path)).open(f"{self.name}.npy")
+            else:
+                yield stack.enter_context(self.path.open("rb"))
 
 
 class _Hdf5Array(StoredArray):
@@ -117,7 +181,7 @@ class ArrayFile:
 
     def find(self, *names: str) -> StoredArray | None:
         """The first of `names` that the file has."""
-        kind = _Hdf5Array if self._is_hdf5 else _NpzArray
+        kind = _Hdf5Array if self._is_hdf5 else NumpyArray
         return next((kind(self.path, name) for name in names if name in self.names), None)
 
     def require(self, *names: str) -> StoredArray:

@@ -1,0 +1,207 @@
+"""The files of a published dataset: where they may lie, and how they are checked and downloaded.
+
+A run never downloads, since compute nodes are often offline.
+"""
+
+import shlex
+import shutil
+import sys
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from disweep import __version__
+from disweep.arrays import BadFileError, reading, refuse_placeholder
+from disweep.datasets.base import ImageSet
+from disweep.datasets.io.files import default_data_dir, file_digest, folder_digest, member_names
+from disweep.errors import InputError
+from disweep.files import ensure_writable
+
+_ATTEMPTS = 3
+_FIRST_PAUSE_SECONDS = 1.0
+_WORTH_ASKING_AGAIN = (408, 429)
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way in which a source may lie in the data folder, such as packed or unpacked."""
+
+    path: str
+    checksum: str | None = None
+    """`algorithm:hex`, where one is known."""
+    size: int | None = None
+    suffix: str | None = None
+    """For a folder, the ending of the files in it that count."""
+
+
+@dataclass(frozen=True)
+class Found:
+    form: Form
+    path: Path
+    names: tuple[str, ...] = ()
+    """The files in it, if it is a folder."""
+
+    def digest(self, notes: Path | None) -> str:
+        with reading(self.path, "readable"):
+            if self.names:
+                return folder_digest(self.path, self.names, notes)
+            return file_digest(self.path, notes)
+
+    def check(self, notes: Path | None) -> None:
+        """Refuse a file that is not the published one."""
+        with reading(self.path, "readable"):
+            refuse_placeholder(self.path)
+            size, published = self.path.stat().st_size, self.form.size
+            if published is not None and size != published:
+                state = "cut off or altered" if size < published else "not the published file"
+                raise BadFileError(self.path, f"is {state}: it has {size:,} bytes, not {published:,}.")
+            if expected := self.form.checksum:
+                actual = file_digest(self.path, notes, expected.partition(":")[0])
+                if actual != expected:
+                    raise BadFileError(self.path, f"has the wrong checksum: {actual}, not {expected}.")
+
+
+@dataclass(frozen=True)
+class Source:
+    published: Form
+    """The file as its authors give it out, and where a download is put."""
+    url: str
+    alternatives: tuple[Form, ...] = ()
+    """What may stand in its place. These come first, as someone put them there on purpose."""
+    by_hand: bool = False
+    """Whether `url` is a page for people, not the file itself."""
+
+    @property
+    def file_name(self) -> str:
+        return Path(self.published.path if self.by_hand else self.url).name
+
+    def find(self, data_dir: Path) -> Found | None:
+        for form in (*self.alternatives, self.published):
+            # People also drop a download directly into the data folder.
+            for path in (data_dir / form.path, data_dir / Path(form.path).name):
+                with reading(path, "readable"):
+                    if form.suffix is None and path.is_file():
+                        return Found(form, path)
+                    if form.suffix and path.is_dir() and (names := member_names(path, (form.suffix,))):
+                        return Found(form, path, tuple(names))
+        return None
+
+    def require(self, data_dir: Path, dataset: str) -> Found:
+        if found := self.find(data_dir):
+            return found
+        missing = f"{self.published.path} is missing from {data_dir} (set data_dir if it is elsewhere)."
+        command, manually = fetch_command(dataset, data_dir), self.manually(data_dir)
+        if self.by_hand:
+            raise InputError(f"{missing}\nBy hand, {manually}, then run `{command}`.")
+        raise InputError(f"{missing}\nRun `{command}`, or {manually}.")
+
+    def manually(self, data_dir: Path) -> str:
+        what = f"get {self.file_name} from {self.url} and save it" if self.by_hand else f"save {self.url}"
+        return f"{what} as {data_dir / self.published.path}"
+
+
+def fetch_command(dataset: str, data_dir: Path) -> str:
+    option = "" if data_dir == default_data_dir() else f" --data-dir {shlex.quote(str(data_dir))}"
+    return f"disweep data fetch {dataset}{option}"
+
+
+def fetch(
+    sources: Sequence[Source],
+    convert: Callable[[Path], ImageSet],
+    data_dir: Path,
+    mirror: str | None,
+    checksum: bool,
+) -> ImageSet:
+    """Download the files that are missing or unusable, and convert them.
+
+    A `mirror` is the address of a folder that has the files under their published names.
+    """
+    fresh = [source for source in sources if source.find(data_dir) is None]
+    if not mirror and (steps := [source.manually(data_dir) for source in fresh if source.by_hand]):
+        raise InputError("These files cannot be downloaded for you. By hand:\n  " + "\n  ".join(steps))
+    for missing in fresh:
+        _download(missing, data_dir, mirror, checksum)
+    while True:
+        try:
+            return convert(data_dir)
+        except BadFileError as error:
+            source = next((source for source in sources if _holds(source, data_dir, error.path)), None)
+            if source is None:
+                raise
+            cause = str(error).splitlines()[0]
+            if source in fresh or (source.by_hand and not mirror):
+                raise InputError(f"{cause}\nRemove it and, by hand, {source.manually(data_dir)}.") from error
+            print(cause, file=sys.stderr)
+            _download(source, data_dir, mirror, checksum)
+            fresh.append(source)
+
+
+def _holds(source: Source, data_dir: Path, path: Path) -> bool:
+    found = source.find(data_dir)
+    return found is not None and path.is_relative_to(found.path)
+
+
+def _download(source: Source, data_dir: Path, mirror: str | None, checksum: bool) -> None:
+    url = f"{mirror.rstrip('/')}/{source.file_name}" if mirror else source.url
+    target = data_dir / source.published.path
+    ensure_writable(data_dir)
+    print(f"Downloading {url}", file=sys.stderr)
+    # Staged outside the dataset's own folder, which may be the very thing that is set aside.
+    staged = data_dir / f".{uuid.uuid4().hex[:12]}.partial.{target.name}"
+    try:
+        _transfer(url, Found(source.published, staged), checksum)
+        if unusable := source.find(data_dir):
+            _set_aside(unusable.path)
+        if target.exists():
+            _set_aside(target)
+        target.parent.mkdir(exist_ok=True)
+        shutil.move(staged, target)
+    except (OSError, BadFileError) as error:
+        raise InputError(
+            f"Cannot fetch {url}: {_describe(error)}\n"
+            f"Try another --mirror or, by hand, {source.manually(data_dir)}."
+        ) from error
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _transfer(url: str, file: Found, checksum: bool) -> None:
+    import pooch
+
+    # Wikimedia turns away clients that do not name themselves.
+    headers = {"User-Agent": f"disweep/{__version__}"}
+    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 20, headers=headers)
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            downloader(url, file.path, None)
+            refuse_placeholder(file.path)
+            if checksum:
+                file.check(notes=None)
+            return
+        except (OSError, BadFileError) as error:  # the errors of requests are OSErrors
+            status = _status(error) or 500
+            if attempt == _ATTEMPTS or (status < 500 and status not in _WORTH_ASKING_AGAIN):
+                raise
+            print(f"Trying again: {_describe(error)}", file=sys.stderr)
+            time.sleep(_FIRST_PAUSE_SECONDS * attempt)
+
+
+def _set_aside(path: Path) -> None:
+    """Keep what a download replaces: someone may have altered it on purpose."""
+    kept = path.with_name(f"{path.name}.rejected-{uuid.uuid4().hex[:6]}")
+    path.rename(kept)
+    print(f"Moved {path} to {kept.name}.", file=sys.stderr)
+
+
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _describe(error: OSError | BadFileError) -> str:
+    if isinstance(error, BadFileError):
+        return f"what arrived {error.problem}"
+    if status := _status(error):
+        return f"the server answered {status}."
+    return f"{error.strerror or f'the transfer failed ({type(error).__name__})'}."
