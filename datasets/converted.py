@@ -165,19 +165,13 @@ class PublishedDataset(ConvertedDataset):
 
 
 def open_painting(data_dir: Path, size: int) -> tuple[Pixels, str]:
-    """The painting as (height, width, 3), and its file's digest."""
-    found = PAINTING.require(data_dir, "scream_sprites")
-    with advising(f"For a good copy, run `{fetch_command('scream_sprites', data_dir)}`."):
-        return _shrink(found.path, size), found.digest(None)
-
-
-def _shrink(path: Path, size: int) -> Pixels:
-    """Scale the painting so that a crop of `size` shows as much of it as the study's crop of 64."""
-    with reading(path, "an image"):
-        painting = decode_image(path.read_bytes(), path).convert("RGB")
-    limits = zip(_WIDTH_AND_HEIGHT_AT_64, painting.size, strict=True)
-    scale = min(1, *(limit / side for limit, side in limits)) * size / 64
-    width, height = (round(side * scale) for side in painting.size)
-    if min(width, height) <= size:
-        raise BadFileError(path, f"is too small to crop from: {painting.width} x {painting.height} pixels.")
-    return np.asarray(painting.resize((width, height), Image.Resampling.BICUBIC))
+    """The painting and its digest. A crop of `size` shows as much of it as the study's crop of 64."""
+    found, command = PAINTING.require(data_dir, "scream_sprites"), fetch_command("scream_sprites", data_dir)
+    with advising(f"For a good copy, run `{command}`."), reading(found.path, "an image"):
+        image = decode_image(found.path.read_bytes(), found.path).convert("RGB")
+        limits = zip(_WIDTH_AND_HEIGHT_AT_64, image.size, strict=True)
+        scale = min(1, *(limit / side for limit, side in limits)) * size / 64
+        width, height = (round(side * scale) for side in image.size)
+        if min(width, height) <= size:
+            raise BadFileError(found.path, f"is too small to crop: {image.width} x {image.height} pixels.")
+        return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)), found.digest(None)

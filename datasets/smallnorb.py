@@ -18,12 +18,23 @@ from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.sources import Form, Found, Source
 
 _TRAINING, _TESTING = "5x46789x9x18x6x2x96x96-training", "5x01235x9x18x6x2x96x96-testing"
+_PARTS = [f"{half}-{kind}" for half in (_TRAINING, _TESTING) for kind in ("dat", "cat", "info")]
+_SIZES = (131_896_188, 348, 71_052, 130_799_817, 347, 10_428)
+# For each part, the SHA-256 of the published file and the MD5 of its unzipped form.
+_CHECKSUMS = (
+    ("5ffd6272a07d32695ee1082a26a41a93a37aab8c28da047f8c34ed348d214873", "8138a0902307b32dfa0025a36dfa45ec"),
+    ("2784e542c1922060691090952b6cd6278879a216c90f81476f0f00256d42cdaa", "fd5120d3f770ad57ebe620eb61a0b633"),
+    ("de7eb932ebe7a4ee16217fead60660d0eb3d23632c2f4d1c51f88c501c17bf32", "19faee774120001fc7e17980d6960451"),
+    ("cf7104eed3e51174d2f65b66d1e5878b9da233b886f161b0d88f4510ba2c7474", "e9920b7f7b2869a8f1a12e945b2c166c"),
+    ("ecaf6d5bb8c3bc5eab9cf0258f6d2198dd474e016e374836fc097f2e5ff509ff", "fd5120d3f770ad57ebe620eb61a0b633"),
+    ("16adf314226327ee006d1a44db8cfef52773c06c829951d5653a9f6f310248a2", "7c5b871cc69dcadec1bf6a18141f5edc"),
+)
 _DTYPE_OF_MAGIC = {0x1E3D4C55: "u1", 0x1E3D4C54: "<i4"}
 _KIND = "a smallNORB matrix"
 
 
-def _source(part: str, size: int, sha256: str, unzipped_md5: str) -> Source:
-    name = f"smallnorb-{part}.mat"
+def _source(part: str, size: int, checksums: tuple[str, str]) -> Source:
+    name, (sha256, unzipped_md5) = f"smallnorb-{part}.mat", checksums
     return Source(
         Form(f"small_norb/{name}.gz", f"sha256:{sha256}", size),
         f"https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/{name}.gz",
@@ -36,44 +47,7 @@ class SmallNorb(PublishedDataset):
 
     name = "smallnorb"
     licence = "research only"
-    sources = (
-        _source(
-            f"{_TRAINING}-dat",
-            131_896_188,
-            "5ffd6272a07d32695ee1082a26a41a93a37aab8c28da047f8c34ed348d214873",
-            "8138a0902307b32dfa0025a36dfa45ec",
-        ),
-        _source(
-            f"{_TRAINING}-cat",
-            348,
-            "2784e542c1922060691090952b6cd6278879a216c90f81476f0f00256d42cdaa",
-            "fd5120d3f770ad57ebe620eb61a0b633",
-        ),
-        _source(
-            f"{_TRAINING}-info",
-            71_052,
-            "de7eb932ebe7a4ee16217fead60660d0eb3d23632c2f4d1c51f88c501c17bf32",
-            "19faee774120001fc7e17980d6960451",
-        ),
-        _source(
-            f"{_TESTING}-dat",
-            130_799_817,
-            "cf7104eed3e51174d2f65b66d1e5878b9da233b886f161b0d88f4510ba2c7474",
-            "e9920b7f7b2869a8f1a12e945b2c166c",
-        ),
-        _source(
-            f"{_TESTING}-cat",
-            347,
-            "ecaf6d5bb8c3bc5eab9cf0258f6d2198dd474e016e374836fc097f2e5ff509ff",
-            "fd5120d3f770ad57ebe620eb61a0b633",
-        ),
-        _source(
-            f"{_TESTING}-info",
-            10_428,
-            "16adf314226327ee006d1a44db8cfef52773c06c829951d5653a9f6f310248a2",
-            "7c5b871cc69dcadec1bf6a18141f5edc",
-        ),
-    )
+    sources = tuple(map(_source, _PARTS, _SIZES, _CHECKSUMS))
 
     def read(self, *found: Found) -> Contents:
         matrices = [_Matrix(file.path) for file in found]

@@ -65,11 +65,11 @@ def score(
     request = Request(
         choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval
     )
-    code_table, described = inputs.code_frame(codes), None
+    code_table, described = inputs.as_frame(codes, "codes", inputs.MAX_LATENTS), None
     if factors is None:
         require_factors(request, "No factors were given (--factors, --factor-columns).")
     else:
-        factor_table = inputs.factor_frame(factors)
+        factor_table = inputs.as_frame(factors, "factors", inputs.MAX_FACTORS)
         inputs.check_aligned(code_table, factor_table)
         inputs.check_same_index(codes, factors)
         described = inputs.to_factors(factor_table, factor_names, kinds or {})

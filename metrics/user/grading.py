@@ -11,14 +11,12 @@ from tqdm import tqdm
 
 from disweep.errors import InputError, unknown
 from disweep.metrics.catalog import select
-from disweep.metrics.columns import standardised
-from disweep.metrics.diagnostics import table_warnings
-from disweep.metrics.discrete import Binning
-from disweep.metrics.evaluation import Sample, evaluate, one_thread, widened
-from disweep.metrics.factors import BINS
+from disweep.metrics.core.columns import Binning, Floats, Indices, standardised
+from disweep.metrics.core.definition import Metric, MetricResult, Spec, resolve
+from disweep.metrics.core.diagnostics import table_warnings
+from disweep.metrics.core.sample import BINS, Sample
+from disweep.metrics.core.scoring import evaluate, one_thread, widened
 from disweep.metrics.information import information_matrix
-from disweep.metrics.result import Floats, Indices, MetricResult
-from disweep.metrics.spec import Metric, Spec, resolve
 from disweep.metrics.user.inputs import check_work
 from disweep.metrics.user.scorecard import FactorSummary, Scorecard
 from disweep.seeding import stream_seed

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from disweep.errors import InputError, unknown
-from disweep.metrics.diagnostics import check_finite
-from disweep.metrics.factors import Factors, Kind, infer_kind
-from disweep.metrics.result import Array, Floats
+from disweep.metrics.core.columns import Array, Floats
+from disweep.metrics.core.diagnostics import check_finite
+from disweep.metrics.core.sample import FactorColumns, Kind, infer_kind
 
 MIN_ROWS = 15
 MAX_LATENTS = 2_048
@@ -125,7 +125,7 @@ def to_codes(frame: pd.DataFrame) -> Array:
     return codes
 
 
-def to_factors(frame: pd.DataFrame, names: Sequence[str] | None, kinds: Mapping[str, str]) -> Factors:
+def to_factors(frame: pd.DataFrame, names: Sequence[str] | None, kinds: Mapping[str, str]) -> FactorColumns:
     """Number the factors, and take each as `kinds` says or else as its values suggest."""
     names = list(frame.columns) if names is None else [str(name) for name in names]
     if len(names) != frame.shape[1]:
@@ -142,15 +142,7 @@ def to_factors(frame: pd.DataFrame, names: Sequence[str] | None, kinds: Mapping[
     taken = [_factor(name, frame.iloc[:, index], kinds.get(name)) for index, name in enumerate(names)]
     values = np.column_stack([column for column, _ in taken])
     check_finite(values, "factors", names)
-    return Factors(values, tuple(names), tuple(kind for _, kind in taken))
-
-
-def code_frame(table: Any) -> pd.DataFrame:
-    return as_frame(table, "codes", MAX_LATENTS)
-
-
-def factor_frame(table: Any) -> pd.DataFrame:
-    return as_frame(table, "factors", MAX_FACTORS)
+    return FactorColumns(values, tuple(names), tuple(kind for _, kind in taken))
 
 
 def _factor(name: str, column: "pd.Series[Any]", asked: Any) -> tuple[Floats, Kind]:

@@ -83,7 +83,7 @@ def score_encoder(
         for batch in _batches(opened, rows.images, batch_size, seed):
             output = encoder(batch.numpy() if images == "numpy" else batch.to(target))
             codes.append(_codes_of(output, len(batch), len(rows.images)))
-    table = inputs.code_frame(np.concatenate(codes))
+    table = inputs.as_frame(np.concatenate(codes), "codes", MAX_LATENTS)
     values = None if opened.factors is None else opened.factors[rows.images]
     factors = dataset_factors(values, opened.factor_names, opened.categorical)
     sample = Sample(inputs.to_codes(table), factors, rows.fit, rows.test, seed, binning=binning)

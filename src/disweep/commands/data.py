@@ -89,17 +89,16 @@ def _make(name: str, checksum: bool = True) -> ConvertedDataset:
 
 
 def _present(data_dir: Path, checksum: bool) -> dict[str, ConvertedDataset]:
-    datasets = {name: _make(name, checksum) for name in dataset_names() if not _is_users_own(name)}
-    present = {name: dataset for name, dataset in datasets.items() if _is_there(dataset, data_dir)}
+    present = {}
+    for name in (name for name in dataset_names() if not _is_users_own(name)):
+        dataset = _make(name, checksum)
+        found = [source.find(data_dir) is not None for source in dataset.needed_files()]
+        # Half of a dataset's files is a fault to report, but a variant's painting is optional.
+        if any(found) and (all(found) or dataset.variant is None):
+            present[name] = dataset
     if not present:
         raise InputError(f"{data_dir} holds no dataset. Fetch one, or name another folder with --data-dir.")
     return present
-
-
-def _is_there(dataset: ConvertedDataset, data_dir: Path) -> bool:
-    """Half of a dataset's files is a fault to report, but a variant's painting is optional."""
-    found = [source.find(data_dir) is not None for source in dataset.needed_files()]
-    return any(found) and (all(found) or dataset.variant is None)
 
 
 def _state(dataset: ConvertedDataset, data_dir: Path) -> str:
