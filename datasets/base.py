@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from disweep.errors import InputError
 
 if TYPE_CHECKING:
     import torch
@@ -38,6 +41,47 @@ class ImageSet:
 
     def __len__(self) -> int:
         return len(self.stored)
+
+    def rows_with(self, factors: ArrayLike, random: np.random.Generator | None = None) -> NDArray[np.intp]:
+        """For factor values of shape (..., factors), the rows that have them, of shape (...).
+
+        A combination that no image has gives -1. Of several images that have it, `random` picks one
+        with equal chances; without `random` it is the first.
+        """
+        wanted = np.asarray(factors)
+        if self.factors is None or wanted.shape[-1:] != self.factors.shape[1:]:
+            count = 0 if self.factors is None else self.factors.shape[1]
+            raise InputError(f"The dataset has {count} factors, and rows of shape {wanted.shape} were given.")
+        return self._index.rows(wanted, random)
+
+    @cached_property
+    def _index(self) -> "_FactorIndex":
+        assert self.factors is not None
+        return _FactorIndex(self.factors)
+
+
+class _FactorIndex:
+    """Numbers the combinations that occur, a factor at a time, so that no product of sizes can overflow."""
+
+    def __init__(self, factors: NDArray[Any]) -> None:
+        self._levels = []
+        numbers = np.zeros(len(factors), np.intp)
+        for column in factors.T:
+            values, ranks = np.unique(column, return_inverse=True)
+            combinations, numbers = np.unique(numbers * len(values) + ranks, return_inverse=True)
+            self._levels.append((values, combinations))
+        self._order, self._counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+        self._starts = self._counts.cumsum() - self._counts
+
+    def rows(self, wanted: NDArray[Any], random: np.random.Generator | None) -> NDArray[np.intp]:
+        numbers, found = np.zeros(wanted.shape[:-1], np.intp), np.ones(wanted.shape[:-1], bool)
+        for column, (values, combinations) in zip(np.moveaxis(wanted, -1, 0), self._levels, strict=True):
+            ranks = np.minimum(values.searchsorted(column), len(values) - 1)
+            keys = numbers * len(values) + ranks
+            numbers = np.minimum(combinations.searchsorted(keys), len(combinations) - 1)
+            found &= (values[ranks] == column) & (combinations[numbers] == keys)
+        picks = 0 if random is None else random.integers(self._counts[numbers])
+        return np.where(found, self._order[self._starts[numbers] + picks], -1)
 
 
 class Dataset(ABC):
