@@ -1,8 +1,10 @@
 """The `disweep` command. A subcommand is imported only once it is chosen, so `--help` is instant."""
 
 import argparse
+import errno
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -20,22 +22,48 @@ COMMANDS = {
     "data": "list, fetch and verify datasets",
     "theorem": "show two equally distributed representations with different scores",
 }
+# For these, a reader that leaves early, such as `head`, has all that it wanted. The others have work undone.
+_ONLY_PRINTING = ("status", "compare", "score")
+_CURES: dict[int | None, str] = {
+    errno.ENOSPC: "Free some space, or write to another disk.",
+    errno.EDQUOT: "Free some space, or write to another disk.",
+    errno.EACCES: "Change its permissions, or choose another place.",
+    errno.EROFS: "Write to another place.",
+    errno.ENAMETOOLONG: "Choose a shorter name.",
+    errno.EMFILE: "Raise the limit with `ulimit -n`.",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        return _dispatch(words)
+        status = _dispatch(words)
+        # Here, so that a failure to write the last lines is caught like any other.
+        print(end="", flush=True)
     except InputError as error:
-        print(f"disweep: {error}", file=sys.stderr)
-        return 2
+        return _stop(str(error), 2)
     except KeyboardInterrupt:
-        print("disweep: interrupted.", file=sys.stderr)
-        return 130
+        return _stop("interrupted.", 130)
     except BrokenPipeError:
-        # The reader, such as `head`, has what it wanted; keep Python from complaining at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        if words and words[0] in _ONLY_PRINTING:
+            return _stop(None, 0)
+        return _stop("stopped early, because whatever read its output has ended.", 128 + signal.SIGPIPE)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _stop(f"{place}{error.strerror or error}. {_CURES.get(error.errno, '')}".rstrip(), 2)
+    except MemoryError as error:
+        return _stop(f"out of memory. {error}".rstrip(), 2)
+    return status
+
+
+def _stop(message: str | None, status: int) -> int:
+    for stream, text in ((sys.stdout, ""), (sys.stderr, f"disweep: {message}\n" if message else "")):
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            # Or Python would try again at exit, complain, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return status
 
 
 def _dispatch(words: list[str]) -> int:
