@@ -1,42 +1,94 @@
+"""The network and six models against disentanglement_lib. tools/reference_models.py made reference.json."""
+
+import json
 import math
 
 import numpy as np
 import pytest
+import reference_models as made_up
 import torch
 
+from disweep.models import Posterior
 from disweep.models.cpu import bernoulli_loss
+from disweep.models.factor_vae import FactorVAE
 from disweep.models.networks import ConvNetwork
+from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
+from disweep.models.vae import kl_per_latent
 
 REFERENCE_LAYERS = {
-    **{f"encoder_convolutions.{n}": f"encoder.e{n + 1}" for n in range(4)},
-    "encoder_dense": "encoder.e5",
-    "encoder_mean": "encoder.means",
-    "encoder_logvar": "encoder.log_var",
-    "decoder_dense.0": "decoder.dense",
-    "decoder_dense.1": "decoder.dense_1",
-    **{f"decoder_convolutions.{n}": "decoder.conv2d_transpose" + f"_{n}" * bool(n) for n in range(4)},
+    **{f"encoder_convolutions.{n}": f"encoder/e{n + 1}" for n in range(4)},
+    "encoder_dense": "encoder/e5",
+    "encoder_mean": "encoder/means",
+    "encoder_logvar": "encoder/log_var",
+    "decoder_dense.0": "decoder/dense",
+    "decoder_dense.1": "decoder/dense_1",
+    **{f"decoder_convolutions.{n}": "decoder/conv2d_transpose" + f"_{n}" * bool(n) for n in range(4)},
+    **{f"discriminator.{n}": f"discriminator/d{n + 1}" for n in range(6)},
+    "discriminator.6": "discriminator/logits",
+}
+OBJECTIVES = {
+    "beta_vae": lambda: BetaVAE(4),
+    "annealed_vae": lambda: AnnealedVAE(25),
+    "factor_vae": lambda: FactorVAE(30),
+    "beta_tcvae": lambda: BetaTCVAE(6),
+    "dip_vae_i": lambda: DIPVAEI(5, 50),
+    "dip_vae_ii": lambda: DIPVAEII(5, 5),
 }
 
 
+def as_the_reference_holds(tensors):
+    """Views of the tensors, under TensorFlow's names and in its layout."""
+    views = {}
+    for name, tensor in tensors:
+        layer, _, kind = name.rpartition(".")
+        view = tensor.detach().permute(2, 3, 1, 0) if tensor.ndim == 4 else tensor.detach().t()
+        views[f"{REFERENCE_LAYERS[layer]}/{kind.replace('weight', 'kernel')}"] = view.numpy()
+    return views
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernels", "plain"])
+@pytest.mark.parametrize("model", made_up.MODELS)
+def test_a_step_has_the_references_losses_and_gradients(model, dtype):
+    expected = json.loads(made_up.VALUES.read_text())[model]
+    pixels, noise, shuffle = map(torch.from_numpy, made_up.inputs(made_up.MODELS[model][0]))
+    images = pixels.permute(0, 3, 1, 2).to(dtype)
+    network, objective = ConvNetwork(images.shape[1:], made_up.LATENTS), OBJECTIVES[model]()
+    objective.setup(made_up.LATENTS)
+    parameters = [*network.to(dtype).named_parameters(), *objective.to(dtype).named_parameters()]
+    for name, view in as_the_reference_holds(parameters).items():
+        view[...] = made_up.weight(name, view.shape)
+
+    mean, logvar = network.encode(images)
+    z = mean + (logvar / 2).exp() * noise
+    kl = kl_per_latent(mean, logvar).sum()
+    terms = objective.terms(Posterior(mean, logvar, z, kl, torch.tensor(made_up.STEP), shuffle))
+    losses = [bernoulli_loss(network.decode(z), images) + terms["regularizer"]]
+    losses += [terms["auxiliary"]] if "auxiliary" in terms else []
+    sum(losses).backward()
+
+    assert [loss.item() for loss in losses] == pytest.approx(expected["losses"], rel=1e-4)
+    for name, value in {"mean": mean, "logvar": logvar}.items():
+        assert made_up.summary(name, value.detach().numpy()) == pytest.approx(expected[name], abs=1e-4)
+    gradients = as_the_reference_holds((name, value.grad) for name, value in parameters)
+    assert gradients.keys() == expected["gradients"].keys()
+    for name, summary in expected["gradients"].items():
+        # A unit that rounding puts on the other side of its ReLU moves a gradient by up to a thousandth.
+        assert made_up.summary(name, gradients[name]) == pytest.approx(summary, abs=2e-3 * summary[0]), name
+
+
 @pytest.mark.parametrize("own_kernels", [True, False])
-def test_the_network_matches_the_reference(shared, own_kernels):
-    reference = {
-        key: torch.from_numpy(v).float() for key, v in np.load(shared / "reference/networks.npz").items()
-    }
+def test_every_output_matches_the_reference(shared, own_kernels):
+    reference = np.load(shared / "reference/networks.npz")
     network = ConvNetwork((3, 64, 64), 10)
     network.has_cpu_kernels = own_kernels
-    weights = {}
-    for ours, theirs in REFERENCE_LAYERS.items():
-        kernel = reference[f"{theirs}.kernel"]
-        weights[f"{ours}.weight"] = kernel.permute(3, 2, 0, 1) if kernel.ndim == 4 else kernel.T
-        weights[f"{ours}.bias"] = reference[f"{theirs}.bias"]
-    network.load_state_dict(weights)
-    images = reference["pixels"].permute(0, 3, 1, 2) / 255
+    for name, view in as_the_reference_holds(network.named_parameters()).items():
+        view[...] = reference[name.replace("/", ".")]
+    images = torch.from_numpy(reference["pixels"]).permute(0, 3, 1, 2) / 255
     mean, logvar = network.encode(images)
     logits = network.decode(mean)
     for name, value in {"mean": mean, "logvar": logvar, "logits": logits.permute(0, 2, 3, 1)}.items():
-        torch.testing.assert_close(value, reference[name], atol=1e-4, rtol=1e-4)
-    expected = reference["reconstruction_loss"].mean().item()
+        np.testing.assert_allclose(value.detach(), reference[name], atol=1e-4, rtol=1e-4)
+    expected = reference["reconstruction_loss"].mean()
     assert bernoulli_loss(logits, images).item() == pytest.approx(expected, rel=1e-4)
 
 
