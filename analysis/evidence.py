@@ -58,13 +58,14 @@ class Evidence:
             raise Lacking(f"runs with {wanted}, such as mig and sap")
         return self.drawn_metrics
 
-    def focus(self, papers_choice: str, datasets: Iterable[str]) -> str:
-        """For a figure of one dataset: the paper's if it is among `datasets`, or else the best covered."""
-        candidates = names.ordered(datasets, names.DATASETS)
+    def focus(self, papers_choice: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+        """A dataset and its rows: the paper's choice if `table` has it, or else the one with most runs."""
         counts = self.runs["dataset"].value_counts()
-        return (
-            papers_choice if papers_choice in candidates else max(candidates, key=lambda name: counts[name])
-        )
+        return max(grid.by_dataset(table), key=lambda each: (each[0] == papers_choice, counts[each[0]]))
+
+    def focus_first(self, papers_choice: str, table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+        first, _ = self.focus(papers_choice, table)
+        return sorted(grid.by_dataset(table), key=lambda each: each[0] != first)
 
     @cached_property
     def agreement(self) -> pd.DataFrame:

@@ -1,22 +1,21 @@
 """Theorem 1 of Locatello et al. 2019 in numbers: equal distributions whose scores are far apart."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from scipy import stats
 
-from disweep.analysis import names, theorem_figure
-from disweep.analysis.theorem_figure import ENTANGLED, LABEL_FREE, ORIGINAL, REFLECTED
-from disweep.files import ensure_writable
+from disweep.analysis import names
+from disweep.analysis.figures.drawing import Axis, Drawing, Look, Panel, padded
 from disweep.metrics import catalog
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
 from disweep.metrics.entangling import Entangler, Floats
 from disweep.metrics.unsupervised import unsupervised
 from disweep.seeding import stream_seed
-from disweep.tables import write_csv
 from disweep.text import listed
 
 ANISOTROPIC = "anisotropic Gaussian"
@@ -29,34 +28,49 @@ PRIORS = {
 }
 _FIT_ROWS, _TEST_ROWS, _PLOTTED_ROWS = 2000, 1000, 1500
 _CLASSES = 5
+_SIZE = (1.35, 1.3)
 _FRESH_SAMPLES = 99
+ORIGINAL, ENTANGLED, REFLECTED = "z", "f(z)", "A alone"
+_TITLES = {
+    ORIGINAL: "z, by class of factor 1",
+    ENTANGLED: "f(z): same law",
+    REFLECTED: "A alone, for contrast",
+}
+_LOOKS = {ORIGINAL: Look(ORIGINAL, "#0072b2", "o"), ENTANGLED: Look(ENTANGLED, "#e69f00", "D")}
+LABEL_FREE = ("total_correlation", "wasserstein_correlation", "mutual_information")
+_SETTING = (
+    f"Four independent factors z are drawn from a prior, and each is cut into {_CLASSES} equally likely "
+    "classes. One representation is z itself. The other is f(z), where f makes each coordinate standard "
+    "normal, mixes them all by a reflection A, and maps them back. f keeps the prior and is its own "
+    "inverse, so a decoder that applies it first makes the same images from f(z) as the true one makes "
+    "from z. No amount of unlabelled data favours either."
+)
 
 
-@dataclass(frozen=True)
-class Demonstration:
-    """`scores` has a row per prior and representation. `paragraphs` starts with the finding."""
+class Demonstration(NamedTuple):
+    """The drawing's data has the scores per prior and representation. The finding is paragraph 0."""
 
-    scores: pd.DataFrame
-    figure: Path
+    drawing: Drawing
+    points: pd.DataFrame
     paragraphs: list[str]
 
 
-def write_demonstration(folder: Path, *, seed: int = 0) -> Demonstration:
-    """Write theorem.png, theorem.pdf and the CSVs behind them into `folder`."""
-    ensure_writable(folder)
+def demonstrate(seed: int = 0) -> Demonstration:
     examples = [_Example(prior, seed) for prior in PRIORS]
     scores = pd.DataFrame(row for example in examples for row in example.scores())
     points = pd.concat([example.points() for example in examples], ignore_index=True)
-    write_csv(scores, folder / "theorem.csv")
-    write_csv(points, folder / "theorem_points.csv")
-    figure = theorem_figure.save(scores, points, folder / "theorem.png")
-    paragraphs = [
+    panels = [_panels(prior, points, scores) for prior in PRIORS]
+    caption = (
+        "Representations with one distribution and different scores. They are constructed, not trained. "
+        "Points are coloured by the class of the first factor. The scores on grey need no labels."
+    )
+    findings = [
         _finding(scores),
-        _setting(),
+        _SETTING,
         _without_labels(scores, examples),
         _anisotropy(scores, examples[-1]),
     ]
-    return Demonstration(scores, figure, paragraphs)
+    return Demonstration(Drawing(panels, scores, caption, _LOOKS), points, findings)
 
 
 class _Example:
@@ -138,16 +152,6 @@ def _finding(scores: pd.DataFrame) -> str:
     )
 
 
-def _setting() -> str:
-    return (
-        f"Four independent factors z are drawn from a prior, and each is cut into {_CLASSES} equally likely "
-        "classes. One representation is z itself. The other is f(z), where f makes each coordinate standard "
-        "normal, mixes them all by a reflection A, and maps them back. f keeps the prior and is its own "
-        "inverse, so a decoder that applies it first makes the same images from f(z) as the true one makes "
-        "from z. No amount of unlabelled data favours either."
-    )
-
-
 def _without_labels(scores: pd.DataFrame, examples: list[_Example]) -> str:
     before, after = (_of(scores, name)[list(LABEL_FREE)] for name in (ORIGINAL, ENTANGLED))
     usual = np.sum([after.loc[one.prior] <= one.fresh_scores().max() for one in examples])
@@ -171,3 +175,27 @@ def _anisotropy(scores: pd.DataFrame, example: _Example) -> str:
         f"The general construction matches that formula to {np.abs(mixed - closed_form).max():.0e}; its "
         f"standard deviations are {after}, and its total correlation is {whole:.3f}."
     )
+
+
+def _panels(prior: str, points: pd.DataFrame, scores: pd.DataFrame) -> list[Panel]:
+    """The prior's three representations, and their scores."""
+    points, keys = points[points["prior"] == prior], [*names.SIX_METRICS, *LABEL_FREE]
+    before, after = (_of(scores, name)[keys].loc[prior].to_numpy(float) for name in _LOOKS)
+
+    def cloud(ax: Axes, representation: str) -> None:
+        own = points[points["representation"] == representation]
+        ax.scatter(own["code_1"], own["code_2"], c=own["factor_1"], s=3, lw=0, rasterized=True)
+
+    def compare(ax: Axes) -> None:
+        ax.axhspan(len(names.SIX_METRICS) - 0.5, len(keys), color="0.93", lw=0)
+        ax.text(1, len(keys) - 2, "need no labels", ha="right", va="center", color="0.35")
+        ax.hlines(range(len(keys)), after, before, color="0.7", zorder=1)
+        for values, look, size in zip((before, after), _LOOKS.values(), (6, 3.5), strict=True):
+            ax.plot(values, range(len(keys)), look.marker, color=look.colour, markersize=size)
+
+    x, y = (Axis(f"Coordinate {number}", padded(points[f"code_{number}"])) for number in (1, 2))
+    rows = Axis("", (len(keys) - 0.5, -0.6), tuple(map(names.score_label, keys)))
+    return [
+        *(Panel(partial(cloud, representation=n), _SIZE, title, x, y, prior) for n, title in _TITLES.items()),
+        Panel(compare, _SIZE, "Scores", Axis("Score", (-0.06, 1.06)), rows),
+    ]

@@ -1,12 +1,84 @@
-"""Locatello et al.'s figures by number."""
+"""Locatello et al.'s figures by number, and their Figures 3 and 4, which mix panels of several kinds."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from disweep.analysis.evidence import Evidence
-from disweep.analysis.figures import curves, heatmaps, pictures, scatters, summaries, violins
-from disweep.analysis.figures.drawing import Drawing
+import pandas as pd
+
+from disweep.analysis.evidence import Evidence, Lacking, rows_of
+from disweep.analysis.figures import curves, heatmaps, pictures, scatters, violins
+from disweep.analysis.figures.drawing import LARGE, Axis, Drawing, looks_for, padded
+from disweep.analysis.names import dataset_label, score_label
+from disweep.analysis.stats.bootstrap import without_draws
+from disweep.analysis.stats.grid import scored
+
+
+def model_beside_seed(evidence: Evidence) -> Iterator[Drawing]:
+    metric = _example_metric(evidence)
+    dataset, runs = evidence.focus("cars3d", scored(evidence.runs, [metric]))
+    looks = looks_for(evidence, runs)
+    method = max(looks, key=lambda method: (method[0] == "factor_vae", len(rows_of(runs, method))))
+    y = Axis(score_label(metric), padded(runs[metric]))
+    left = violins.model_panel(runs, metric, looks, LARGE)
+    right = violins.strength_panel(rows_of(runs, method), metric, looks[method], LARGE)
+    panels = [
+        replace(left, title=dataset_label(dataset), y=y),
+        replace(right, title=looks[method].label, y=y),
+    ]
+    caption = (
+        f"{score_label(metric)} on {dataset_label(dataset)}: each model over its strengths and seeds (left), "
+        f"and {looks[method].label} over seeds at each strength (right). {violins.READING}"
+    )
+    yield Drawing([panels], runs, caption)
+
+
+def ways_to_choose(evidence: Evidence) -> Iterator[Drawing]:
+    """As many of the three panels as the runs allow."""
+    evidence.require_metrics()
+    parts, lacks = [], []
+    for build in (_by_strength, _by_label_free_score, _by_other_dataset):
+        try:
+            parts.append(build(evidence))
+        except Lacking as lack:
+            lacks.append(str(lack))
+    if not parts:
+        raise Lacking("; or ".join(lacks))
+    data = pd.concat([part.data.assign(panel=number) for number, part in enumerate(parts, 1)])
+    caption = (
+        f"Ways to choose a model without its labels: {'; '.join(part.caption for part in parts)}. "
+        "Numbers are Spearman's correlation times 100."
+    )
+    panels = [
+        replace(panel, size=(panel.size[0], 1.35)) for part in parts for panel in part.panels[0] if panel
+    ]
+    yield Drawing([panels], data, caption, parts[0].legend)
+
+
+def _by_strength(evidence: Evidence) -> Drawing:
+    metric = _example_metric(evidence)
+    dataset, table = evidence.focus("cars3d", curves.strength_curves(evidence, [metric]))
+    looks = looks_for(evidence, table)
+    panel = curves.curve_panel(table, looks, (1.9, 1.35), dataset_label(dataset), metric)
+    return Drawing([[panel]], table, "by strength (medians and quartiles over seeds)", looks)
+
+
+def _by_label_free_score(evidence: Evidence) -> Drawing:
+    dataset, cells = evidence.focus("shapes3d", heatmaps.defined(evidence.selection))
+    return Drawing([[heatmaps.score_panel(cells, dataset)]], without_draws(cells), "by a label-free score")
+
+
+def _by_other_dataset(evidence: Evidence) -> Drawing:
+    cells = heatmaps.comparable_datasets(evidence)
+    metric = max(cells["metric"], key=lambda metric: metric == "dci_disentanglement")
+    cells = cells[cells["metric"] == metric]
+    return Drawing([[heatmaps.dataset_panel(cells, metric)]], cells, "by the medians on another dataset")
+
+
+def _example_metric(evidence: Evidence) -> str:
+    """The paper's example, the FactorVAE score, or else the first metric."""
+    return evidence.present(["factor_vae", *evidence.require_metrics()])[0]
+
 
 Builder = Callable[[Evidence], Iterator[Drawing]]
 
@@ -23,8 +95,8 @@ class Entry:
 _BUILDERS: dict[int, Builder] = {
     1: curves.sampled_beside_mean,
     2: partial(heatmaps.metric_agreement, only="noisy_dsprites"),
-    3: summaries.model_beside_seed,
-    4: summaries.ways_to_choose,
+    3: model_beside_seed,
+    4: ways_to_choose,
     5: partial(heatmaps.downstream_against_metrics, only="dsprites"),
     6: scatters.one_efficiency,
     7: pictures.reconstructions,

@@ -7,8 +7,20 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from disweep.analysis.evidence import Evidence, Lacking, rows_of
-from disweep.analysis.figures.drawing import LARGE, MEDIUM, Axis, Drawing, Panel, Size, size_for, wrapped
-from disweep.analysis.figures.looks import Look, Looks, looks_for
+from disweep.analysis.figures.drawing import (
+    LARGE,
+    MEDIUM,
+    Axis,
+    Drawing,
+    Look,
+    Looks,
+    Panel,
+    Size,
+    datasets_by_scores,
+    looks_for,
+    size_for,
+    wrapped,
+)
 from disweep.analysis.names import dataset_label, score_label, strength_label
 from disweep.analysis.stats.grid import METHOD, THIRDS, accuracy_by_third, by_dataset, setting_quartiles
 
@@ -24,44 +36,32 @@ _THIRD_LOOKS = list(zip(THIRDS, ("#b8a9d4", "#7a5aa8", "#2d1250"), "vo^", strict
 
 def sampled_beside_mean(evidence: Evidence) -> Iterator[Drawing]:
     scores = evidence.require("sampled_total_correlation", "total_correlation")
-    table = strength_curves(evidence, scores, annealed=False)
-    dataset = evidence.focus("color_dsprites", table["dataset"])
-    table = table[table["dataset"] == dataset]
+    dataset, table = evidence.focus("color_dsprites", strength_curves(evidence, scores, annealed=False))
     looks = looks_for(evidence, table)
     panels = [
-        curve_panel(table[table["metric"] == score], looks, LARGE, y=Axis(score_label(score)))
+        curve_panel(table[table["metric"] == score], looks, LARGE, score=score)
         for score in table["metric"].unique()
     ]
     caption = (
         f"Total correlation against strength on {dataset_label(dataset)}, without AnnealedVAE. {READING}"
     )
-    yield Drawing([panels], table, caption, list(looks.values()))
+    yield Drawing([panels], table, caption, looks)
 
 
 def score_by_dataset(evidence: Evidence, score: str, *, annealed: bool = True) -> Iterator[Drawing]:
     table = strength_curves(evidence, evidence.require(score), annealed=annealed)
     looks = looks_for(evidence, table)
     size = size_for(min(table["dataset"].nunique(), 4))
-    panels = [
-        curve_panel(part, looks, size, title=dataset_label(dataset), y=Axis(score_label(score)))
-        for dataset, part in by_dataset(table)
-    ]
+    panels = [curve_panel(part, looks, size, dataset_label(name), score) for name, part in by_dataset(table)]
     caption = f"{_SUBJECTS[score]} against strength{'' if annealed else ', without AnnealedVAE'}. {READING}"
-    yield Drawing(wrapped(panels), table, caption, list(looks.values()))
+    yield Drawing(wrapped(panels), table, caption, looks)
 
 
 def metrics_by_dataset(evidence: Evidence) -> Iterator[Drawing]:
     table = strength_curves(evidence, evidence.require_metrics())
-    looks, metrics = looks_for(evidence, table), table["metric"].unique()
-
-    def panel(dataset: str, part: pd.DataFrame, metric: str) -> Panel | None:
-        part, size = part[part["metric"] == metric], size_for(len(metrics))
-        if part.empty:
-            return None
-        return curve_panel(part, looks, size, title=score_label(metric), row_title=dataset_label(dataset))
-
-    panels = [[panel(dataset, part, metric) for metric in metrics] for dataset, part in by_dataset(table)]
-    yield Drawing(panels, table, f"Each metric against strength. {READING}", list(looks.values()))
+    looks, metrics = looks_for(evidence, table), list(table["metric"].unique())
+    panels = datasets_by_scores(table, metrics, lambda part, _, size: curve_panel(part, looks, size))
+    yield Drawing(panels, table, f"Each metric against strength. {READING}", looks)
 
 
 def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
@@ -82,19 +82,17 @@ def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
                 curve = part[part["third"] == third]
                 _paint_curve(ax, curve["rows"].to_numpy(), curve, look)
             ax.set_xscale("log")
-            ax.set_xticks(
-                sizes, [f"{rows:,}" for rows in sizes], rotation=45, ha="right", rotation_mode="anchor"
-            )
+            ax.set_xticks(sizes, map("{:,}".format, sizes), rotation=45, ha="right", rotation_mode="anchor")
             ax.minorticks_off()
 
-        x = Axis("Labelled examples", limits=(sizes[0] / 1.5, sizes[-1] * 1.5))
+        x = Axis("Labelled examples", (sizes[0] / 1.5, sizes[-1] * 1.5))
         return Panel(paint, MEDIUM, dataset_label(dataset), x, Axis("GBT accuracy"))
 
     caption = (
         f"Downstream accuracy of the bottom, middle and top third of runs by {score_label(metric)}: "
         "medians over runs, with bands between the quartiles."
     )
-    yield Drawing(wrapped([panel(*each) for each in by_dataset(table)]), table, caption, list(looks.values()))
+    yield Drawing(wrapped([panel(*each) for each in by_dataset(table)]), table, caption, looks)
 
 
 def strength_curves(evidence: Evidence, scores: Sequence[str], *, annealed: bool = True) -> pd.DataFrame:
@@ -108,15 +106,7 @@ def strength_curves(evidence: Evidence, scores: Sequence[str], *, annealed: bool
     return table
 
 
-def curve_panel(
-    table: pd.DataFrame,
-    looks: Looks,
-    size: Size,
-    *,
-    title: str = "",
-    y: Axis | None = None,
-    row_title: str = "",
-) -> Panel:
+def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", score: str = "") -> Panel:
     ticks = table.drop_duplicates("strength_rank")
     # Ranks exist to put different models on one axis. A single model can show its strengths themselves.
     named = len({model for model, _ in looks}) == 1 and len(ticks) <= 6 * size[0]
@@ -128,8 +118,8 @@ def curve_panel(
         if named:
             ax.set_xticks(ticks["strength_rank"], [*map(strength_label, ticks["strength"])])
 
-    x = Axis("Strength" if named else "Strength (rank)", limits=(-0.06, 1.06))
-    return Panel(paint, size, title, x, y or Axis(), row_title)
+    x = Axis("Strength" if named else "Strength (rank)", (-0.06, 1.06))
+    return Panel(paint, size, title, x, Axis(score_label(score)))
 
 
 def _paint_curve(ax: Axes, x: np.ndarray, curve: pd.DataFrame, look: Look) -> None:

@@ -1,18 +1,70 @@
-"""A figure as plain data: a grid of panels, the table that they show, and a caption."""
+"""A figure as plain data: a grid of panels, each model's colour and marker, a table and a caption."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 
-from disweep.analysis.figures.looks import Look
+from disweep.analysis import names
+from disweep.analysis.evidence import Evidence, Lacking, Method, methods_of
+from disweep.analysis.stats.grid import by_dataset
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+# Okabe and Ito's colour-blind-safe palette for the six; black and Paul Tol's muted palette for users' models.
+MODEL_COLOURS = dict(
+    zip(names.MODELS, ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"), strict=True)
+)
+FURTHER_COLOURS = ("#000000", "#882255", "#999933", "#332288", "#888888", "#117733", "#cc6677")
+MAX_METHODS = 60
+MARKERS = "osD^vPX<>phd"
+
+
+@dataclass(frozen=True)
+class Look:
+    label: str
+    colour: str
+    marker: str
+
+
+Looks = dict[Method, Look]
+
+
+def looks_for(evidence: Evidence, shown: pd.DataFrame) -> Looks:
+    """The looks of the methods in `shown`. They depend on all the runs, so that figures agree."""
+    methods = methods_of(shown)
+    if len(methods) > MAX_METHODS:
+        raise Lacking(f"at most {MAX_METHODS} models and variants to tell apart, not {len(methods):,}")
+    everything = method_looks(evidence.methods)
+    return {method: everything[method] for method in methods}
+
+
+def method_looks(methods: Sequence[Method]) -> Looks:
+    """A model's variants are shades of its colour, from dark to light, with markers of their own."""
+    models = list(dict.fromkeys([*names.MODELS, *(model for model, _ in methods)]))
+    looks = {}
+    for model, variant in methods:
+        number = models.index(model)
+        further = FURTHER_COLOURS[(number - len(MODEL_COLOURS)) % len(FURTHER_COLOURS)]
+        variants = [other for name, other in methods if name == model]
+        place = variants.index(variant)
+        colour = _shade(MODEL_COLOURS.get(model, further), place, len(variants))
+        marker = MARKERS[(number + place) % len(MARKERS)]
+        looks[model, variant] = Look(names.method_label(model, variant), colour, marker)
+    return looks
+
+
+def _shade(colour: str, place: int, count: int) -> str:
+    whiteness = np.linspace(-0.7 if count > 2 else 0, 0.6, count)[place]
+    rgb = np.array(to_rgb(colour))
+    return to_hex(tuple(rgb + whiteness * (1 - rgb if whiteness > 0 else rgb)))
+
 
 Size = tuple[float, float]
+Painter = Callable[[Axes], None]
 
 # Inches of the plotting area: in a grid of datasets and metrics, in a row of datasets, and standing alone.
 SMALL = (1.05, 0.85)
@@ -25,13 +77,13 @@ class Axis:
     """Neighbours with equal axes share one label, and one set of tick labels if those are fixed here."""
 
     label: str = ""
-    categories: tuple[str, ...] | None = None
     limits: tuple[float, float] | None = None
+    categories: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Panel:
-    paint: Callable[["Axes"], None]
+    paint: Painter
     size: Size
     title: str = ""
     x: Axis = Axis()
@@ -48,7 +100,7 @@ class Drawing:
     panels: Grid
     data: pd.DataFrame
     caption: str
-    legend: Sequence[Look] = field(default=())
+    legend: Mapping[Any, Look] = field(default_factory=dict)
     # Set when a figure comes once per dataset.
     dataset: str | None = None
 
@@ -57,6 +109,21 @@ def wrapped(panels: Sequence[Panel], most: int = 4) -> Grid:
     """The panels in as few rows of at most `most` as will hold them, evenly filled."""
     columns = math.ceil(len(panels) / math.ceil(len(panels) / most))
     return [panels[start : start + columns] for start in range(0, len(panels), columns)]
+
+
+def datasets_by_scores(
+    table: pd.DataFrame, scores: Sequence[str], panel: Callable[[pd.DataFrame, str, Size], Panel]
+) -> Grid:
+    """A row per dataset and a column per score, which is a column of `table` or a `metric` in it."""
+
+    def cell(dataset: str, part: pd.DataFrame, score: str) -> Panel | None:
+        part = part[part["metric"] == score] if "metric" in part else part.dropna(subset=score)
+        if part.empty:
+            return None
+        drawn = panel(part, score, size_for(len(scores)))
+        return replace(drawn, title=names.score_label(score), row_title=names.dataset_label(dataset))
+
+    return [[cell(dataset, part, score) for score in scores] for dataset, part in by_dataset(table)]
 
 
 def size_for(columns: int) -> Size:

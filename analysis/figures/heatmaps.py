@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 
 from disweep.analysis import names
 from disweep.analysis.evidence import Evidence, Lacking
@@ -14,6 +14,7 @@ from disweep.analysis.stats.bootstrap import without_draws
 from disweep.analysis.stats.correlations import MIN_POINTS
 
 CELL = (0.235, 0.19)
+_COLOURS = LinearSegmentedColormap.from_list("", ["#2369bd", "#faf5f5", "#a9373b"]).with_extremes(bad="0.94")
 _READING = "Numbers are Spearman's correlation over runs, times 100."
 
 
@@ -31,16 +32,12 @@ def label_free_against_metrics(evidence: Evidence) -> Iterator[Drawing]:
 def downstream_against_metrics(evidence: Evidence, only: str | None = None) -> Iterator[Drawing]:
     evidence.require_metrics()
     _require_downstream(evidence)
-    yield _per_dataset(
-        evidence, evidence.downstream, "Downstream accuracy and efficiency against the metrics", only
-    )
+    yield _per_dataset(evidence, evidence.downstream, "Downstream tasks against the metrics", only)
 
 
 def downstream_against_label_free(evidence: Evidence) -> Iterator[Drawing]:
     _require_downstream(evidence)
-    yield _per_dataset(
-        evidence, evidence.label_free_downstream, "Downstream accuracy against label-free scores"
-    )
+    yield _per_dataset(evidence, evidence.label_free_downstream, "Accuracy against label-free scores")
 
 
 def between_datasets(evidence: Evidence) -> Iterator[Drawing]:
@@ -64,11 +61,9 @@ def comparable_datasets(evidence: Evidence) -> pd.DataFrame:
 def dataset_panel(cells: pd.DataFrame, metric: str) -> Panel:
     datasets = names.ordered(cells["dataset_a"], names.DATASETS)
     matrix = cells[cells["metric"] == metric].pivot(index="dataset_a", columns="dataset_b", values="spearman")
+    matrix = matrix.reindex(index=datasets, columns=datasets)
     # Two or three datasets would make a panel narrower than its title.
-    zoom = max(1, 4 / len(datasets))
-    return _panel(
-        matrix.reindex(index=datasets, columns=datasets), names.score_label(metric), names.dataset_label, zoom
-    )
+    return _panel(matrix, names.score_label(metric), names.dataset_label, max(1, 4 / len(datasets)))
 
 
 def score_panel(cells: pd.DataFrame, dataset: str, zoom: float = 1) -> Panel:
@@ -82,9 +77,7 @@ def defined(cells: pd.DataFrame) -> pd.DataFrame:
     """The cells of the datasets that have any correlation to show."""
     cells = cells[cells.groupby("dataset")["spearman"].transform("count") > 0]
     if cells.empty:
-        raise Lacking(
-            f"{MIN_POINTS} runs on one dataset that have, and differ in, the scores to be correlated"
-        )
+        raise Lacking(f"{MIN_POINTS} runs on one dataset that differ in the scores to be correlated")
     return cells
 
 
@@ -97,7 +90,7 @@ def _per_dataset(evidence: Evidence, cells: pd.DataFrame, subject: str, only: st
     """A panel per dataset; or, given the dataset that the paper singles out, that one or its stand-in."""
     cells = defined(cells)
     if only:
-        cells = cells[cells["dataset"] == evidence.focus(only, cells["dataset"])]
+        _, cells = evidence.focus(only, cells)
     datasets = cells["dataset"].unique()
     panels = [score_panel(cells, dataset, 1.3 if len(datasets) <= 2 else 1) for dataset in datasets]
     return Drawing(wrapped(panels), without_draws(cells), f"{subject}. {_READING}")
@@ -108,18 +101,15 @@ def _panel(matrix: pd.DataFrame, title: str, label: Callable[[str], str], zoom: 
     rows, columns = values.shape
 
     def paint(ax: Axes) -> None:
-        colours = sns.color_palette("vlag", as_cmap=True).with_extremes(bad="#f0f0f0")
         edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
-        ax.pcolormesh(*edges, values, cmap=colours, vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
+        ax.pcolormesh(*edges, values, cmap=_COLOURS, vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
         for (row, column), value in np.ndenumerate(values):
             text = "·" if np.isnan(value) else str(round(100 * value)).replace("-", "\N{MINUS SIGN}")
             colour = "white" if abs(value) > 0.7 else "black"
-            ax.text(
-                column, row, text, ha="center", va="center_baseline", size=6.5, color=colour, clip_on=True
-            )
+            ax.text(column, row, text, ha="center", va="center_baseline", color=colour, clip_on=True)
         ax.set_frame_on(False)
         ax.tick_params(length=0)
 
-    x = Axis("", tuple(map(label, matrix.columns)), (-0.5, columns - 0.5))
-    y = Axis("", tuple(map(label, matrix.index)), (rows - 0.5, -0.5))
+    x = Axis("", (-0.5, columns - 0.5), tuple(map(label, matrix.columns)))
+    y = Axis("", (rows - 0.5, -0.5), tuple(map(label, matrix.index)))
     return Panel(paint, (zoom * CELL[0] * columns, zoom * CELL[1] * rows), title, x, y)

@@ -8,43 +8,35 @@ import pandas as pd
 from matplotlib.axes import Axes
 from PIL import Image
 
-from disweep import records
 from disweep.analysis.evidence import Evidence, Lacking, in_reading_order
 from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
 from disweep.analysis.names import dataset_label, score_label, setting_label
 from disweep.analysis.stats.grid import METHOD, RUN, SETTING, by_dataset, present
+from disweep.records import RECONSTRUCTIONS, TRAVERSALS
 
-_TRAVERSALS = "A row varies one latent; rows are ordered by KL."
+_READING = "A row varies one latent; rows are ordered by KL."
 
 
 def reconstructions(evidence: Evidence) -> Iterator[Drawing]:
-    runs = _pictured(evidence.runs, records.RECONSTRUCTIONS)
+    runs = _pictured(evidence.runs, RECONSTRUCTIONS)
     order = present(runs, ["reconstruction"])
     chosen = pd.concat(part.sort_values(order).iloc[[len(part) // 2]] for _, part in by_dataset(runs))
     panels = [
-        _panel(
-            run,
-            records.RECONSTRUCTIONS,
-            3.3,
-            dataset_label(run["dataset"]),
-            f"{_setting(run)}, seed {run['seed']}",
-        )
+        _panel(run, dataset_label(run["dataset"]), f"{_setting(run)}, seed {run['seed']}", RECONSTRUCTIONS)
         for _, run in chosen.iterrows()
     ]
-    caption = (
-        "Inputs above their reconstructions, from each dataset's run with the median reconstruction loss."
-    )
+    caption = "Inputs above their reconstructions, from each dataset's run with the median loss."
     yield Drawing(wrapped(panels, 2), chosen[[*RUN, *order]], caption)
 
 
 def seed_traversals(evidence: Evidence) -> Iterator[Drawing]:
     """Per dataset, the best, median and worst seed of the setting with the best median."""
     metric = evidence.present(["mig", *evidence.require_metrics()])[0]
-    runs = _pictured(evidence.runs.dropna(subset=metric), records.TRAVERSALS)
+    runs = _pictured(evidence.runs.dropna(subset=metric), TRAVERSALS)
     settings = runs.groupby(["dataset", *SETTING], dropna=False)[metric]
     runs = runs.assign(shown=settings.transform("size").clip(upper=3), median=settings.transform("median"))
     if not (runs["shown"] > 1).any():
-        raise Lacking(f"two seeds of one setting with {metric} and {records.TRAVERSALS}")
+        raise Lacking(f"two seeds of one setting with {metric} and {TRAVERSALS}")
     for dataset, part in by_dataset(runs[runs["shown"] > 1]):
         best = part.sort_values(["shown", "median"]).iloc[[-1]]
         seeds = part.merge(best[SETTING]).sort_values(metric, ascending=False)
@@ -53,34 +45,30 @@ def seed_traversals(evidence: Evidence) -> Iterator[Drawing]:
             del places["Median"]
         chosen = seeds.iloc[list(places.values())].assign(place=list(places))
         panels = [
-            _panel(run, records.TRAVERSALS, 2.2, f"{run['place']}: seed {run['seed']}", _score(run, metric))
+            _panel(run, f"{run['place']}: seed {run['seed']}", _score(run, metric))
             for _, run in chosen.iterrows()
         ]
         caption = (
             f"Only the seed differs: {len(chosen)} of the {len(seeds)} runs of {_setting(chosen.iloc[0])}, "
             f"the setting with the best median {score_label(metric)} on {dataset_label(dataset)}. "
-            f"{_TRAVERSALS}"
+            f"{_READING}"
         )
         yield Drawing([panels], chosen[[*RUN, "place", metric]], caption, dataset=dataset)
 
 
 def model_traversals(evidence: Evidence) -> Iterator[Drawing]:
     """Per dataset, each model's run with the best SAP, or with the median reconstruction loss if unscored."""
-    for dataset, part in by_dataset(_pictured(evidence.runs, records.TRAVERSALS)):
+    for dataset, part in by_dataset(_pictured(evidence.runs, TRAVERSALS)):
         scores = present(part, ["sap_kumar", "reconstruction"])[:1]
         by_sap = scores == ["sap_kumar"]
         methods = part.sort_values(scores, ascending=False).groupby(METHOD)
-        chosen = in_reading_order(
-            pd.concat(runs.iloc[[0 if by_sap else len(runs) // 2]] for _, runs in methods)
-        )
+        chosen = in_reading_order(pd.concat(own.iloc[[0 if by_sap else len(own) // 2]] for _, own in methods))
         panels = [
-            _panel(
-                run, records.TRAVERSALS, 2.2, _setting(run), "".join(_score(run, score) for score in scores)
-            )
+            _panel(run, _setting(run), "".join(_score(run, score) for score in scores))
             for _, run in chosen.iterrows()
         ]
         choice = "the best SAP" if by_sap else "the median reconstruction loss"
-        caption = f"Traversals on {dataset_label(dataset)} of each model's run with {choice}. {_TRAVERSALS}"
+        caption = f"Traversals on {dataset_label(dataset)} of each model's run with {choice}. {_READING}"
         yield Drawing(wrapped(panels, 3), chosen[[*RUN, *scores]], caption, dataset=dataset)
 
 
@@ -99,7 +87,8 @@ def _score(run: pd.Series, score: str) -> str:
     return f"{score_label(score)} {run[score]:.3g}"
 
 
-def _panel(run: pd.Series, picture: str, width: float, title: str, note: str) -> Panel:
+def _panel(run: pd.Series, title: str, note: str, picture: str = TRAVERSALS) -> Panel:
+    width = 2.2 if picture == TRAVERSALS else 3.3
     try:
         with Image.open(Path(run["folder"], picture), formats=["PNG"]) as image:
             pixels = np.asarray(image.convert("RGB"))

@@ -4,6 +4,7 @@ Panels keep their size in inches and the page grows around their labels. So type
 figure, no name is too long to fit, and one measuring pass does, where matplotlib's layout engines take four.
 """
 
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,6 @@ from typing import Any, Literal
 
 import matplotlib.style
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -22,42 +22,15 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from disweep.analysis.figures.drawing import Axis, Drawing, Panel
-from disweep.analysis.figures.labels import factored, shortened
-from disweep.analysis.figures.looks import Look
+from disweep.analysis.figures.drawing import Axis, Drawing, Look, Panel
 from disweep.tables import write_csv
 
 DPI = 200
 GAP = 0.1
 CHARACTER_WIDTH = 0.06
-_STYLE = {
-    "font.family": "DejaVu Sans",
-    "font.size": 7,
-    "axes.titlesize": 8,
-    "axes.titlepad": 4,
-    "axes.titley": 1,
-    "axes.labelsize": 7.5,
-    "axes.labelpad": 3,
-    "axes.linewidth": 0.6,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
-    "legend.fontsize": 7.5,
-    "legend.title_fontsize": 7.5,
-    "lines.linewidth": 1.1,
-    "lines.markersize": 3,
-    "lines.markeredgewidth": 0,
-    **{f"{axis}tick.labelsize": 6.5 for axis in "xy"},
-    **{
-        f"{axis}tick.major.{key}": value
-        for axis in "xy"
-        for key, value in [("size", 2), ("width", 0.6), ("pad", 2)]
-    },
-    # Dollar signs in users' names are not formulas.
-    "text.parse_math": False,
-    # Conferences refuse Type 3 fonts.
-    "pdf.fonttype": 42,
-}
+LONGEST_LABEL = 48
+_VARIANT = re.compile(r"(.+) \(([^\s=]+)=([^=]+)\)")
+_STYLE = Path(__file__).parents[1] / "templates" / "figures.mplstyle"
 
 Place = tuple[int, int]
 
@@ -75,7 +48,7 @@ def save(drawing: Drawing, folder: Path, name: str) -> tuple[float, float]:
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    with matplotlib.style.context(["default", sns.axes_style("ticks"), _STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # A name in a script that the font lacks is drawn as boxes; the CSV and the page still spell it.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
@@ -93,7 +66,7 @@ def render(drawing: Drawing) -> Figure:
     axes = {place: _paint(figure, panels, place) for place in panels}
     corners, page = _arrange(axes)
     if drawing.legend:
-        legend_size = _add_legend(figure, drawing.legend, page[0])
+        legend_size = _add_legend(figure, list(drawing.legend.values()), page[0])
         margin = max(0, legend_size[0] + GAP - page[0])
         corners = {place: corner + np.array([margin / 2, 0]) for place, corner in corners.items()}
         page = page + np.array([margin, legend_size[1] + GAP / 2])
@@ -125,7 +98,7 @@ def _paint(figure: Figure, panels: dict[Place, Panel], place: Place) -> Axes:
 
 def _label(ax: Axes, which: Literal["x", "y"], spec: Axis, *, shared: bool) -> None:
     axis = ax.xaxis if which == "x" else ax.yaxis
-    heading, labels = factored(spec.categories or ())
+    heading, labels = factored(spec.categories)
     if labels and shared:
         axis.set_ticks([])
     elif labels:
@@ -192,3 +165,18 @@ def _add_legend(figure: Figure, looks: Sequence[Look], width: float) -> np.ndarr
         text.set_text(label)
     figure.legends.append(legend)
     return np.array([pixels / DPI for pixels in legend.get_window_extent().size])
+
+
+def shortened(text: str) -> str:
+    """One printable line of bounded length. Names tend to differ at their ends, so the middle goes."""
+    line = "".join(character if character.isprintable() else " " for character in text)
+    half = LONGEST_LABEL // 2
+    return line if len(line) <= LONGEST_LABEL else f"{line[: half - 1]}…{line[-half:]}"
+
+
+def factored(labels: Sequence[str]) -> tuple[str, list[str]]:
+    """A heading and shortened labels. Variants of one model in one setting become that setting's values."""
+    parts = [match.groups() for label in labels if (match := _VARIANT.fullmatch(label))]
+    if len(parts) == len(labels) > 1 and len({part[:2] for part in parts}) == 1:
+        return shortened(" by ".join(parts[0][:2])), [shortened(part[2]) for part in parts]
+    return "", [shortened(label) for label in labels]

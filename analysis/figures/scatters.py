@@ -1,7 +1,6 @@
 """One score against another, with a point per run or per setting."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,13 +8,34 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from disweep.analysis.evidence import Evidence, Lacking, rows_of
-from disweep.analysis.figures.drawing import LARGE, Axis, Drawing, Panel, Size, padded, size_for, wrapped
+from disweep.analysis.figures.drawing import (
+    LARGE,
+    Axis,
+    Drawing,
+    Looks,
+    Painter,
+    Panel,
+    Size,
+    datasets_by_scores,
+    looks_for,
+    padded,
+    size_for,
+    wrapped,
+)
 from disweep.analysis.figures.heatmaps import comparable_datasets
-from disweep.analysis.figures.looks import Looks, looks_for
-from disweep.analysis.names import DATASETS, dataset_label, ordered, score_label
-from disweep.analysis.stats.grid import RUN, SETTING, by_dataset, present, scored, setting_quartiles
+from disweep.analysis.names import dataset_label, score_label, strength_label
+from disweep.analysis.stats.grid import (
+    RUN,
+    SETTING,
+    by_dataset,
+    median_table,
+    present,
+    scored,
+    setting_quartiles,
+)
 
 MAX_TURNS = 5
+_ERROR = "reconstruction_error"
 _EFFICIENCY = "Efficiency is the accuracy from 100 examples over that from the most (10,000 in the study)."
 
 
@@ -24,111 +44,88 @@ def mean_against_sampled(evidence: Evidence) -> Iterator[Drawing]:
     runs = evidence.runs.loc[(evidence.runs[scores] > 0).all(axis=1), [*RUN, *scores]]
     runs = _with_a_pair(runs).assign(log_sampled=np.log(runs[scores[0]]), log_mean=np.log(runs[scores[1]]))
     looks, size = looks_for(evidence, runs), size_for(min(runs["dataset"].nunique(), 4))
+    axes = Axis("Log TC (sampled)"), Axis("Log TC (mean)")
     panels = [
-        replace(
-            scatter_panel(part, "log_sampled", "log_mean", looks, size, diagonal=True),
-            title=dataset_label(dataset),
-            x=Axis("Log TC (sampled)"),
-            y=Axis("Log TC (mean)"),
-        )
-        for dataset, part in by_dataset(runs)
+        Panel(points(part, "log_sampled", "log_mean", looks, diagonal=True), size, dataset_label(name), *axes)
+        for name, part in by_dataset(runs)
     ]
     caption = (
         "Total correlation of the mean against that of the sampled representation, a point per run in which "
         "both are positive. Above the dashed line the mean is the more correlated."
     )
-    yield Drawing(wrapped(panels), runs, caption, list(looks.values()))
+    yield Drawing(wrapped(panels), runs, caption, looks)
 
 
 def metric_pairs(evidence: Evidence) -> Iterator[Drawing]:
     runs = scored(evidence.runs, evidence.require_metrics(2))
     runs = _with_a_pair(runs[runs[evidence.drawn_metrics].count(axis=1) > 1])
-    first = evidence.focus("noisy_dsprites", runs["dataset"])
-    for dataset, part in sorted(by_dataset(runs), key=lambda each: each[0] != first):
+    for dataset, part in evidence.focus_first("noisy_dsprites", runs):
         metrics, looks = present(part, evidence.drawn_metrics), looks_for(evidence, part)
-        axes = {metric: Axis(score_label(metric), limits=padded(part[metric])) for metric in metrics}
+        axes = {metric: Axis(score_label(metric), padded(part[metric])) for metric in metrics}
         side = size_for(len(metrics) - 1)[0]
         panels = [
-            [
-                replace(scatter_panel(part, x, y, looks, (side, side)), x=axes[x], y=axes[y])
-                for x in metrics[:row]
-            ]
+            [Panel(points(part, x, y, looks), (side, side), "", axes[x], axes[y]) for x in metrics[:row]]
             for row, y in enumerate(metrics[1:], 1)
         ]
         caption = f"Each metric against each other on {dataset_label(dataset)}, a point per run."
-        yield Drawing(panels, part[[*RUN, *metrics]], caption, list(looks.values()), dataset)
+        yield Drawing(panels, part[[*RUN, *metrics]], caption, looks, dataset)
 
 
 def one_efficiency(evidence: Evidence) -> Iterator[Drawing]:
-    runs = _efficiency_runs(evidence, "gbt_efficiency")
-    runs = runs[runs["dataset"] == evidence.focus("dsprites", runs["dataset"])]
-    metric = present(runs, ["factor_vae", *evidence.drawn_metrics])[0]
-    runs = runs[[*RUN, metric, "gbt_efficiency"]].dropna(subset=metric)
-    looks = looks_for(evidence, runs)
-    panel = scatter_panel(runs, metric, "gbt_efficiency", looks, LARGE)
-    caption = f"GBT efficiency against {score_label(metric)}, a point per run. {_EFFICIENCY}"
-    yield Drawing(
-        [[replace(panel, title=dataset_label(runs["dataset"].iloc[0]))]], runs, caption, list(looks.values())
-    )
+    dataset, runs = evidence.focus("dsprites", _efficiency_runs(evidence, "gbt_efficiency"))
+    x, y = present(runs, ["factor_vae", *evidence.drawn_metrics])[0], "gbt_efficiency"
+    runs = runs[[*RUN, x, y]].dropna(subset=x)
+    looks, axes = looks_for(evidence, runs), (Axis(score_label(x)), Axis(score_label(y)))
+    panel = Panel(points(runs, x, y, looks), LARGE, dataset_label(dataset), *axes)
+    caption = f"GBT efficiency against {score_label(x)}, a point per run. {_EFFICIENCY}"
+    yield Drawing([[panel]], runs, caption, looks)
 
 
 def efficiency_against_metrics(evidence: Evidence, efficiency: str) -> Iterator[Drawing]:
     runs = _efficiency_runs(evidence, efficiency)
-    metrics, looks = present(runs, evidence.drawn_metrics), looks_for(evidence, runs)
+    looks = looks_for(evidence, runs)
 
-    def panel(dataset: str, part: pd.DataFrame, metric: str) -> Panel | None:
-        if not present(part, [metric]):
-            return None
-        points = scatter_panel(part, metric, efficiency, looks, size_for(len(metrics)))
-        y = Axis(score_label(efficiency), limits=padded(part[efficiency]))
-        return replace(points, y=y, row_title=dataset_label(dataset))
+    def panel(part: pd.DataFrame, metric: str, size: Size) -> Panel:
+        y = Axis(score_label(efficiency), padded(part[efficiency]))
+        return Panel(points(part, metric, efficiency, looks), size, y=y)
 
-    panels = [[panel(dataset, part, metric) for metric in metrics] for dataset, part in by_dataset(runs)]
     caption = f"{score_label(efficiency)} against each metric, a point per run. {_EFFICIENCY}"
-    yield Drawing(panels, runs, caption, list(looks.values()))
+    yield Drawing(
+        datasets_by_scores(runs, present(runs, evidence.drawn_metrics), panel), runs, caption, looks
+    )
 
 
 def dataset_against_dataset(evidence: Evidence) -> Iterator[Drawing]:
-    cells = comparable_datasets(evidence)
-    cells = cells[cells["dataset_a"] != cells["dataset_b"]]
-    base = evidence.focus("dsprites", cells["dataset_a"])
-    others = ordered(cells.loc[cells["dataset_a"] == base, "dataset_b"], DATASETS)
+    cells = comparable_datasets(evidence).rename(columns={"dataset_a": "dataset"})
+    base, cells = evidence.focus("dsprites", cells[cells["dataset"] != cells["dataset_b"]])
     medians = setting_quartiles(evidence.runs, evidence.drawn_metrics)
     medians = medians[["dataset", *SETTING, "metric", "median", "runs"]]
-    table = medians[medians["dataset"].isin(others)].merge(
+    table = medians[medians["dataset"].isin(cells["dataset_b"])].merge(
         medians[medians["dataset"] == base], on=[*SETTING, "metric"], suffixes=("", "_base")
     )
-    metrics, looks = table["metric"].unique(), looks_for(evidence, table)
+    looks = looks_for(evidence, table)
 
-    def panel(dataset: str, part: pd.DataFrame, metric: str) -> Panel | None:
-        if not (part["metric"] == metric).any():
-            return None
-        points = scatter_panel(
-            part[part["metric"] == metric], "median_base", "median", looks, size_for(len(metrics))
-        )
-        x = Axis(dataset_label(base), limits=padded(table.loc[table["metric"] == metric, "median_base"]))
-        return replace(points, title=score_label(metric), x=x, y=Axis(dataset_label(dataset)))
+    def panel(part: pd.DataFrame, metric: str, size: Size) -> Panel:
+        x = Axis(dataset_label(base), padded(table.loc[table["metric"] == metric, "median_base"]))
+        return Panel(points(part, "median_base", "median", looks), size, x=x)
 
-    panels = [[panel(dataset, part, metric) for metric in metrics] for dataset, part in by_dataset(table)]
     caption = f"Each setting's median score on {dataset_label(base)} against its median on another dataset."
-    yield Drawing(panels, table, caption, list(looks.values()))
+    yield Drawing(datasets_by_scores(table, list(table["metric"].unique()), panel), table, caption, looks)
 
 
-def scatter_panel(
-    table: pd.DataFrame, x: str, y: str, looks: Looks, size: Size, *, diagonal: bool = False
-) -> Panel:
+def points(table: pd.DataFrame, x: str, y: str, looks: Looks, *, diagonal: bool = False) -> Painter:
     def paint(ax: Axes) -> None:
-        points = table.dropna(subset=[x, y])
-        diameter = np.clip(11 * size[0] ** 0.5 / (1 + len(points)) ** 0.25, 1.5, 4)
-        clouds = [(rows_of(points, method)[[x, y]].to_numpy(), look) for method, look in looks.items()]
+        shown = table.dropna(subset=[x, y])
+        diameter = np.clip(11 * ax.get_position().width ** 0.5 / (1 + len(shown)) ** 0.25, 1.5, 4)
+        clouds = [(rows_of(shown, method)[[x, y]].to_numpy(), look) for method, look in looks.items()]
         # Drawn one after the other, the last model would cover the rest; so they take turns.
-        turns = min(MAX_TURNS, 1 + len(points) // 100)
+        turns = min(MAX_TURNS, 1 + len(shown) // 100)
         for turn, (cloud, look) in product(range(turns), clouds):
             ax.plot(*cloud[turn::turns].T, look.marker, color=look.colour, markersize=diameter, alpha=0.8)
         if diagonal:
             paint_diagonal(ax)
 
-    return Panel(paint, size, x=Axis(score_label(x)), y=Axis(score_label(y)))
+    return paint
 
 
 def paint_diagonal(ax: Axes) -> None:
@@ -148,3 +145,35 @@ def _with_a_pair(runs: pd.DataFrame) -> pd.DataFrame:
     if not runs["dataset"].duplicated().any():
         raise Lacking("two runs on one dataset that have both of the scores to be plotted")
     return runs
+
+
+def scores_against_error(evidence: Evidence) -> Iterator[Drawing]:
+    scores = evidence.require("z_diff", "sap_kumar")
+    table = median_table(evidence.runs, [*evidence.require(_ERROR), *scores])
+    table = table.dropna(subset=_ERROR).dropna(subset=scores, how="all")
+    if table.empty:
+        raise Lacking(f"runs that have both a score and {_ERROR}")
+    for dataset, part in by_dataset(table):
+        looks = looks_for(evidence, part)
+        caption = (
+            f"Scores against reconstruction error on {dataset_label(dataset)}: a point per strength, which "
+            "labels it, at the medians over seeds. Up and to the left is better."
+        )
+        panels = [_labelled_points(part, score, looks) for score in present(part, scores)]
+        yield Drawing([panels], part, caption, looks, dataset)
+
+
+def _labelled_points(table: pd.DataFrame, score: str, looks: Looks) -> Panel:
+    table = table.dropna(subset=score)
+
+    def paint(ax: Axes) -> None:
+        for method, look in looks.items():
+            points = rows_of(table, method)
+            ax.plot(points[_ERROR], points[score], color=look.colour, linewidth=0.5, alpha=0.5)
+            ax.plot(points[_ERROR], points[score], look.marker, color=look.colour, markersize=4.5)
+            for x, y, strength in points[[_ERROR, score, "strength"]].to_numpy():
+                label = strength_label(strength)
+                ax.annotate(label, (x, y), (2, 2), textcoords="offset points", color=look.colour)
+
+    x = Axis("Reconstruction error per pixel", padded(table[_ERROR]))
+    return Panel(paint, (2.9, 2.2), x=x, y=Axis(score_label(score), padded(table[score])))

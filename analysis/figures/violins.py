@@ -9,10 +9,20 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from disweep.analysis.evidence import Evidence, Lacking, rows_of
-from disweep.analysis.figures.drawing import Axis, Drawing, Panel, Size, padded, size_for
-from disweep.analysis.figures.looks import Look, Looks, looks_for
+from disweep.analysis.figures.drawing import (
+    Axis,
+    Drawing,
+    Look,
+    Looks,
+    Panel,
+    Size,
+    datasets_by_scores,
+    looks_for,
+    padded,
+    size_for,
+)
 from disweep.analysis.names import dataset_label, score_label, strength_label
-from disweep.analysis.stats.grid import RUN, SETTING, by_dataset, present, scored
+from disweep.analysis.stats.grid import RUN, SETTING, present, scored
 
 # A density fitted to fewer runs would suggest a shape that they cannot show.
 MIN_VIOLIN_RUNS = 10
@@ -27,34 +37,22 @@ def metrics_by_model(evidence: Evidence) -> Iterator[Drawing]:
     metrics = evidence.require_metrics()
     runs = scored(evidence.runs, metrics)
     looks = looks_for(evidence, runs)
-
-    # Many models make wide panels, which are better stacked than set side by side.
-    stacked = len(looks) > MAX_MODELS_ABREAST
-
-    def panel(dataset: str, part: pd.DataFrame, metric: str) -> Panel | None:
-        if not present(part, [metric]):
-            return None
-        titles = score_label(metric), dataset_label(dataset)
-        title, row_title = titles[::-1] if stacked else titles
-        return replace(
-            model_panel(part, metric, looks, size_for(len(metrics))), title=title, row_title=row_title
-        )
-
-    panels = [[panel(dataset, part, metric) for metric in metrics] for dataset, part in by_dataset(runs)]
-    caption = f"Each model's scores, over all its strengths and seeds. {READING}"
-    yield Drawing(list(zip(*panels, strict=True)) if stacked else panels, runs, caption)
+    panels = datasets_by_scores(
+        runs, metrics, lambda part, score, size: model_panel(part, score, looks, size)
+    )
+    if len(looks) > MAX_MODELS_ABREAST:
+        # Many models make wide panels, which are better stacked than set side by side.
+        columns = zip(*panels, strict=True)
+        panels = [[p and replace(p, title=p.row_title, row_title=p.title) for p in each] for each in columns]
+    yield Drawing(panels, runs, f"Each model's scores, over all its strengths and seeds. {READING}")
 
 
 def metrics_by_strength(evidence: Evidence) -> Iterator[Drawing]:
-    repeated = [
-        (dataset, runs)
-        for dataset, runs in by_dataset(scored(evidence.runs, evidence.require_metrics()))
-        if runs.duplicated(SETTING).any()
-    ]
-    if not repeated:
+    table = scored(evidence.runs, evidence.require_metrics())
+    table = table[table.duplicated(["dataset", *SETTING]).groupby(table["dataset"]).transform("any")]
+    if table.empty:
         raise Lacking("two seeds of one setting")
-    first = evidence.focus("cars3d", dict(repeated))
-    for dataset, runs in sorted(repeated, key=lambda each: each[0] != first):
+    for dataset, runs in evidence.focus_first("cars3d", table):
         metrics = present(runs, evidence.drawn_metrics)
         panels = [
             [
@@ -103,7 +101,7 @@ def _panel(
         ax.hlines(list(medians.values()), places - 0.28, places + 0.28, color="0.1", linewidth=0.8, zorder=3)
         ax.autoscale_view()
 
-    x = Axis(label, tuple(ticks), (-0.6, len(samples) - 0.4))
+    x = Axis(label, (-0.6, len(samples) - 0.4), tuple(ticks))
     return Panel(paint, (min(max(size[0], 0.14 * len(samples)), MAX_INCHES), size[1]), x=x)
 
 

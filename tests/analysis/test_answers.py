@@ -7,12 +7,11 @@ from made_up_study import made_up_runs
 
 from disweep.analysis.evidence import Evidence
 from disweep.analysis.names import SIX_METRICS
-from disweep.analysis.page import answers
-from disweep.analysis.page.dip_vae import ranking_sentence, spreading_sentence
-from disweep.analysis.page.dip_vae_tables import attribute_table, score_table
-from disweep.analysis.page.headlines import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED
-from disweep.analysis.page.questions import QUESTIONS
-from disweep.analysis.replication import agreement, published, side_by_side, study_numbers
+from disweep.analysis.report import answers
+from disweep.analysis.report.dip_vae import attribute_table, ranking_sentence, score_table, spreading_sentence
+from disweep.analysis.report.questions import QUESTIONS
+from disweep.analysis.report.replication import agreement, published, side_by_side, study_numbers
+from disweep.analysis.report.verdicts import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED
 from disweep.analysis.stats.grid import tidy
 
 

@@ -10,11 +10,10 @@ from matplotlib.text import Text
 
 from disweep.analysis.evidence import Evidence, Lacking
 from disweep.analysis.figures.catalogue import FIGURES, SEEDS
-from disweep.analysis.figures.labels import factored
-from disweep.analysis.figures.looks import MODEL_COLOURS, method_looks
-from disweep.analysis.figures.render import house_style, render
+from disweep.analysis.figures.drawing import MODEL_COLOURS, method_looks
+from disweep.analysis.figures.render import factored, house_style, render
 from disweep.analysis.figures.violins import violin_outline
-from disweep.analysis.page.gallery import file_safe
+from disweep.analysis.report.content import file_safe
 from disweep.analysis.runs import load_results
 
 

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from made_up_study import made_up_runs, write_run_folders
 
-from disweep.analysis.output import MANIFEST
-from disweep.analysis.page import assembly, gallery
-from disweep.analysis.page.content import Section
-from disweep.analysis.page.latex import escaped
-from disweep.analysis.report import write_report
+from disweep.analysis.latex import escaped
+from disweep.analysis.report import content, write_report
+from disweep.analysis.report import page as assembly
+from disweep.analysis.report.content import Section
+from disweep.analysis.report.folder import MANIFEST
 from disweep.cli import main
 
 FIXED_COLUMNS = {
@@ -67,7 +67,7 @@ def report(tmp_path, monkeypatch):
             source = tmp_path / "given.csv"
         return Page(write_report([source], tmp_path / "report"))
 
-    monkeypatch.setattr(gallery, "save", save)
+    monkeypatch.setattr(content, "save", save)
     monkeypatch.setattr(assembly, "theorem_section", lambda _: Section("theorem", "Theorem 1", "Left out."))
     return write
 
@@ -171,7 +171,7 @@ def test_names_stay_text(report, tmp_path):
     )
     assert "script" not in page.tags
     assert all(name in page.text for name in (model, dataset, metric))
-    assert r"\textbackslash{}input\{x\}\&" in (tmp_path / "report" / "variance_explained.tex").read_text(
+    assert r"{\textbackslash}input\{x\}\&" in (tmp_path / "report" / "variance_explained.tex").read_text(
         "utf-8"
     )
     assert ",'=1+1," in (tmp_path / "report" / "variance_explained.csv").read_text()
@@ -179,10 +179,7 @@ def test_names_stay_text(report, tmp_path):
 
 
 def test_latex_spells_out_what_tex_would_act_on():
-    assert (
-        escaped("[β_1] 5% $λ$\n^^5c")
-        == r"{[}$\beta$\_1{]} 5\% \$$\lambda$\$ " + r"\textasciicircum{}" * 2 + "5c"
-    )
+    assert escaped("[β_1] 5% $\n^|") == r"{[\ensuremath{\beta}\_1] 5\% \$ {\textasciicircum}\textbar{}}"
 
 
 def test_writing_again_removes_our_stale_files_and_no_others(report, tmp_path):

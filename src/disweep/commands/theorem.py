@@ -19,11 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.analysis.theorem import write_demonstration
+    from disweep.analysis.figures.render import save
+    from disweep.analysis.theorem import demonstrate
+    from disweep.files import ensure_writable
+    from disweep.tables import write_csv
 
-    demonstration = write_demonstration(arguments.out, seed=arguments.seed)
-    finding, *explanation = (textwrap.fill(paragraph, 100) for paragraph in demonstration.paragraphs)
-    by_score = demonstration.scores.set_index(["prior", "representation"]).rename_axis([None, None]).T
+    ensure_writable(arguments.out)
+    drawing, points, paragraphs = demonstrate(arguments.seed)
+    save(drawing, arguments.out, "theorem")
+    write_csv(points, arguments.out / "theorem_points.csv")
+    finding, *explanation = (textwrap.fill(paragraph, 100) for paragraph in paragraphs)
+    by_score = drawing.data.set_index(["prior", "representation"]).rename_axis([None, None]).T
     table = by_score.to_string(float_format="{:.3f}".format, na_rep="")
-    print(finding, table, *explanation, f"The figure is {demonstration.figure}.", sep="\n\n")
+    print(finding, table, *explanation, f"The figure is {arguments.out / 'theorem.png'}.", sep="\n\n")
     return 0

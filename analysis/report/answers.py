@@ -9,9 +9,9 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.evidence import Evidence
-from disweep.analysis.page.content import percent
-from disweep.analysis.page.headlines import Answer, Claim, Headline, answer, mean_headline, unanswered
-from disweep.analysis.replication import TRANSFER, VARIANCE, study_numbers, transfer_target
+from disweep.analysis.report.content import percent
+from disweep.analysis.report.replication import TRANSFER, VARIANCE, study_numbers, transfer_target
+from disweep.analysis.report.verdicts import Answer, Claim, Headline, answer, mean_headline, unanswered
 from disweep.analysis.stats.bootstrap import FRACTION, Estimate
 from disweep.analysis.stats.variance import PREDICTORS
 

@@ -1,11 +1,22 @@
 """What a page is made of. Every string is plain text; only the writers of HTML and LaTeX escape it."""
 
+import hashlib
 import math
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Never
 
 import pandas as pd
+from tqdm import tqdm
+
+from disweep.analysis.evidence import Evidence, Lacking
+from disweep.analysis.figures.catalogue import Entry
+from disweep.analysis.figures.render import save
+from disweep.analysis.names import dataset_label
 
 BLANK = "\N{EN DASH}"
+FOLDER = "figures"
 
 
 @dataclass(frozen=True)
@@ -73,3 +84,34 @@ def crossed(stubs: dict[str, pd.Series], headings: pd.Series, cells: pd.Series) 
     columns = list(dict.fromkeys(headings))
     lines = [[*stub, *(row.get(column, BLANK) for column in columns)] for stub, row in rows.items()]
     return pd.DataFrame(lines, columns=[*stubs, *columns])
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Draws figures into the report's `figures` folder."""
+
+    evidence: Evidence
+    report: Path
+    progress: "tqdm[Never]"
+
+    def add(self, entry: Entry) -> Figure:
+        """Write the figure's files, or find out what it lacks."""
+        self.progress.set_postfix_str(entry.title)
+        try:
+            drawings = list(entry.build(self.evidence))
+        except Lacking as lack:
+            return Figure(entry.name, entry.title, [], str(lack))
+        pictures = []
+        for drawing in drawings:
+            name = entry.name if drawing.dataset is None else f"{entry.name}_{file_safe(drawing.dataset)}"
+            inches = save(drawing, self.report / FOLDER, name)
+            dataset = dataset_label(drawing.dataset or "")
+            pictures.append(Picture(f"{FOLDER}/{name}", drawing.caption, inches, dataset))
+            self.progress.update()
+        return Figure(entry.name, entry.title, pictures)
+
+
+def file_safe(name: str) -> str:
+    """A user's name as part of a file name. A hash keeps names apart that differ only in what is dropped."""
+    safe = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:40]
+    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"

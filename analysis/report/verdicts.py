@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, field
 
 import pandas as pd
 
-from disweep.analysis.page.content import BLANK, Table, number, percent
+from disweep.analysis.report.content import BLANK, Table, number, percent
 from disweep.analysis.stats.bootstrap import CORRELATION, MIN_SEEDS, Estimate, mean_estimate
 
 SHOWN, NOT_SHOWN, UNDECIDED, TOO_FEW = "as in the paper", "unlike the paper", "undecided", "too few runs"
@@ -96,37 +96,17 @@ def unanswered(needs: str) -> Answer:
 
 
 def headline_table(answers: Sequence[Answer]) -> Table:
-    found = [(question, line) for question, each in enumerate(answers, 1) for line in each.headlines]
-    data = pd.DataFrame(
-        [
-            (
-                question,
-                line.label,
-                *astuple(line.estimate),
-                line.runs,
-                line.published,
-                answers[question - 1].verdict,
-            )
-            for question, line in found
-        ],
-        columns=["question", "quantity", "estimate", "low", "high", "runs", "published", "verdict"],
-    )
-    shown = pd.DataFrame(
-        [
-            (
-                str(question),
-                line.label,
-                line.spell(line.estimate.value),
-                line.interval() or BLANK,
-                f"{line.runs:,}",
-                line.spell(line.published),
-            )
-            for question, line in found
-        ],
-        columns=["Question", "Quantity", "These runs", "95% interval", "Runs", "Paper"],
-    )
+    data, shown = [], []
+    for place, each in enumerate(answers, 1):
+        for line in each.headlines:
+            data.append((place, line.label, *astuple(line.estimate), line.runs, line.published, each.verdict))
+            ours = line.spell(line.estimate.value), line.interval() or BLANK, f"{line.runs:,}"
+            shown.append((str(place), line.label, *ours, line.spell(line.published)))
+    keys = ["question", "quantity", "estimate", "low", "high", "runs", "published", "verdict"]
+    headings = ["Question", "Quantity", "These runs", "95% interval", "Runs", "Paper"]
+    tables = pd.DataFrame(data, columns=keys), pd.DataFrame(shown, columns=headings)
     caption = (
         "Means over datasets and metrics, with bootstrap intervals over seeds. Numbers that are not "
         "percentages are rank correlations."
     )
-    return Table("tables/headlines", "Headline numbers", caption, data, shown, stubs=2)
+    return Table("tables/headlines", "Headline numbers", caption, *tables, stubs=2)

@@ -1,49 +1,36 @@
 """The top of the page: what was run, what is not there, and how it differs from the study."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
+from disweep import study
 from disweep.analysis import names
 from disweep.analysis.evidence import MAX_DRAWN_METRICS, Evidence, in_reading_order, methods_of, rows_of
 from disweep.analysis.loading import settings
-from disweep.analysis.page.content import BLANK, Table
+from disweep.analysis.report.content import BLANK, Table
 from disweep.analysis.runs import Results
 from disweep.analysis.stats.grid import SETTING, seeds_per_setting
 from disweep.text import counted, listed, some
 
-STUDY_SEEDS = 50
 MAX_LISTED = 6
 
 
-@dataclass(frozen=True)
-class Overview:
-    summary: str
-    counts: dict[str, int]
-    scaled_down: str
-    coverage: Table
-    unfinished: Table
-    differences: list[str]
-    notes: list[str]
-    problems: list[tuple[str, str]]
-
-
-def overview(results: Results, evidence: Evidence) -> Overview:
+def overview(results: Results, evidence: Evidence) -> dict[str, Any]:
+    """What the template shows above the sections."""
     runs, statuses = evidence.runs, Counter(results.unfinished["status"])
-    counts = {"finished": len(runs)} | {
-        status: statuses[status] for status in ("missing", "failed", "diverged")
+    absent = {status: statuses[status] for status in ("missing", "failed", "diverged")}
+    return {
+        "summary": _summary(evidence),
+        "counts": {"finished": len(runs), **absent, "unreadable": len(results.problems)},
+        "scaled_down": _scaled_down(runs),
+        "coverage": _coverage_table(evidence),
+        "unfinished": _unfinished_table(results.unfinished),
+        "differences": [*_grid_differences(evidence), *_setting_differences(runs)] if len(runs) else [],
+        "notes": [*results.notes, *_metric_notes(evidence)],
+        "problems": results.problems,
     }
-    return Overview(
-        _summary(evidence),
-        counts | {"unreadable": len(results.problems)},
-        _scaled_down(runs),
-        _coverage_table(evidence),
-        _unfinished_table(results.unfinished),
-        [*_grid_differences(evidence), *_setting_differences(runs)] if len(runs) else [],
-        [*results.notes, *_metric_notes(evidence)],
-        results.problems,
-    )
 
 
 def _summary(evidence: Evidence) -> str:
@@ -79,9 +66,9 @@ def _metric_notes(evidence: Evidence) -> list[str]:
 def _scaled_down(runs: pd.DataFrame) -> str:
     """A warning if any run is from a scaled-down study, or was trained for less than its study's steps."""
     small = 0
-    for study, model, steps in runs[["study", "model", "steps"]].to_numpy():
-        preset = settings.shipped("study", study)
-        full_steps = preset["steps"] if isinstance(preset.get("steps"), int) else settings.study_steps(model)
+    for name, model, steps in runs[["study", "model", "steps"]].to_numpy():
+        preset = study.shipped("study", name)
+        full_steps = preset["steps"] if isinstance(preset.get("steps"), int) else study.steps(model)
         small += preset.get("study", {}).get("scaled_down", False) or steps < full_steps
     if not small:
         return ""
@@ -96,13 +83,8 @@ def _coverage_table(evidence: Evidence) -> Table:
         part = rows_of(data, method)
         strengths = ", ".join(map(names.strength_label, part["strength"].drop_duplicates().sort_values()))
         totals = part.groupby("dataset")["runs"].sum()
-        lines.append(
-            [
-                names.method_label(*method),
-                strengths,
-                *(str(totals.get(name, BLANK)) for name in evidence.datasets),
-            ]
-        )
+        counts = [str(totals.get(name, BLANK)) for name in evidence.datasets]
+        lines.append([names.method_label(*method), strengths, *counts])
     shown = pd.DataFrame(lines, columns=["Model", "Strengths", *map(names.dataset_label, evidence.datasets)])
     caption = "Finished runs per model and dataset."
     return Table("tables/coverage", "Runs", caption, in_reading_order(data), shown, 2, folded=len(shown) > 12)
@@ -120,23 +102,22 @@ def _unfinished_table(unfinished: pd.DataFrame) -> Table:
 
 def _grid_differences(evidence: Evidence) -> list[str]:
     runs, found = evidence.runs, []
-    for kind, study in (("dataset", names.STUDY_DATASETS), ("model", names.MODELS)):
-        present = names.ordered(runs[kind], study)
-        if absent := [label for name, label in study.items() if name not in present]:
+    for kind, theirs in (("dataset", names.STUDY_DATASETS), ("model", names.MODELS)):
+        present = names.ordered(runs[kind], theirs)
+        if absent := [label for name, label in theirs.items() if name not in present]:
             found.append(f"The study's {kind}s without a run here: {listed(absent)}.")
-        if further := [name for name in present if name not in study]:
+        if further := [name for name in present if name not in theirs]:
             found.append(f"{kind.capitalize()}s that are not the study's: {_some(further)}.")
     other = [
         names.MODELS[model]
         for model in names.ordered(runs["model"], names.MODELS)
         if model in names.MODELS
-        and set(runs["strength"][runs["model"] == model])
-        != set(settings.shipped("model", model)["strengths"])
+        and set(runs["strength"][runs["model"] == model]) != set(study.shipped("model", model)["strengths"])
     ]
     if other:
         found.append(f"Models not run at exactly the study's six strengths: {listed(other)}.")
-    if (seeds := seeds_per_setting(runs)) != STUDY_SEEDS:
-        found.append(f"{counted(seeds, 'seed')} in the median setting, where the study has {STUDY_SEEDS}.")
+    if (seeds := seeds_per_setting(runs)) != study.SEEDS:
+        found.append(f"{counted(seeds, 'seed')} in the median setting, where the study has {study.SEEDS}.")
     if unscored := [key for key in names.SIX_METRICS if key not in evidence.metrics]:
         found.append(f"The study's metrics that no run has: {listed(unscored)}.")
     return found
@@ -152,12 +133,12 @@ def _setting_differences(runs: pd.DataFrame) -> list[str]:
     lines: dict[frozenset[str], list[str]] = defaultdict(list)
     for key, by_text in sorted(values.items()):
         lines[frozenset(by_text)].append(f"{key} = {_some(names.ordered(by_text.values(), {}), 'or')}")
-    counted = sorted(
+    groups = sorted(
         ((int(spellings[list(texts)].sum()), line) for texts, line in lines.items()), reverse=True
     )
     return [
         f"In {'every run' if count == len(runs) else counted(count, 'run')}: {'; '.join(line)}."
-        for count, line in counted
+        for count, line in groups
     ]
 
 

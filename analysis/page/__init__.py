@@ -1,1 +1,0 @@
-"""index.html: its sections, their computed sentences and their tables."""

@@ -1,0 +1,193 @@
+"""The papers' published numbers, and ours beside them. published/README.md cites the sources."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import resources
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from disweep.analysis import names
+from disweep.analysis.evidence import Evidence
+from disweep.analysis.figures.catalogue import Entry
+from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
+from disweep.analysis.figures.scatters import paint_diagonal
+from disweep.analysis.names import LEARNERS, SIX_METRICS, STUDY_DATASETS
+from disweep.analysis.report.content import Gallery, Section, Table, crossed, number, percent
+from disweep.analysis.stats.choosing import transfer_cells
+from disweep.analysis.stats.variance import PREDICTORS
+from disweep.text import listed
+
+KEYS = ["source", "panel", "row", "column"]
+VARIANCE, TRANSFER = "Table 5", "Table 1"
+_SYMMETRIC = ("Figure 12", "Figure 17")
+PREDICTOR_LABELS = {"model_r2": "Model", "model_strength_r2": "Model \N{MULTIPLICATION SIGN} strength"}
+_ANCHOR, _TITLE = "replication", "Beside the published numbers"
+_LABELS = names.SCORES | names.DATASETS | PREDICTOR_LABELS
+_SUBJECTS = {
+    "Figure 12": "metric against metric",
+    "Figure 16": "label-free score against metric",
+    "Figure 17": "dataset against dataset",
+    "Figure 19": "downstream task against metric",
+    "Figure 24": "downstream task against label-free score",
+    VARIANCE: "variance explained",
+    TRANSFER: "transfer",
+}
+
+
+def published(name: str) -> pd.DataFrame:
+    with resources.files("disweep.analysis").joinpath("published", f"{name}.csv").open("rb") as file:
+        return pd.read_csv(file)
+
+
+@cache
+def study_numbers() -> pd.DataFrame:
+    """All of Locatello et al.'s numbers as fractions, in a column `published` under `KEYS`."""
+    correlations = published("locatello2019_rank_correlations").rename(columns={"spearman_x100": "value"})
+    correlations["source"] = "Figure " + correlations["figure"].astype(str)
+    variance = published("locatello2019_table5").rename(columns=lambda name: name.removesuffix("_percent"))
+    variance = variance.iloc[variance["metric"].map(list(SIX_METRICS).index).argsort(kind="stable")]
+    transfer = published("locatello2019_table1").rename(columns={"probability_percent": "probability"})
+    parts = [correlations, _variance_numbers(variance), _transfer_numbers(transfer)]
+    numbers = pd.concat(parts, ignore_index=True)
+    return numbers[KEYS].assign(published=numbers["value"] / 100)
+
+
+def side_by_side(evidence: Evidence) -> pd.DataFrame:
+    """Each published number that these runs have too: `ours`, `published`, `difference` and our `runs`."""
+    by_dataset = {"dataset": "panel", "metric_a": "row", "metric_b": "column", "spearman": "value"}
+    by_metric = {"metric": "panel", "dataset_a": "row", "dataset_b": "column", "spearman": "value"}
+    study_runs = evidence.runs[evidence.runs["dataset"].isin(list(STUDY_DATASETS))]
+    # With one model there is no variance for the model to explain, which is not a disagreement.
+    variance = evidence.variance.assign(model_r2=lambda cells: cells["model_r2"].where(cells["models"] > 1))
+    # An efficiency is the paper's only if it is relative to the accuracy from 10,000 examples.
+    others = [f"{key}_efficiency" for key in LEARNERS if f"{key}_accuracy_10000" not in evidence.accuracies]
+    downstream = evidence.downstream[~evidence.downstream["metric_a"].isin(others)]
+    parts = [
+        evidence.agreement.rename(columns=by_dataset).assign(source="Figure 12"),
+        evidence.selection.rename(columns=by_dataset).assign(source="Figure 16"),
+        evidence.between_datasets.rename(columns=by_metric).assign(source="Figure 17"),
+        downstream.rename(columns=by_dataset).assign(source="Figure 19"),
+        evidence.label_free_downstream.rename(columns=by_dataset).assign(source="Figure 24"),
+        _variance_numbers(variance[variance["runs"] > variance["settings"]]),
+        _transfer_numbers(transfer_cells(study_runs, evidence.present(SIX_METRICS))),
+    ]
+    ours = pd.concat(part.reindex(columns=[*KEYS, "value", "runs"]) for part in parts)
+    ours = ours.astype(dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}).dropna(subset="value")
+    both = _each_pair_once(study_numbers()).merge(ours.rename(columns={"value": "ours"}), on=KEYS)
+    both["difference"] = both["ours"] - both["published"]
+    return both[[*KEYS, "ours", "published", "difference", "runs"]]
+
+
+def agreement(both: pd.DataFrame) -> pd.DataFrame:
+    """How near `side_by_side`'s two columns are, per figure or table of the paper."""
+    rows = []
+    for source, part in both.groupby("source", sort=False):
+        ours, theirs = part["ours"], part["published"]
+        varied = len(part) > 2 and ours.nunique() > 1 and theirs.nunique() > 1
+        signed = source not in (VARIANCE, TRANSFER)
+        rows.append(
+            {
+                "source": source,
+                "numbers": len(part),
+                "mean_difference": part["difference"].mean(),
+                "mean_absolute_difference": part["difference"].abs().mean(),
+                "pearson": ours.corr(theirs) if varied else np.nan,
+                "same_sign": (ours * theirs > 0)[theirs != 0].mean() if signed else np.nan,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def transfer_target(same_metric: bool, same_dataset: bool) -> tuple[str, str]:
+    return f"{'same' if same_metric else 'other'} metric", f"{'same' if same_dataset else 'other'} dataset"
+
+
+def _each_pair_once(numbers: pd.DataFrame) -> pd.DataFrame:
+    """Without the diagonals and mirror images of symmetric tables, which would flatter the agreement."""
+    place = {name: number for number, name in enumerate([*SIX_METRICS, *STUDY_DATASETS])}
+    return numbers[
+        ~numbers["source"].isin(_SYMMETRIC) | (numbers["row"].map(place) < numbers["column"].map(place))
+    ]
+
+
+def _variance_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.rename(columns={"dataset": "row", "metric": "column"})
+    return pd.concat(table.assign(source=VARIANCE, panel=name, value=table[name]) for name in PREDICTORS)
+
+
+def _transfer_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    targets = map(transfer_target, table["same_metric"], table["same_dataset"])
+    places = pd.DataFrame(targets, columns=["row", "column"], index=table.index)
+    return table.join(places).assign(source=TRANSFER, panel="transfer", value=table["probability"])
+
+
+def replication_section(evidence: Evidence, gallery: Gallery) -> Section:
+    both = side_by_side(evidence)
+    if both.empty:
+        datasets = listed(names.STUDY_DATASETS, "or")
+        return Section(_ANCHOR, _TITLE, f"Nothing to compare: that takes three scored runs on {datasets}.")
+    datasets = listed(label for name, label in names.STUDY_DATASETS.items() if name in evidence.datasets)
+    distance = both["difference"].abs()
+    answer = (
+        f"These runs give {len(both):,} of the published numbers, on {datasets}. They differ from the "
+        f"paper's by {number(distance.mean())} on average, and "
+        f"{percent((distance <= 0.1).mean())} are within 0.10."
+    )
+    caveat = (
+        "The published numbers are over the whole grid: 6 models, 6 strengths and 50 seeds, fully trained. "
+        "Other models, fewer strengths or shorter training change what a correlation or R² measures, and "
+        "not only its precision."
+    )
+    figure = gallery.add(Entry("replication", "Ours against published", lambda _: _against_published(both)))
+    tables = [_source_table(str(source), part) for source, part in both.groupby("source", sort=False)]
+    return Section(_ANCHOR, _TITLE, answer, [caveat], [_agreement_table(both), figure, *tables])
+
+
+def _against_published(both: pd.DataFrame) -> Iterator[Drawing]:
+    def panel(source: str, part: pd.DataFrame) -> Panel:
+        def paint(ax: Axes) -> None:
+            ax.plot(part["published"], part["ours"], "o", color="#33415c", alpha=0.6, markersize=2.6)
+            paint_diagonal(ax)
+
+        limits = (-0.03, 1.03) if source in (VARIANCE, TRANSFER) else (-1.06, 1.06)
+        return Panel(paint, (1.35, 1.35), source, Axis("Published", limits), Axis("These runs", limits))
+
+    panels = [panel(str(source), part) for source, part in both.groupby("source", sort=False)]
+    caption = "Each published number against the same number from these runs. On the dashed line they agree."
+    yield Drawing(wrapped(panels), both, caption)
+
+
+def _agreement_table(both: pd.DataFrame) -> Table:
+    data = agreement(both)
+    shown = pd.DataFrame(
+        {
+            "In the paper": [f"{source}: {_SUBJECTS[source]}" for source in data["source"]],
+            "Numbers": data["numbers"].astype(str),
+            "Mean difference": [number(value, "+.2f") for value in data["mean_difference"]],
+            "Mean distance": data["mean_absolute_difference"].map(number),
+            "Pearson's r": data["pearson"].map(number),
+            "Same sign": data["same_sign"].map(percent),
+        }
+    )
+    caption = "These runs less Locatello et al. (2019), over the numbers that both have. A pair counts once."
+    return Table("tables/replication", "Agreement", caption, data, shown)
+
+
+def _source_table(source: str, part: pd.DataFrame) -> Table:
+    panels, rows, columns = (
+        part[key].map(lambda name: _LABELS.get(name, name)) for key in ("panel", "row", "column")
+    )
+    stubs = {"Target": rows} if source == TRANSFER else {"Panel": panels, "Row": rows}
+    cells = [
+        f"{number(ours, '.0f')} / {number(theirs, '.0f')} ({number(difference, '+.0f')})"
+        for ours, theirs, difference in 100 * part[["ours", "published", "difference"]].to_numpy()
+    ]
+    path, title = (
+        f"tables/replication_{source.lower().replace(' ', '')}",
+        f"Beside {source}: {_SUBJECTS[source]}",
+    )
+    caption = f"These runs / {source} of Locatello et al. (2019), and the difference, all times 100."
+    shown = crossed(stubs, columns, pd.Series(cells))
+    return Table(path, title, caption, part, shown, len(stubs), folded=source not in (VARIANCE, TRANSFER))
