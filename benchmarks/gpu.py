@@ -18,7 +18,8 @@ from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
 from disweep.models.trainer import Trainer
 from disweep.models.vae import VAE
-from disweep.sweep import devices, numbering
+from disweep.sweep.execution import devices
+from disweep.sweep.planning import numbering
 
 # Each model's objective, and its updates in the study.
 MODELS = {

@@ -7,11 +7,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from disweep.config import Component, Config
 from disweep.datasets.base import Dataset
 from disweep.errors import InputError
-from disweep.records import Json
 from disweep.seeding import stream_seed
-from disweep.sweep.identity import MODEL_PLANNING_KEYS
 
 if TYPE_CHECKING:
     from disweep.models.base import Network
@@ -37,8 +36,8 @@ def extend_import_paths(folders: Iterable[str]) -> None:
             sys.path.append(folder)
 
 
-def _build(group: str, base: type, spec: Json, skip: Iterable[str] = (), **given: Any) -> Any:
-    name = spec["_target_"]
+def _build(group: str, base: type, spec: Component, **given: Any) -> Any:
+    name = spec.target
     try:
         target = resolve_name(name)
     except Exception as error:
@@ -52,41 +51,39 @@ def _build(group: str, base: type, spec: Json, skip: Iterable[str] = (), **given
     if inspect.isabstract(target):
         lacking = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[attr-defined]
         raise InputError(f"The {group} {name} must define {lacking}.")
-    arguments = {key: value for key, value in spec.items() if key not in ("name", "_target_", *skip)} | given
+    arguments = spec.arguments | given
     try:
         inspect.signature(target).bind(**arguments)
     except TypeError as error:
-        raise InputError(f"The keys of {group} '{spec['name']}' do not fit {name}: {error}.") from error
+        raise InputError(f"The keys of {group} '{spec.name}' do not fit {name}: {error}.") from error
     return target(**arguments)
 
 
-def build_dataset(config: Json) -> Dataset:
-    dataset: Dataset = _build("dataset", Dataset, config["dataset"])
+def build_dataset(config: Config) -> Dataset:
+    dataset: Dataset = _build("dataset", Dataset, config.dataset)
     return dataset
 
 
-def build_network(config: Json, shape: tuple[int, int, int]) -> "Network":
+def build_network(config: Config, shape: tuple[int, int, int]) -> "Network":
     import torch
 
     from disweep.models.base import Network
 
     # Weights are drawn on the CPU, so that they are the same on every device.
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(stream_seed(config["seed"], "initialisation", "network"))
-        network: Network = _build(
-            "network", Network, config["network"], shape=shape, latents=config["latents"]
-        )
+        torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation", "network"))
+        network: Network = _build("network", Network, config.network, shape=shape, latents=config.latents)
     return network
 
 
-def build_vae(config: Json, shape: tuple[int, int, int]) -> "VAE":
+def build_vae(config: Config, shape: tuple[int, int, int]) -> "VAE":
     import torch
 
     from disweep.models.base import Objective
     from disweep.models.vae import VAE
 
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(stream_seed(config["seed"], "initialisation", "objective"))
-        objective = _build("model", Objective, config["model"], MODEL_PLANNING_KEYS)
-        objective.setup(config["latents"])
-    return VAE(build_network(config, shape), objective, bfloat16=config["precision"] == "bfloat16")
+        torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation", "objective"))
+        objective = _build("model", Objective, config.model)
+        objective.setup(config.latents)
+    return VAE(build_network(config, shape), objective, bfloat16=config.precision == "bfloat16")

@@ -1,21 +1,24 @@
-"""What `disweep run` does with its overrides: plan, check, then run or submit what is not finished."""
+"""What `disweep run` does with its runs: check them, run or submit those not finished, and sum up."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig
 
 from disweep import records
 from disweep.files import ensure_writable
-from disweep.sweep import dry_run, grid, plan, preflight, results, summary
-from disweep.sweep.locks import BusyError, FolderLock
+from disweep.sweep.execution.state import BusyError, FolderLock, RunState
 from disweep.sweep.messages import say, show_warnings
-from disweep.sweep.overrides import read_axes
-from disweep.sweep.plan import Job
+from disweep.sweep.planning import grid, plan, preflight
+from disweep.sweep.planning.overrides import read_axes
+from disweep.sweep.planning.plan import Job
+from disweep.sweep.run import results
+from disweep.sweep.run.results import read_result
 from disweep.sweep.slurm import site, submitting
-from disweep.sweep.state import RunState
 from disweep.text import counted
 
 INTERRUPTED = 130
@@ -37,24 +40,24 @@ def sweep(loader: ConfigLoader, base: DictConfig, overrides: Sequence[str]) -> N
 
 def launch(jobs: Sequence[Job]) -> int:
     config = jobs[0].config
-    out, on_slurm = Path(config["out"]), config["cluster"]["name"] == "slurm"
+    out, on_slurm = config.out, config.cluster.name == "slurm"
     if on_slurm:
-        site.check(config["cluster"])
+        site.check(config.cluster)
     unfinished = [job for job in jobs if not results.is_finished(job)]
-    if config["dry_run"]:
-        print(dry_run.describe(jobs, unfinished))
+    if config.dry_run:
+        print(preflight.describe(jobs, unfinished))
         return 0
     say(f"{counted(len(jobs), 'run')} in {out}: {len(jobs) - len(unfinished):,} finished already.")
     _withdraw_failed_scoring(out, jobs, unfinished)
     if unfinished:
         exit_status = _submit(jobs, unfinished) if on_slurm else _run_here(unfinished)
-        if exit_status == INTERRUPTED or (on_slurm and not config["wait"]):
+        if exit_status == INTERRUPTED or (on_slurm and not config.wait):
             return exit_status
     else:
         exit_status = 0
     if len(jobs) == 1:
-        summary.print_scores(jobs[0])
-    elif config["study"]["name"] is not None and any(results.read_result(job.folder) for job in jobs):
+        print_scores(jobs[0])
+    elif config.study.name is not None and any(results.read_result(job.folder) for job in jobs):
         from disweep.analysis.report import write_report
 
         say("Writing the report.")
@@ -77,15 +80,15 @@ def _prepare(jobs: Sequence[Job]) -> Path:
     """Everything that can refuse a launch comes before its first file."""
     configs = preflight.configs_of(jobs)
     preflight.check_models(configs, preflight.open_datasets(configs))
-    out = Path(configs[0]["out"])
+    out = configs[0].out
     ensure_writable(out)
     return out
 
 
 def _run_here(jobs: Sequence[Job]) -> int:
-    from disweep.sweep import devices, local
+    from disweep.sweep.execution import devices, local
 
-    on = devices.choose_devices(jobs[0].config["device"])
+    on = devices.choose_devices(jobs[0].config.device)
     frozen = plan.freeze(_prepare(jobs), jobs)
     # While this is held, `disweep status` counts the runs that wait their turn as queued.
     with FolderLock(frozen.folder, patience=10):
@@ -93,7 +96,7 @@ def _run_here(jobs: Sequence[Job]) -> int:
     if len(outcomes) < len(jobs):
         say("Stopped. Repeat the command to go on from the checkpoints.")
         return INTERRUPTED
-    summary.say_outcomes(outcomes)
+    say_outcomes(outcomes)
     return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
@@ -101,4 +104,48 @@ def _submit(jobs: Sequence[Job], unfinished: Sequence[Job]) -> int:
     site.require_slurm()
     out = _prepare(unfinished)
     submitting.submit(out, unfinished)
-    return submitting.follow(out, jobs) if jobs[0].config["wait"] else 0
+    return submitting.follow(out, jobs) if jobs[0].config.wait else 0
+
+
+if TYPE_CHECKING:
+    from disweep.sweep.execution.pack import Outcome
+
+_OUTCOMES_SHOWN = 10
+
+
+def say_outcomes(outcomes: Sequence["Outcome"]) -> None:
+    if len(outcomes) > 1:
+        say(
+            ", ".join(f"{count:,} {status}" for status, count in Counter(o.status for o in outcomes).items())
+            + "."
+        )
+    unusual = [o for o in outcomes if o.status == "failed" or (len(outcomes) == 1 and o.status != "done")]
+    for outcome in unusual[:_OUTCOMES_SHOWN]:
+        say(str(outcome))
+        if (outcome.job.folder / records.TRACEBACK).exists():
+            say(f"  traceback: {outcome.job.folder / records.TRACEBACK}")
+    if len(unusual) > _OUTCOMES_SHOWN:
+        say("`disweep status` lists them all.")
+
+
+def print_scores(job: Job) -> None:
+    result = read_result(job.folder)
+    if result is None:
+        return
+    if result["status"] == "done":
+        scores = {name: values for name, values in result["scores"].items() if values}
+        keys = list(dict.fromkeys(key for values in scores.values() for key in values))
+        width = max(map(len, [*keys, *result["training"]]))
+        for key, value in result["training"].items():
+            print(f"{key:<{width}}{value:>12.4f}")
+        if scores:
+            print(f"\n{'score':<{width}}" + "".join(f"{name:>12}" for name in scores))
+        for key in keys:
+            cells = ["-" if values.get(key) is None else f"{values[key]:.4f}" for values in scores.values()]
+            reason = next(
+                (result["reasons"][name][key] for name in scores if key in result["reasons"][name]), ""
+            )
+            print(f"{key:<{width}}{''.join(f'{cell:>12}' for cell in cells)}  {reason}".rstrip())
+        for warning in result["warnings"]:
+            say(f"warning: {warning}")
+    print(f"\n{result['status']}: {job.folder}")

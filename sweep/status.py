@@ -1,16 +1,21 @@
 """Where each run of a results folder stands, from its files, the frozen plans and SLURM's queue."""
 
-from collections.abc import Sequence
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from disweep import records
 from disweep.errors import InputError
 from disweep.records import Json
-from disweep.sweep import recipes
-from disweep.sweep.locks import is_locked
-from disweep.sweep.plan import Job, Plan
+from disweep.sweep.execution.state import is_locked
+from disweep.sweep.messages import duration
+from disweep.sweep.planning import plan
+from disweep.sweep.planning.plan import Job, Plan, unmet_recipes
+from disweep.sweep.slurm import queue
 from disweep.sweep.slurm.queue import LiveTask
+from disweep.text import counted
 
 STATES = ("done", "running", "queued", "failed", "diverged", "missing")
 
@@ -58,10 +63,10 @@ def _status(folder: Path, job: Job | None, is_queued: bool) -> RunStatus:
             result = records.read_json(folder / records.METRICS)
         except InputError as error:
             cause = str(error).replace(str(folder), "RUN")
-    config = job.setting.config if job else result.get("config") or said.get("config") or {}
+    config = job.setting.stored if job else result.get("config") or said.get("config") or {}
     steps = config.get("steps", 0)
     # The latest launch may ask for scores that the result does not have yet.
-    lacks_scores = job is not None and bool(recipes.unmet(result, job.setting.recipes))
+    lacks_scores = job is not None and bool(unmet_recipes(result, job.setting.recipes))
     if result.get("status") == "diverged":
         state, cause = "diverged", result.get("cause")
     elif said.get("state") == "running" and is_locked(folder):
@@ -85,3 +90,114 @@ def _status(folder: Path, job: Job | None, is_queued: bool) -> RunStatus:
         cause=cause,
         command=said.get("command") or (job.command if job else None),
     )
+
+
+class Pace:
+    """Seconds per step for each model. A model that has not trained yet gets the pace of all the others."""
+
+    def __init__(self, runs: Iterable[RunStatus]) -> None:
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._steps: Counter[str] = Counter()
+        self.runs = 0
+        for run in runs:
+            if run.seconds and run.step:
+                self._seconds[run.model] += run.seconds
+                self._steps[run.model] += run.step
+                self.runs += 1
+
+    def seconds_for(self, work: Iterable[tuple[str, int]]) -> float | None:
+        """The training time of so many steps of these models, one run after another."""
+        if not self.runs:
+            return None
+        overall = sum(self._seconds.values()) / self._steps.total()
+        paces = {model: self._seconds[model] / steps for model, steps in self._steps.items()}
+        return sum(paces.get(model, overall) * steps for model, steps in work)
+
+
+log = logging.getLogger(__name__)
+
+_CAUSES_SHOWN = 10
+
+
+def gather(out: Path) -> Json:
+    if not out.is_dir():
+        raise InputError(f"{out} is not a folder. Name the one that was given as out=.")
+    out = out.resolve()
+    plans = plan.plans_in(out)
+    try:
+        tasks = queue.live_tasks(plans)
+    except InputError as error:
+        log.warning("%s Queued runs are counted as missing.", error)
+        tasks = []
+    runs = survey(out, plans, tasks)
+    if not runs:
+        raise InputError(f"{out} holds no runs. Name the folder that was given as out=.")
+    groups: dict[tuple[str, str], list[RunStatus]] = defaultdict(list)
+    for run in runs:
+        groups[run.dataset, run.model].append(run)
+    logs = [each.folder / "slurm" for each in plans if each.arrays]
+    return {
+        "format": records.FORMAT,
+        **_tally(runs),
+        **_time_left(runs),
+        "groups": [{"dataset": key[0], "model": key[1], **_tally(group)} for key, group in groups.items()],
+        "failures": _failures(runs),
+        "slurm_logs": str(logs[-1]) if logs else None,
+    }
+
+
+def _tally(runs: Sequence[RunStatus]) -> Json:
+    counts = Counter(run.state for run in runs)
+    progress = sum(run.step for run in runs) / max(1, sum(run.steps for run in runs))
+    return {"runs": len(runs), **{state: counts[state] for state in STATES}, "progress": progress}
+
+
+def _time_left(runs: Sequence[RunStatus]) -> Json:
+    """At the pace of the steps made so far, and with as many runs at once as there are now."""
+    work = Pace(runs).seconds_for(
+        (r.model, r.steps - r.step) for r in runs if r.state in ("running", "queued")
+    )
+    running = sum(run.state == "running" for run in runs)
+    return {"seconds_left": work / running if work is not None and running else None}
+
+
+def _failures(runs: Sequence[RunStatus]) -> list[Json]:
+    by_cause: dict[str, list[RunStatus]] = defaultdict(list)
+    for run in runs:
+        if run.state == "failed":
+            by_cause[str(run.cause).replace(str(run.folder), "RUN")].append(run)
+    return [
+        {
+            "cause": cause,
+            "count": len(failed),
+            "traceback": str(path) if (path := failed[0].folder / records.TRACEBACK).exists() else None,
+            "command": failed[0].command,
+            "folders": [str(run.folder) for run in failed],
+        }
+        for cause, failed in sorted(by_cause.items(), key=lambda entry: -len(entry[1]))
+    ]
+
+
+def as_text(report: Json) -> str:
+    rows = [["dataset", "model", *STATES, "progress"]]
+    for group in [*report["groups"], {**report, "dataset": "total", "model": ""}]:
+        counts = [f"{group[state]:,}" for state in STATES]
+        rows.append([group["dataset"], group["model"], *counts, f"{group['progress']:.0%}"])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join(cell.ljust(widths[n]) if n < 2 else cell.rjust(widths[n]) for n, cell in enumerate(row))
+        for row in rows
+    ]
+    if report["seconds_left"] is not None:
+        lines += ["", f"About {duration(report['seconds_left'])} of training left, at the present pace."]
+    for failure in report["failures"][:_CAUSES_SHOWN]:
+        lines += ["", f"{counted(failure['count'], 'run')} failed: {failure['cause']}"]
+        details = {"traceback": failure["traceback"], "rerun one": failure["command"]}
+        lines += [f"  {name}: {value}" for name, value in details.items() if value]
+    if len(report["failures"]) > _CAUSES_SHOWN:
+        lines += ["", f"--json lists all {len(report['failures']):,} causes."]
+    if report["missing"] or report["failed"]:
+        lines += ["", "Repeat the launch command to do the missing and failed runs."]
+        if report["missing"] and report["slurm_logs"]:
+            lines.append(f"If a task ended early, its log in {report['slurm_logs']} says why.")
+    return "\n".join(lines)

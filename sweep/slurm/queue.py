@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from disweep.errors import InputError
-from disweep.sweep.plan import Job, Plan
+from disweep.sweep.planning.plan import Job, Plan
 
 _PATIENCE_SECONDS = 120
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from disweep import checks
+from disweep.config import Cluster, Config
 from disweep.errors import InputError
-from disweep.records import Json
 from disweep.sweep.slurm.queue import ask
 
 _NAMES = ("partition", "account", "qos", "constraint", "gpu_type")
@@ -27,33 +27,21 @@ class Limits:
     own_jobs: int = 0
 
 
-def check(cluster: Json) -> None:
-    if cluster["gpus"] is not None:
-        checks.whole("cluster.gpus", cluster["gpus"], least=0)
-    checks.positive("cluster.memory_gb", cluster["memory_gb"])
-    checks.whole("cluster.max_requeues", cluster["max_requeues"], least=0)
-    checks.whole("cluster.runs_per_task", cluster["runs_per_task"])
-    if cluster["minutes"] * 60 < cluster["signal_seconds"] + _LEAST_WORKING_SECONDS:
-        least = math.ceil((cluster["signal_seconds"] + _LEAST_WORKING_SECONDS) / 60)
+def check(cluster: Cluster) -> None:
+    checks.whole("cluster.runs_per_task", cluster.runs_per_task)
+    if cluster.minutes * 60 < cluster.signal_seconds + _LEAST_WORKING_SECONDS:
+        least = math.ceil((cluster.signal_seconds + _LEAST_WORKING_SECONDS) / 60)
         raise InputError(
-            f"cluster.minutes={cluster['minutes']} is too near the warning, which comes "
-            f"{cluster['signal_seconds']} s before the time limit: a task would stop as it starts. "
+            f"cluster.minutes={cluster.minutes} is too near the warning, which comes "
+            f"{cluster.signal_seconds} s before the time limit: a task would stop as it starts. "
             f"Give it {least} minutes or more."
         )
-    if not isinstance(cluster["setup"], list) or not all(isinstance(line, str) for line in cluster["setup"]):
-        raise InputError(
-            "cluster.setup must be a list of shell lines, as in \"cluster.setup=['module load cuda']\"."
-        )
-    if not isinstance(cluster["sbatch"], dict):
-        raise InputError(
-            "cluster.sbatch must map sbatch options to values, as in +cluster.sbatch.exclude=node7."
-        )
-    for option in cluster["sbatch"]:
+    for option in cluster.sbatch:
         if not re.fullmatch(r"[a-z][a-z_-]+", str(option)) or option.replace("_", "-") in _RESERVED_OPTIONS:
             raise InputError(
                 f"cluster.sbatch cannot set '{option}'. docs/cluster.md lists what disweep sets itself."
             )
-    for key, value in {**{name: cluster[name] for name in _NAMES}, **cluster["sbatch"]}.items():
+    for key, value in {**{name: getattr(cluster, name) for name in _NAMES}, **cluster.sbatch}.items():
         if not str(value).isprintable() or "'" in str(value):
             raise InputError(f"The cluster's {key} must be one line without quotes, not {value!r}.")
 
@@ -62,9 +50,9 @@ def require_slurm() -> None:
     ask("sbatch", "--version")
 
 
-def gpus_per_task(config: Json) -> int:
-    gpus = config["cluster"]["gpus"]
-    return int(config["device"] != "cpu") if gpus is None else int(gpus)
+def gpus_per_task(config: Config) -> int:
+    gpus = config.cluster.gpus
+    return int(config.device != "cpu") if gpus is None else int(gpus)
 
 
 def read_limits() -> Limits:
@@ -85,14 +73,14 @@ def read_limits() -> Limits:
     )
 
 
-def divide(runs: int, cluster: Json, limits: Limits) -> tuple[list[range], list[range]]:
+def divide(runs: int, cluster: Cluster, limits: Limits) -> tuple[list[range], list[range]]:
     """The runs of each task, and the tasks of each array. Tasks grow if there would be too many."""
     room = limits.free_jobs
-    if cluster["max_submitted_tasks"] is not None:
-        room = min(room, cluster["max_submitted_tasks"] - limits.own_jobs)
+    if cluster.max_submitted_tasks is not None:
+        room = min(room, cluster.max_submitted_tasks - limits.own_jobs)
     if room < 1:
         raise InputError("The queue has no room for another job. Launch again once some have ended.")
-    tasks = _pieces(runs, max(cluster["runs_per_task"], math.ceil(runs / room)))
+    tasks = _pieces(runs, max(cluster.runs_per_task or 1, math.ceil(runs / room)))
     return tasks, _pieces(len(tasks), limits.array_size)
 
 
@@ -100,21 +88,21 @@ def _pieces(total: int, size: int) -> list[range]:
     return [range(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def sbatch_parameters(config: Json) -> dict[str, Any]:
+def sbatch_parameters(config: Config) -> dict[str, Any]:
     """In the names of submitit's `SlurmExecutor`."""
-    cluster, gpus = config["cluster"], gpus_per_task(config)
-    kind = f"{cluster['gpu_type']}:" if cluster["gpu_type"] else ""
+    cluster, gpus = config.cluster, gpus_per_task(config)
+    kind = f"{cluster.gpu_type}:" if cluster.gpu_type else ""
     return {
-        **{name: str(cluster[name]) for name in _NAMES[:4] if cluster[name] is not None},
+        **{name: str(getattr(cluster, name)) for name in _NAMES[:4] if getattr(cluster, name) is not None},
         "gres": f"gpu:{kind}{gpus}" if gpus else None,
-        "cpus_per_task": cluster["cpus"],
+        "cpus_per_task": cluster.cpus,
         # Since SLURM 22.05, srun does not inherit this from sbatch.
-        "srun_args": [f"--cpus-per-task={cluster['cpus']}"],
-        "mem": f"{math.ceil(cluster['memory_gb'] * 1024)}M",
-        "time": cluster["minutes"],
-        "signal_delay_s": cluster["signal_seconds"],
-        "setup": cluster["setup"],
+        "srun_args": [f"--cpus-per-task={cluster.cpus}"],
+        "mem": f"{math.ceil(cluster.memory_gb * 1024)}M",
+        "time": cluster.minutes,
+        "signal_delay_s": cluster.signal_seconds,
+        "setup": cluster.setup,
         "stderr_to_stdout": True,
         "wckey": None,
-        "additional_parameters": {"requeue": True, **cluster["sbatch"]},
+        "additional_parameters": {"requeue": True, **cluster.sbatch},
     }

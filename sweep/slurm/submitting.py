@@ -11,10 +11,12 @@ from unittest import mock
 
 from disweep import records
 from disweep.errors import InputError
-from disweep.sweep import plan, results, status
-from disweep.sweep.locks import FolderLock
+from disweep.sweep import status
+from disweep.sweep.execution.state import FolderLock
 from disweep.sweep.messages import say
-from disweep.sweep.plan import Job, Plan
+from disweep.sweep.planning import plan
+from disweep.sweep.planning.plan import Job, Plan
+from disweep.sweep.run import results
 from disweep.sweep.slurm import queue, site
 from disweep.text import counted
 
@@ -41,9 +43,9 @@ def submit(out: Path, jobs: Sequence[Job]) -> None:
         if not wanted:
             print(f"Nothing to submit: {counted(already, 'run')} queued or running, and the rest finished.")
             return
-        cluster = wanted[0].config["cluster"]
+        cluster = wanted[0].config.cluster
         tasks, arrays = site.divide(len(wanted), cluster, site.read_limits())
-        if len(tasks[0]) > cluster["runs_per_task"]:
+        if len(tasks[0]) > (cluster.runs_per_task or 1):
             say(f"Packing {len(tasks[0])} runs into a task, to stay within the queue's limit on jobs.")
         with mock.patch.dict(os.environ, _environment_for_tasks(), clear=True):
             ids = _submit_arrays(plan.freeze(out, wanted, tasks, arrays))
@@ -67,10 +69,10 @@ def _submit_arrays(frozen: Plan) -> list[str]:
     from disweep.sweep.slurm.task import Task
 
     config = frozen.jobs[0].config
-    cap = config["cluster"]["max_concurrent_tasks"]
+    cap = config.cluster.max_concurrent_tasks
     ids: list[str] = []
     for number, array in enumerate(frozen.arrays):
-        executor = submitit.SlurmExecutor(frozen.folder / "slurm", config["cluster"]["max_requeues"])
+        executor = submitit.SlurmExecutor(frozen.folder / "slurm", config.cluster.max_requeues)
         executor.update_parameters(
             **site.sbatch_parameters(config),
             job_name=frozen.array_name(number),

@@ -8,11 +8,12 @@ import submitit
 
 from disweep import records
 from disweep.errors import InputError
-from disweep.sweep import building, messages, plan
-from disweep.sweep.plan import Job
-from disweep.sweep.provenance import code_digest
+from disweep.sweep import building, messages
+from disweep.sweep.execution.stopping import StopRequest, stop_on
+from disweep.sweep.planning import plan
+from disweep.sweep.planning.plan import Job
+from disweep.sweep.run.provenance import code_digest
 from disweep.sweep.slurm.site import gpus_per_task
-from disweep.sweep.stopping import StopRequest, stop_on
 from disweep.text import counted
 
 
@@ -42,9 +43,9 @@ class Task(submitit.helpers.Checkpointable):
             raise RunsFailedError(f"{counted(failures, 'run')} failed; see `disweep status`")
 
     def _run(self, stop: StopRequest) -> int:
-        from disweep.sweep import devices
-        from disweep.sweep.pack import Pack
-        from disweep.sweep.progress import TaskLog
+        from disweep.sweep.execution import devices
+        from disweep.sweep.execution.local import TaskLog
+        from disweep.sweep.execution.pack import Pack
 
         messages.show_warnings()
         folder = Path(self.launch_folder)
@@ -52,22 +53,22 @@ class Task(submitit.helpers.Checkpointable):
         jobs = [frozen.jobs[index] for index in frozen.tasks[self.number]]
         building.extend_import_paths(jobs[0].import_paths)
         config = jobs[0].config
-        cluster = config["cluster"]
+        cluster = config.cluster
 
         def check(job: Job) -> None:
             _check_code(job)
-            devices.choose_devices(config["device"], gpus_per_task(config))
+            devices.choose_devices(config.device, gpus_per_task(config))
 
         # If the GPU is missing, `check` says so for each run, which is where `disweep status` looks.
-        on = devices.choose_devices("auto" if gpus_per_task(config) and config["device"] != "cpu" else "cpu")
+        on = devices.choose_devices("auto" if gpus_per_task(config) and config.device != "cpu" else "cpu")
         if on[0].type == "cuda":
             on = devices.choose_devices("cuda", gpus_per_task(config))
-            at_once, scorers, threads = cluster["runs_at_once"], max(1, cluster["cpus"] - 1), 1
+            at_once, scorers, threads = cluster.runs_at_once, max(1, cluster.cpus - 1), 1
         else:
             at_once, scorers, threads = (
                 1,
                 0,
-                config["threads"] or min(cluster["cpus"], devices.usable_cores()),
+                config.threads or min(cluster.cpus, devices.usable_cores()),
             )
         with devices.configured(config, threads):
             outcomes = Pack(on, stop, TaskLog(), at_once=at_once, scorers=scorers).run(jobs, check)
@@ -77,7 +78,7 @@ class Task(submitit.helpers.Checkpointable):
 def _check_code(job: Job) -> None:
     if code_digest(job.config) == job.code:
         return
-    if not job.config["cluster"]["allow_code_change"]:
+    if not job.config.cluster.allow_code_change:
         raise InputError(
             "The code has changed since this run was submitted. Launch again to run it with the new code."
         )

@@ -8,6 +8,7 @@ import tiny
 import torch
 
 from disweep.cli import main
+from disweep.config import Cluster
 from disweep.sweep import launch
 from disweep.sweep.slurm import site
 
@@ -42,7 +43,7 @@ def planned(monkeypatch):
 
 
 def coordinates(job):
-    config = job.config
+    config = job.config.stored()
     return config["dataset"]["name"], config["model"]["name"], config["strength"], config["seed"]
 
 
@@ -50,9 +51,9 @@ def test_the_paper_study_is_the_protocols_grid_in_the_order_of_its_model_numbers
     jobs = planned("study=paper")
     grid = [(d, m, s, seed) for d in DATASETS for m in STRENGTHS for s in STRENGTHS[m] for seed in range(50)]
     assert [coordinates(job) for job in jobs] == grid
-    assert [job.config["model_number"] for job in jobs] == list(range(12_600))
+    assert [job.config.stored()["model_number"] for job in jobs] == list(range(12_600))
     assert len({job.folder for job in jobs}) == 12_600
-    steps = {job.config["model"]["name"]: job.config["steps"] for job in jobs}
+    steps = {job.config.stored()["model"]["name"]: job.config.stored()["steps"] for job in jobs}
     assert steps == dict.fromkeys(STRENGTHS, 300_000) | {"factor_vae": 150_000}
 
 
@@ -113,16 +114,20 @@ def test_a_users_data_enters_the_identity_by_content(planned, tmp_path):
 
 def test_metrics_separated_by_commas_are_one_run_with_all_of_them(planned):
     (job,) = planned("metrics=mig,dci")
-    assert job.config["metrics"].keys() == {"mig", "dci"}
+    assert job.config.stored()["metrics"].keys() == {"mig", "dci"}
 
 
 def test_explicit_steps_are_updates_for_every_model(planned):
-    assert {job.config["steps"] for job in planned("-m", "model=glob(*)", "steps=300000")} == {300_000}
+    assert {job.config.stored()["steps"] for job in planned("-m", "model=glob(*)", "steps=300000")} == {
+        300_000
+    }
 
 
 def test_a_key_that_only_the_swept_models_have_can_be_set(planned):
     jobs = planned("-m", "model=dip_vae_i,dip_vae_ii", "model.lambda_d=7", "strength=1,2")
-    assert Counter((job.config["model"]["lambda_od"], job.config["model"]["lambda_d"]) for job in jobs) == {
+    assert Counter(
+        (job.config.stored()["model"]["lambda_od"], job.config.stored()["model"]["lambda_d"]) for job in jobs
+    ) == {
         (1, 7): 2,
         (2, 7): 2,
     }
@@ -130,11 +135,11 @@ def test_a_key_that_only_the_swept_models_have_can_be_set(planned):
 
 def test_the_strength_can_be_given_under_the_models_own_name(planned):
     (job,) = planned("model=dip_vae_i", "model.lambda_od=3")
-    assert (job.config["strength"], job.config["model"]["lambda_d"]) == (3, 30)
+    assert (job.config.stored()["strength"], job.config.stored()["model"]["lambda_d"]) == (3, 30)
 
 
 def test_the_dip_vae_study_has_that_papers_settings(planned):
-    configs = {coordinates(job)[:3]: job.config for job in planned("study=dip_vae")}
+    configs = {coordinates(job)[:3]: job.config.stored() for job in planned("study=dip_vae")}
     assert len(configs) == 3 * (13 + 9 + 9)
     expected = {
         ("dsprites", "dip_vae_i"): (400, 10, 100, 0),
@@ -190,7 +195,9 @@ def test_a_dry_run_counts_no_training_for_a_run_that_only_needs_scores(tmp_path,
     ],
 )
 def test_runs_are_packed_within_the_sites_limits(limits, own_limit, tasks, arrays):
-    packs, groups = site.divide(12_600, {"runs_per_task": 1, "max_submitted_tasks": own_limit}, limits)
+    packs, groups = site.divide(
+        12_600, Cluster(name="slurm", runs_at_once=1, runs_per_task=1, max_submitted_tasks=own_limit), limits
+    )
     assert (len(packs), len(groups)) == (tasks, arrays)
     assert [run for group in groups for task in group for run in packs[task]] == list(range(12_600))
 
@@ -219,7 +226,8 @@ def test_runs_are_packed_within_the_sites_limits(limits, own_limit, tasks, array
         ("strength=interval(0,1)", "no list of values"),
         ("model.beta=3 strength=1,2", "given twice"),
         ("optimizer=adam", "optimizer.lr"),
-        ("+optimizer.weight_decay=0.01", "exactly these keys"),
+        ("+scoring.rows=5", "no key scoring.rows"),
+        ("scoring.fit_rows=10000000000", "1000000"),
         ("cuda_graph=true,false", "cannot be swept"),
         ("study=paper study.datasets=cars3d", "must be a list"),
         ("device=gpu", "Unknown device"),
@@ -261,4 +269,4 @@ def test_cuda_without_a_gpu_is_an_error(tmp_path, capsys):
 @pytest.mark.parametrize("text", ["plain", "a <b>, (c)", "12", "true"])
 def test_a_quoted_value_stays_text_in_a_sweep(planned, text):
     jobs = planned(f"+model.note='{text}'", "seed=0,1")
-    assert [job.config["model"]["note"] for job in jobs] == [text, text]
+    assert [job.config.stored()["model"]["note"] for job in jobs] == [text, text]

@@ -11,7 +11,7 @@ import torch
 from disweep import records
 from disweep.cli import main
 from disweep.models import evaluation
-from disweep.sweep.training import Training
+from disweep.sweep.run.training import Training
 
 
 @pytest.fixture

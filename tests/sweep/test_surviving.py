@@ -11,11 +11,11 @@ import torch
 
 from disweep import records
 from disweep.models import storage
-from disweep.sweep import plan
-from disweep.sweep.devices import configured
-from disweep.sweep.pack import Observer, Pack
-from disweep.sweep.state import RunState
-from disweep.sweep.stopping import StopRequest
+from disweep.sweep.execution.devices import configured
+from disweep.sweep.execution.pack import Observer, Pack
+from disweep.sweep.execution.state import RunState
+from disweep.sweep.execution.stopping import StopRequest
+from disweep.sweep.planning import plan
 
 EVERY_STEP = ("checkpoint_seconds=1e-9", "log_every=4", "device=cpu")
 

@@ -10,7 +10,7 @@ from unittest import mock
 
 from disweep import records
 from disweep.cli import main
-from disweep.sweep.training import Training
+from disweep.sweep.run.training import Training
 
 MODELS = ["beta_vae", "annealed_vae", "factor_vae", "beta_tcvae", "dip_vae_i", "dip_vae_ii"]
 PLUGINS = Path(__file__).parent / "plugins"

@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.sweep import messages, status_report
+    from disweep.sweep import messages, status
 
     messages.show_warnings()
-    report = status_report.gather(arguments.results)
-    print(json.dumps(report, indent=1) if arguments.json else status_report.as_text(report))
+    report = status.gather(arguments.results)
+    print(json.dumps(report, indent=1) if arguments.json else status.as_text(report))
     return 0

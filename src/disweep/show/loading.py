@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from disweep import records
+from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.datasets.io.files import default_data_dir
 from disweep.errors import InputError
@@ -41,7 +42,7 @@ def load_run(folder: Path, data_dir: Path | None) -> LoadedRun:
         raise InputError(f"{folder} is not the folder of a run. {hint}")
     weights, step = _weights(folder, config, result)
     data = _data(config, data_dir)
-    network = build_network(config, data.shape if data else tuple(weights.notes["shape"]))
+    network = build_network(Config.read(config), data.shape if data else tuple(weights.notes["shape"]))
     try:
         network.load_state_dict(weights.tensors)
     except RuntimeError as error:
@@ -74,7 +75,9 @@ def _weights(folder: Path, config: Json, result: Json) -> tuple[storage.Stored, 
 def _data(config: Json, data_dir: Path | None) -> ImageSet | None:
     recorded = Path(config["data_dir"])
     try:
-        return build_dataset(config).open(data_dir or (recorded if recorded.is_dir() else default_data_dir()))
+        return build_dataset(Config.read(config)).open(
+            data_dir or (recorded if recorded.is_dir() else default_data_dir())
+        )
     except InputError as error:
         if data_dir is not None:
             raise

@@ -15,8 +15,8 @@ from disweep.models.batches import Images
 from disweep.models.cpu.threads import computing_on
 from disweep.show import figures, latents
 from disweep.show.loading import LoadedRun
-from disweep.sweep.devices import usable_cores
-from disweep.sweep.measuring import example_images
+from disweep.sweep.execution.devices import usable_cores
+from disweep.sweep.run.measuring import example_images
 from disweep.tables import read_table
 
 _EXAMPLES = 8

@@ -5,17 +5,21 @@ import math
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from disweep import records
+from disweep.config import Config
+from disweep.errors import InputError
 from disweep.files import write_bytes
 from disweep.models import storage
 from disweep.models.batches import Batches, Images
 from disweep.models.capture import Stepper
 from disweep.models.trainer import Trainer
 from disweep.records import Json
+from disweep.seeding import stream_seed
 from disweep.sweep.building import build_vae
-from disweep.sweep.holdout import split_rows
 
 log = logging.getLogger(__name__)
 
@@ -26,19 +30,19 @@ class DivergedError(Exception):
     """The run's numbers stopped being finite. That is its result, not a failure."""
 
 
-def batches_for(config: Json, images: Images) -> Batches:
-    rows, _ = split_rows(len(images), config["holdout"])
-    return Batches(images, torch.from_numpy(rows), config["batch_size"], config["latents"])
+def batches_for(config: Config, images: Images) -> Batches:
+    rows, _ = split_rows(len(images), config.holdout)
+    return Batches(images, torch.from_numpy(rows), config.batch_size, config.latents)
 
 
 class Training:
-    def __init__(self, config: Json, folder: Path, images: Images, shape: tuple[int, int, int]) -> None:
+    def __init__(self, config: Config, folder: Path, images: Images, shape: tuple[int, int, int]) -> None:
         self.config, self.folder, self.shape = config, folder, shape
         self.trainer = Trainer(
             build_vae(config, shape),
             batches_for(config, images),
-            seed=config["seed"],
-            adam=config["optimizer"],
+            seed=config.seed,
+            adam=config.optimizer.model_dump(include={"lr", "betas", "eps"}),
         )
         self.step = 0
         self.history: list[dict[str, float]] = []
@@ -50,12 +54,12 @@ class Training:
             self.step = int(checkpoint.tensors["step"])
             self.history, self.attempts = checkpoint.notes["history"], checkpoint.notes["attempts"]
             self._earlier_seconds = checkpoint.notes["seconds"]
-        self.stepper = Stepper(self.trainer, capture=config["cuda_graph"])
+        self.stepper = Stepper(self.trainer, capture=config.cuda_graph)
         self._started = self._checkpointed = time.monotonic()
 
     @property
     def is_complete(self) -> bool:
-        return bool(self.step >= self.config["steps"])
+        return bool(self.step >= self.config.steps)
 
     @property
     def seconds(self) -> float:
@@ -64,12 +68,9 @@ class Training:
     def advance(self) -> None:
         self.stepper()
         self.step += 1
-        if self.step % self.config["log_every"] == 0 or self.is_complete:
+        if self.step % self.config.log_every == 0 or self.is_complete:
             self._log_losses()
-        if (
-            time.monotonic() - self._checkpointed >= self.config["checkpoint_seconds"]
-            and not self.is_complete
-        ):
+        if time.monotonic() - self._checkpointed >= self.config.checkpoint_seconds and not self.is_complete:
             self.checkpoint()
 
     def _log_losses(self) -> None:
@@ -106,3 +107,14 @@ class Training:
             write_bytes(self.folder / records.LOSS_LOG, "\n".join([",".join(columns), *rows, ""]).encode())
         except OSError as error:
             log.warning("Cannot write %s: %s.", self.folder / records.LOSS_LOG, error.strerror)
+
+
+def split_rows(images: int, holdout: float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The rows that train and those that are held out. All seeds share one split."""
+    held = round(images * holdout)
+    if holdout and not 0 < held < images:
+        raise InputError(f"holdout={holdout} of {images} images leaves none to train on, or none to test on.")
+    order = (
+        np.random.default_rng(stream_seed(0, "holdout")).permutation(images) if held else np.arange(images)
+    )
+    return np.sort(order[held:]), np.sort(order[:held])

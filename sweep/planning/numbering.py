@@ -3,6 +3,7 @@
 from typing import Any
 
 from disweep import checks
+from disweep.config import Config
 from disweep.errors import InputError
 from disweep.records import Json
 
@@ -21,15 +22,15 @@ SEEDS = 50
 RUNS = len(DATASETS) * len(MODELS) * STRENGTHS * SEEDS
 
 
-def number_of(config: Json, seed: int) -> int | None:
+def number_of(config: Config, seed: int) -> int | None:
     """The number of the study's run with this dataset, model, strength and seed, if it has one."""
-    dataset, model = config["dataset"]["name"], config["model"]
-    if config["study"]["name"] != "paper" or dataset not in DATASETS or model["name"] not in MODELS:
+    dataset, model = config.dataset.name, config.model
+    if config.study.name != "paper" or dataset not in DATASETS or model.name not in MODELS:
         return None
-    if config["strength"] not in model["strengths"][:STRENGTHS] or seed >= SEEDS:
+    if config.strength not in model.strengths[:STRENGTHS] or seed >= SEEDS:
         return None
-    pair = DATASETS.index(dataset) * len(MODELS) + MODELS.index(model["name"])
-    return int((pair * STRENGTHS + model["strengths"].index(config["strength"])) * SEEDS + seed)
+    pair = DATASETS.index(dataset) * len(MODELS) + MODELS.index(model.name)
+    return int((pair * STRENGTHS + model.strengths.index(config.strength)) * SEEDS + seed)
 
 
 def narrow(axes: dict[str, list[Any]], numbers: list[Any], study: Json) -> dict[str, list[Any]]:

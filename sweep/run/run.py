@@ -10,11 +10,12 @@ from disweep.errors import InputError
 from disweep.models import storage
 from disweep.models.base import Network
 from disweep.records import Json
-from disweep.sweep import devices, measuring, results
 from disweep.sweep.building import build_network
-from disweep.sweep.provenance import describe_process
-from disweep.sweep.state import RunState
-from disweep.sweep.training import Training
+from disweep.sweep.execution import devices
+from disweep.sweep.execution.state import RunState
+from disweep.sweep.run import measuring, results
+from disweep.sweep.run.provenance import describe_process
+from disweep.sweep.run.training import Training
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Run:
     def measure(self) -> tuple[Json, results.Pool | None]:
         """The result so far, and the pool for the metrics that it lacks."""
         assert self._weights is not None
-        self.state.say("running", step=self.config["steps"])
+        self.state.say("running", step=self.config.steps)
         network = self._network(self._weights)
         if self.result is None:
             notes = self._weights.notes

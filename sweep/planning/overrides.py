@@ -1,4 +1,4 @@
-"""Reading command-line overrides as the axes of a grid."""
+"""Handing the command line to Hydra, and reading its overrides as the axes of a grid."""
 
 import logging
 import re
@@ -11,8 +11,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import OverrideParseException
 
+from disweep.config import INCIDENTAL_KEYS
 from disweep.errors import InputError
-from disweep.sweep.identity import NOT_SCIENTIFIC
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ def _check_sweep(override: Override) -> None:
         raise InputError(
             f"'{override.input_line}' is no list of values. List them, or use range(start,stop)."
         )
-    if key.partition(".")[0] in NOT_SCIENTIFIC and key not in ("metrics", "model_number"):
+    if key.partition(".")[0] in INCIDENTAL_KEYS and key not in ("metrics", "model_number"):
         raise InputError(
             f"{key} cannot be swept, as its values would be one and the same run. Write a list as [a,b]."
         )

@@ -11,6 +11,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from disweep import __version__
+from disweep.config import Config
 from disweep.records import Json
 
 # The report and the command line can change without changing any run's numbers.
@@ -18,10 +19,11 @@ _MODULES_BEHIND_RESULTS = ("datasets", "metrics", "models", "seeding", "sweep")
 _LIBRARIES = ("torch", "numpy", "scipy", "numba", "scikit-learn", "xgboost", "xgboost-cpu")
 
 
-def code_digest(config: Json) -> str:
+def code_digest(config: Config) -> str:
     """A digest of our source that trains and scores, and of the modules of a user's `_target_`s."""
-    specs = [config["model"], config["dataset"], config["network"], *config["metrics"].values()]
-    theirs = sorted({spec["_target_"] for spec in specs if not spec["_target_"].startswith("disweep.")})
+    targets = [part.target for part in config.components.values()]
+    targets += [spec["_target_"] for spec in config.metrics.values()]
+    theirs = sorted({target for target in targets if not target.startswith("disweep.")})
     parts = [_own_digest(), *(_module_digest(target) for target in theirs)]
     return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
 
@@ -55,7 +57,7 @@ def _library_versions() -> dict[str, str]:
     return versions
 
 
-def describe_process(config: Json) -> Json:
+def describe_process(config: Config) -> Json:
     return {
         "disweep": __version__,
         "code": code_digest(config),

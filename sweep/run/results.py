@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disweep import records
+from disweep.config import run_id
 from disweep.errors import InputError
 from disweep.files import replacing, write_json
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
 from disweep.records import Json
-from disweep.sweep import identity, recipes
-from disweep.sweep.plan import Job
+from disweep.sweep.planning.plan import Job, unmet_recipes
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def read_result(folder: Path) -> Json | None:
 def lacking_metrics(result: Json | None, job: Job) -> Json:
     """The chosen metrics that `result` lacks, or has from other settings or another version."""
     return {
-        name: job.setting.config["metrics"][name] for name in recipes.unmet(result or {}, job.setting.recipes)
+        name: job.setting.config.metrics[name] for name in unmet_recipes(result or {}, job.setting.recipes)
     }
 
 
@@ -51,9 +51,9 @@ def is_finished(job: Job) -> bool:
 def new_result(job: Job, training: Json, provenance: Json) -> Json:
     return {
         "format": records.FORMAT,
-        "id": identity.run_id(job.identity),
+        "id": run_id(job.identity),
         "status": "done",
-        "config": job.config,
+        "config": job.config.stored(),
         "identity": job.identity,
         "training": training,
         "scores": {name: {} for name in REPRESENTATIONS},
@@ -100,7 +100,7 @@ def score_and_store(job: Job, result: Json, pool: Pool | None) -> None:
             categorical=pool.categorical,
             seed=job.seed,
             metrics=lacking,
-            representations=config["scoring"]["representations"],
+            representations=config.scoring.representations,
         ):
             entry = result["metrics"][name]
             entry["keys"] = list(dict.fromkeys([*entry["keys"], *scored.values]))
@@ -122,8 +122,8 @@ def _start_afresh(result: Json, name: str, job: Job) -> None:
             result["reasons"][representation].pop(key, None)
     config = job.setting.config
     result["metrics"][name] = {**job.setting.recipes[name], "keys": []}
-    metrics = {**result["config"]["metrics"], name: config["metrics"][name]}
-    result["config"] = {**result["config"], "metrics": metrics, "scoring": config["scoring"]}
+    metrics = {**result["config"]["metrics"], name: config.metrics[name]}
+    result["config"] = {**result["config"], "metrics": metrics, "scoring": config.scoring.stored()}
 
 
 def _read_matrices(folder: Path) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from disweep.errors import InputError, unknown
 from disweep.sweep.building import allow_imports_from
 from disweep.sweep.launch import SweepEnded
-from disweep.sweep.overrides import GROUPS, for_hydra
+from disweep.sweep.planning.overrides import GROUPS, for_hydra
 from hydra_plugins.disweep_sweeper.sweeper import StudySweeper
 
 

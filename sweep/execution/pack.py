@@ -14,15 +14,14 @@ from typing import Literal
 import torch
 
 from disweep.records import Json
-from disweep.sweep import results
-from disweep.sweep.devices import OpenData
-from disweep.sweep.locks import BusyError
-from disweep.sweep.plan import Job
-from disweep.sweep.run import Run
-from disweep.sweep.state import RunState, cause_of
-from disweep.sweep.stopping import Stopped, StopRequest
-from disweep.sweep.training import DivergedError
-from disweep.sweep.workers import Workers
+from disweep.sweep.execution.devices import OpenData
+from disweep.sweep.execution.state import BusyError, RunState, cause_of
+from disweep.sweep.execution.stopping import Stopped, StopRequest
+from disweep.sweep.execution.workers import Workers
+from disweep.sweep.planning.plan import Job
+from disweep.sweep.run import results
+from disweep.sweep.run.run import Run
+from disweep.sweep.run.training import DivergedError
 
 
 @dataclass(frozen=True)

@@ -15,19 +15,19 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from disweep import checks
+from disweep.config import Config
 from disweep.datasets.io.files import default_data_dir
 from disweep.errors import InputError
 from disweep.records import Json
-from disweep.sweep import numbering
-from disweep.sweep.overrides import MAX_RUNS, Axes
-from disweep.sweep.validation import validated
+from disweep.sweep.planning import numbering
+from disweep.sweep.planning.overrides import MAX_RUNS, Axes
 
 
 @dataclass(frozen=True)
 class Cell:
     """Runs that differ only in their seed."""
 
-    config: Json
+    config: Config
     seeds: Sequence[int]
     overrides: Sequence[str]
     """What, with a seed, selects one of these runs on the command line."""
@@ -133,11 +133,14 @@ def _resolve(config: DictConfig, strength: float, seeds: list[int], overrides: l
     for group in [[seed] for seed in seeds] if refers_to_seed else [seeds]:
         config.seed = group[0]
         resolved = cast(Json, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-        yield Cell(_with_absolute_paths(validated(resolved)), group, overrides)
+        yield Cell(Config.read(_with_absolute_paths(resolved)), group, overrides)
 
 
 def _with_absolute_paths(config: Json) -> Json:
     """A frozen config is read later, on other nodes and from other folders."""
+    if not config["out"]:
+        raise InputError("out must name a folder.")
+    config["metrics"] = config.get("metrics") or {}
     config["data_dir"] = config["data_dir"] or default_data_dir()
     places = [(config, "out"), (config, "data_dir")]
     places += [

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from disweep import records
+from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.files import replacing
 from disweep.metrics.core.sample import choose_rows
@@ -16,9 +17,8 @@ from disweep.models.batches import Images
 from disweep.models.vae import kl_per_latent
 from disweep.records import Json
 from disweep.seeding import stream_seed
-from disweep.sweep.holdout import split_rows
-from disweep.sweep.results import Pool
-from disweep.sweep.training import DivergedError, batches_for
+from disweep.sweep.run.results import Pool
+from disweep.sweep.run.training import DivergedError, batches_for, split_rows
 
 _IMAGES_SHOWN = 8
 _IMAGES_FOR_KL = 128
@@ -26,13 +26,13 @@ _LATENTS_SHOWN = 10
 _TRAVERSAL_STEPS = 7
 
 
-def training_values(config: Json, network: Network, images: Images) -> Json:
+def training_values(config: Config, network: Network, images: Images) -> Json:
     batches = batches_for(config, images)
-    batches.seed(lambda name: stream_seed(config["seed"], "evaluation", name))
-    values = evaluation.average_losses(network, batches, config["eval_batches"])
-    if config["holdout"]:
-        _, held_out = split_rows(len(images), config["holdout"])
-        shown = evaluation.rendered(images, held_out, stream_seed(config["seed"], "holdout"))
+    batches.seed(lambda name: stream_seed(config.seed, "evaluation", name))
+    values = evaluation.average_losses(network, batches, config.eval_batches)
+    if config.holdout:
+        _, held_out = split_rows(len(images), config.holdout)
+        shown = evaluation.rendered(images, held_out, stream_seed(config.seed, "holdout"))
         values["reconstruction_error"] = evaluation.squared_error_per_pixel(network, shown)
     if not all(map(math.isfinite, values.values())):
         raise DivergedError("the trained model's loss is not finite")
@@ -60,10 +60,16 @@ def save_pictures(folder: Path, network: Network, images: Images) -> None:
             pictures.grid(sheet).save(temporary)
 
 
-def encode_pool(config: Json, network: Network, data: ImageSet, images: Images) -> Pool:
-    sizes = {key: config["scoring"][key] for key in ("fit_rows", "test_rows", "disjoint")}
-    rows = choose_rows(len(data), seed=config["seed"], **sizes)
-    shown = evaluation.rendered(images, rows.images, stream_seed(config["seed"], "pool"))
+def encode_pool(config: Config, network: Network, data: ImageSet, images: Images) -> Pool:
+    scoring = config.scoring
+    rows = choose_rows(
+        len(data),
+        seed=config.seed,
+        fit_rows=scoring.fit_rows,
+        test_rows=scoring.test_rows,
+        disjoint=scoring.disjoint,
+    )
+    shown = evaluation.rendered(images, rows.images, stream_seed(config.seed, "pool"))
     mean, logvar = evaluation.encode(network, shown)
     if not (mean.isfinite().all() and logvar.exp().isfinite().all()):
         raise DivergedError("the trained model's codes are not finite")

@@ -1,16 +1,67 @@
-"""A run's run.json: what it says about itself until it has a result."""
+"""A run's lock and its run.json, which is what it says about itself until it has a result.
 
+A marker file would outlive a killed job, and its run would stay locked for ever. So the locks are `flock`s,
+which the system frees when their process dies, and a file system without them is refused.
+"""
+
+import fcntl
 import logging
 import time
 import traceback
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from disweep import records
 from disweep.errors import InputError
 from disweep.files import remove_partial_files, write_bytes, write_json
-from disweep.sweep.locks import FolderLock
-from disweep.sweep.plan import Job
+from disweep.sweep.planning.plan import Job
+
+
+class BusyError(Exception):
+    """Another process holds the lock."""
+
+
+class FolderLock:
+    """Taken on construction, after waiting up to `patience` seconds."""
+
+    def __init__(self, folder: Path, patience: float) -> None:
+        self._file = (folder / records.LOCK).open("ab")
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    self.release()
+                    raise BusyError from None
+                time.sleep(0.05)
+            except OSError as error:
+                self.release()
+                raise InputError(
+                    f"Cannot lock {folder}: {error.strerror}. Choose a file system that has flock."
+                ) from error
+
+    def release(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+
+def is_locked(folder: Path) -> bool:
+    """Needs no right to write, so a colleague can ask too. It holds the lock for an instant."""
+    try:
+        with (folder / records.LOCK).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +87,7 @@ class RunState:
         remove_partial_files(job.folder)
         self._content: dict[str, Any] = {
             "format": records.FORMAT,
-            "config": job.config,
+            "config": job.config.stored(),
             "launch": job.launch,
             "command": job.command,
             "step": records.read_state(job.folder).get("step", 0),

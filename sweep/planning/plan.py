@@ -6,26 +6,33 @@ import shlex
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from disweep import records
+from disweep.config import Config, run_folder, scientific_settings
 from disweep.errors import InputError
 from disweep.files import write_json
 from disweep.records import Json
-from disweep.sweep import building, identity, numbering, recipes
-from disweep.sweep.grid import Cell
-from disweep.sweep.provenance import code_digest
+from disweep.sweep import building
+from disweep.sweep.planning import numbering
+from disweep.sweep.planning.grid import Cell
+from disweep.sweep.run.provenance import code_digest
 
 _NOT_IN_A_LOCAL_RERUN = ("cluster", "wait", "out", "data_dir")
 
 
 @dataclass(frozen=True)
 class Setting:
-    config: Json
+    config: Config
     identity: Json
     recipes: Json
     command: list[str]
     """The words that, with a seed, run one of its runs in the foreground."""
+
+    @cached_property
+    def stored(self) -> Json:
+        return self.config.stored()
 
 
 @dataclass(frozen=True)
@@ -41,9 +48,9 @@ class Job:
     import_paths: Sequence[str] = field(default=())
 
     @property
-    def config(self) -> Json:
+    def config(self) -> Config:
         number = numbering.number_of(self.setting.config, self.seed)
-        return {**self.setting.config, "seed": self.seed, "model_number": number}
+        return self.setting.config.model_copy(update={"seed": self.seed, "model_number": number})
 
     @property
     def identity(self) -> Json:
@@ -52,8 +59,8 @@ class Job:
     @property
     def label(self) -> str:
         config = self.setting.config
-        names = f"{config['dataset']['name']} {config['model']['name']}"
-        return f"{names} strength={config['strength']:g} seed={self.seed}"
+        names = f"{config.dataset.name} {config.model.name}"
+        return f"{names} strength={config.strength:g} seed={self.seed}"
 
     @property
     def command(self) -> str:
@@ -65,26 +72,30 @@ def jobs_of(cells: Iterable[Cell], config_dir: str | None) -> list[Job]:
     jobs: dict[Path, Job] = {}
     for cell in cells:
         setting = Setting(
-            cell.config, _identify(cell.config), recipes.of(cell.config), _command(cell, config_dir)
+            cell.config, _identify(cell.config), recipes_of(cell.config), _command(cell, config_dir)
         )
         for seed in cell.seeds:
-            folder = Path(cell.config["out"], identity.run_folder({**setting.identity, "seed": seed}))
+            folder = Path(cell.config.out, run_folder({**setting.identity, "seed": seed}))
             jobs.setdefault(folder, Job(setting, seed, folder))
-    if len({job.setting.config["out"] for job in jobs.values()}) > 1:
+    if len({job.setting.config.out for job in jobs.values()}) > 1:
         raise InputError(
             "out must be one folder for the whole launch. Each run gets its own folder within it."
         )
     return list(jobs.values())
 
 
-def _identify(config: Json) -> Json:
+def _identify(config: Config) -> Json:
     try:
-        json.dumps(config, allow_nan=False)
+        json.dumps(config.model_dump(exclude={"out", "data_dir"}), allow_nan=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"Every config value must be text or a finite number: {error}.") from error
-    dataset = building.build_dataset(config)
-    content = dataset.fingerprint(Path(config["data_dir"]))
-    return identity.scientific_settings(config, dataset.location_keys, content)
+    dataset, settings = building.build_dataset(config), scientific_settings(config.stored())
+    # A user's data enters by its content, not by its path.
+    for key in dataset.location_keys:
+        settings["dataset"].pop(key, None)
+    if (content := dataset.fingerprint(config.data_dir)) is not None:
+        settings["dataset"]["content"] = content
+    return settings
 
 
 def _command(cell: Cell, config_dir: str | None) -> list[str]:
@@ -93,7 +104,7 @@ def _command(cell: Cell, config_dir: str | None) -> list[str]:
 
     config = cell.config
     typed = [word for word in cell.overrides if key_of(word).partition(".")[0] not in _NOT_IN_A_LOCAL_RERUN]
-    folders = [f"{key}={config[key]}" for key in ("data_dir", "out")]
+    folders = [f"data_dir={config.data_dir}", f"out={config.out}"]
     return ["disweep", "run", *([f"--config-dir={config_dir}"] if config_dir else []), *typed, *folders]
 
 
@@ -123,7 +134,16 @@ def freeze(out: Path, jobs: Sequence[Job], tasks: Sequence[range] = (), arrays: 
     content = {
         "format": records.FORMAT,
         "import_paths": list(building.import_paths),
-        "settings": [{**vars(setting), "code": code_digest(setting.config)} for setting in settings.values()],
+        "settings": [
+            {
+                "config": setting.stored,
+                "identity": setting.identity,
+                "recipes": setting.recipes,
+                "command": setting.command,
+                "code": code_digest(setting.config),
+            }
+            for setting in settings.values()
+        ],
         "runs": [
             {
                 "setting": positions[id(job.setting)],
@@ -148,7 +168,7 @@ def thaw(folder: Path, content: Json) -> Plan:
     out = folder.parent.parent
     blanks = [
         Job(
-            Setting(entry["config"], entry["identity"], entry["recipes"], entry["command"]),
+            Setting(Config.read(entry["config"]), entry["identity"], entry["recipes"], entry["command"]),
             seed=0,
             folder=out,
             launch=folder.name,
@@ -166,3 +186,35 @@ def thaw(folder: Path, content: Json) -> Plan:
 
 def plans_in(out: Path) -> list[Plan]:
     return [thaw(folder, content) for folder, content in records.plans(out)]
+
+
+def recipes_of(config: Config) -> Json:
+    """Per metric, all that its scores depend on besides the run. This also checks the metrics' settings."""
+    # `disweep status` reads recipes from frozen plans, and need not wait for this import.
+    from disweep.metrics.catalog import metric_version
+
+    scoring = config.scoring.stored()
+    representations = scoring.pop("representations")
+    recipes = {}
+    for name, spec in config.metrics.items():
+        if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):
+            raise InputError(f"metrics.{name} must be a mapping with a `_target_`. See docs/your-method.md.")
+        ours = spec["_target_"].startswith("disweep.")
+        recipes[name] = {
+            "version": metric_version(spec),
+            "settings": {key: value for key, value in spec.items() if not (ours and key == "_target_")},
+            "scoring": scoring,
+            "representations": representations,
+        }
+    return recipes
+
+
+def unmet_recipes(result: Json, recipes: Json) -> list[str]:
+    """The metrics that `result` does not have from these recipes."""
+
+    def is_met(stored: Json, recipe: Json) -> bool:
+        same = all(stored.get(key) == recipe[key] for key in ("version", "settings", "scoring"))
+        return same and set(recipe["representations"]) <= set(stored["representations"])
+
+    stored = result.get("metrics", {})
+    return [name for name, recipe in recipes.items() if not is_met(stored.get(name, {}), recipe)]

@@ -1,13 +1,12 @@
 """The device that runs train on, and the datasets that are open on it."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 
+from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.errors import InputError
 from disweep.models.batches import Images
@@ -36,18 +35,18 @@ def choose_devices(setting: str, gpus_requested: int = 0) -> list[torch.device]:
 
 
 @contextmanager
-def configured(config: Json, threads: int) -> Iterator[None]:
+def configured(config: Config, threads: int) -> Iterator[None]:
     """Set the process up for the runs of one launch, and put PyTorch's settings back afterwards."""
     before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
-    if config["deterministic"]:
+    if config.deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
-    torch.backends.cudnn.benchmark = not config["deterministic"]
+    torch.backends.cudnn.benchmark = not config.deterministic
     try:
-        with computing_on(threads, torch_threads=config["threads"] or 1):
+        with computing_on(threads, torch_threads=config.threads or 1):
             yield
     finally:
-        if config["deterministic"]:
+        if config.deterministic:
             torch.use_deterministic_algorithms(before[0])
         torch.backends.cudnn.benchmark = before[1]
 
@@ -71,14 +70,14 @@ class OpenData:
         self._key = ""
         self._open: tuple[ImageSet, Images] | None = None
 
-    def get(self, config: Json, content: str | None) -> tuple[ImageSet, Images]:
-        key = json.dumps([config["dataset"], config["data_dir"], content])
+    def get(self, config: Config, content: str | None) -> tuple[ImageSet, Images]:
+        key = repr((config.dataset, config.data_dir, content))
         if self._open is None or key != self._key:
             self._open = None
-            dataset, data_dir = build_dataset(config), Path(config["data_dir"])
+            dataset, data_dir = build_dataset(config), config.data_dir
             if dataset.fingerprint(data_dir) != content:
                 raise InputError(
-                    f"The data of '{config['dataset']['name']}' has changed since the launch. Launch again."
+                    f"The data of '{config.dataset.name}' has changed since the launch. Launch again."
                 )
             data = dataset.open(data_dir)
             self._key, self._open = key, (data, Images(data.stored, data.renderer(self.device), self.device))

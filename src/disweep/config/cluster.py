@@ -1,0 +1,32 @@
+"""The `cluster` group. conf/cluster has the defaults, and docs/cluster.md explains them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictBool
+
+from disweep.config.fields import Count, Natural, Positive, Section
+
+
+class Cluster(Section):
+    name: Literal["local", "slurm"]
+    # Each run needs a CUDA stream of its own.
+    runs_at_once: Annotated[Count, Field(le=24)]
+    workers: Count | None = None
+    runs_per_task: Count | None = None
+
+    partition: str | int | None = None
+    account: str | int | None = None
+    qos: str | int | None = None
+    constraint: str | int | None = None
+    gpus: Natural | None = None
+    gpu_type: str | int | None = None
+    cpus: Count = 1
+    memory_gb: Positive = 1
+    minutes: Count = 1
+    setup: list[str] = Field(default=[])
+    sbatch: dict[str, Any] = Field(default={})
+    max_concurrent_tasks: Count | None = None
+    max_submitted_tasks: Count | None = None
+    signal_seconds: Count = 1
+    max_requeues: Natural = 0
+    allow_code_change: StrictBool = False

@@ -1,0 +1,143 @@
+"""A run's config. Validation, a run's identity and the report's variants all derive from these classes."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, StrictBool, ValidationError, field_validator
+
+from disweep.config.cluster import Cluster
+from disweep.config.fields import INCIDENTAL, Count, Fraction, Natural, NonNegative, Positive, Section
+from disweep.errors import InputError, unknown
+
+ADAM = "torch.optim.Adam"
+
+
+class Component(Section):
+    """A class to build: one of ours, or a user's own."""
+
+    name: str
+    target: str = Field(alias="_target_")
+
+    @property
+    def is_ours(self) -> bool:
+        return self.target.startswith("disweep.")
+
+
+class Model(Component):
+    strengths: Annotated[Any, INCIDENTAL] = None
+    default_steps: Annotated[Any, INCIDENTAL] = None
+    display_name: Annotated[str | None, INCIDENTAL] = None
+    third_moment: Any = 0
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        given = {"third_moment": self.third_moment} if "third_moment" in self.model_fields_set else {}
+        return super().arguments | given
+
+
+class Optimizer(Section):
+    target: str = Field(ADAM, alias="_target_")
+    lr: Positive
+    betas: tuple[Fraction, Fraction] | None = None
+    eps: Positive | None = None
+    weight_decay: NonNegative = 0
+
+    @field_validator("betas", mode="before")
+    @classmethod
+    def _pair(cls, value: Any) -> Any:
+        if not isinstance(value, list | tuple) or len(value) != 2:
+            raise ValueError("Input should be two numbers, as in [0.9,0.999]")
+        return value
+
+
+class Schedule(Section):
+    target: str | None = Field(None, alias="_target_")
+
+
+class Scoring(Section):
+    model_config = ConfigDict(extra="forbid")
+
+    fit_rows: Annotated[Count, Field(ge=10, le=1_000_000)]
+    test_rows: Annotated[Count, Field(ge=10, le=1_000_000)]
+    disjoint: StrictBool
+    representations: list[Literal["mean", "sampled"]] = Field(min_length=1)
+
+
+class Study(Section):
+    """Its other keys are the planner's, which reads them before there is a run."""
+
+    name: str | None
+
+
+_UNIFORM = {"name": "uniform", "_target_": "disweep.models.samplers.Uniform"}
+
+
+class Config(Section):
+    model: Model
+    dataset: Component
+    network: Component
+    sampler: Component = Field(default_factory=lambda: Component.model_validate(_UNIFORM))
+    strength: Natural | NonNegative
+    seed: Natural
+    steps: Count
+    batch_size: Count
+    latents: Count
+    likelihood: Literal["bernoulli", "gaussian"] = "bernoulli"
+    optimizer: Optimizer
+    schedule: Schedule = Field(default_factory=lambda: Schedule.model_validate({}))
+    eval_batches: Count
+    holdout: Fraction = 0
+    precision: Literal["float32", "bfloat16"] = "float32"
+
+    metrics: Annotated[dict[str, Any], INCIDENTAL] = Field(default={})
+    scoring: Annotated[Scoring, INCIDENTAL]
+    score_every: Annotated[Count | None, INCIDENTAL] = None
+
+    study: Annotated[Study, INCIDENTAL]
+    model_number: Annotated[int | None, INCIDENTAL]
+
+    out: Annotated[Path, INCIDENTAL]
+    data_dir: Annotated[Path, INCIDENTAL]
+    cluster: Annotated[Cluster, INCIDENTAL]
+    device: Annotated[Literal["auto", "cpu", "cuda"], INCIDENTAL]
+    threads: Annotated[Count | None, INCIDENTAL]
+    cuda_graph: Annotated[StrictBool, INCIDENTAL]
+    deterministic: Annotated[StrictBool, INCIDENTAL]
+    checkpoint_seconds: Annotated[Positive, INCIDENTAL]
+    keep_checkpoint: Annotated[StrictBool, INCIDENTAL] = False
+    log_every: Annotated[Count, INCIDENTAL]
+    tensorboard: Annotated[StrictBool, INCIDENTAL] = False
+    dry_run: Annotated[StrictBool, INCIDENTAL]
+    wait: Annotated[StrictBool, INCIDENTAL]
+
+    @classmethod
+    def read(cls, content: Any) -> Self:
+        """The config that a composed or stored mapping describes, or an `InputError` that names the key."""
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            raise _explained(error.errors()[0], content) from error
+
+    @property
+    def components(self) -> dict[str, Component]:
+        return {key: value for key, value in self if isinstance(value, Component)}
+
+
+def _explained(problem: Any, content: Any) -> InputError:
+    keys = []
+    # Pydantic's location also names the branch of a union, which is no key.
+    for part in problem["loc"]:
+        if isinstance(content, dict) and (part in content or problem["type"] == "missing"):
+            keys.append(str(part))
+            content = content.get(part)
+    key, value = ".".join(keys), problem["input"]
+    if problem["type"] == "missing":
+        return InputError(f"The config needs a `{keys[-1]}` in {'.'.join(keys[:-1]) or 'its top level'}.")
+    if problem["type"] == "extra_forbidden":
+        return InputError(f"disweep has no key {key}. `disweep run --cfg job` lists the keys.")
+    if problem["type"] == "literal_error":
+        return unknown(key, str(value), problem["ctx"]["expected"].split("'")[1::2])
+    if problem["type"] == "model_type":
+        return InputError(f"{key} is a mapping, not {value!r}. Set its keys, as in optimizer.lr=0.001.")
+    demand = problem["msg"].partition(" should ")[2] or f"be valid ({problem['msg']})"
+    return InputError(f"{key} must {demand}, not {value!r}.")

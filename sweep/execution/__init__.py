@@ -1,0 +1,1 @@
+"""Where and when runs are done: devices, processes, locks and signals."""

@@ -1,0 +1,131 @@
+"""Doing a launch's runs on this machine, and showing their progress."""
+
+import sys
+from collections import deque
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import NoReturn
+
+import torch
+from tqdm import tqdm
+
+from disweep.sweep.execution import devices
+from disweep.sweep.execution.pack import Observer, Outcome, Pack
+from disweep.sweep.execution.state import BusyError, RunState, cause_of
+from disweep.sweep.execution.stopping import StopRequest, stop_on
+from disweep.sweep.execution.workers import Workers
+from disweep.sweep.messages import say
+from disweep.sweep.planning.plan import Job
+from disweep.sweep.run.run import Run
+
+
+def run_here(jobs: Sequence[Job], on: Sequence[torch.device]) -> list[Outcome]:
+    """The outcomes, which are fewer than the jobs if a signal stopped the work."""
+    config = jobs[0].config
+    cluster, cores = config.cluster, devices.usable_cores()
+    with stop_on() as stop, closing(OneRun() if len(jobs) == 1 else ManyRuns(len(jobs))) as observer:
+        if on[0].type == "cuda" and len(jobs) > 1:
+            scorers = cluster.workers or max(1, cores - 1)
+            with devices.configured(config, threads=1):
+                return Pack(on, stop, observer, at_once=cluster.runs_at_once, scorers=scorers).run(jobs)
+        # A process to a core beats sharing cores by threads; docs/performance.md has the measurement.
+        workers = min(len(jobs), cluster.workers or max(1, cores // (config.threads or 1)))
+        threads = config.threads or max(1, cores // workers)
+        if workers > 1:
+            return _run_in_workers(jobs, workers, threads, stop, observer)
+        with devices.configured(config, threads):
+            return Pack(on, stop, observer).run(jobs)
+
+
+def _run_in_workers(
+    jobs: Sequence[Job], count: int, threads: int, stop: StopRequest, observer: Observer
+) -> list[Outcome]:
+    waiting, outcomes = deque(jobs), []
+    workers: Workers[Job] = Workers(count)
+    with closing(workers):
+        while (waiting or workers.are_busy) and not stop:
+            while waiting and workers.has_room:
+                job = waiting.popleft()
+                workers.start(job, _run_in_worker, job, threads)
+            for job, ended, error in workers.finished(timeout=0.2):
+                if stop and error:
+                    continue
+                for outcome in [_record_death(job, error)] if error else ended:
+                    outcomes.append(outcome)
+                    observer.ended(outcome)
+    return outcomes
+
+
+def _run_in_worker(job: Job, threads: int) -> list[Outcome]:
+    with stop_on() as stop, devices.configured(job.config, threads):
+        return Pack([torch.device("cpu")], stop, Observer()).run([job])
+
+
+def _record_death(job: Job, error: BaseException) -> Outcome:
+    with suppress(BusyError, OSError):
+        RunState(job).fail(error)
+    return Outcome(job, "failed", cause_of(error))
+
+
+_LOSS_LINES = 20
+
+
+def _bar(total: int, unit: str, initial: int = 0) -> "tqdm[NoReturn]":
+    # In a log file, a bar that is redrawn ten times a second would bury everything else.
+    interval = 0.1 if sys.stderr.isatty() else 30
+    return tqdm(
+        total=total, initial=initial, unit=unit, mininterval=interval, maxinterval=60, dynamic_ncols=True
+    )
+
+
+class OneRun(Observer):
+    """A bar over the steps, under a log of the losses."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm[NoReturn] | None = None
+
+    def stepped(self, run: Run) -> None:
+        assert run.training is not None
+        step, history, steps = run.training.step, run.training.history, run.config.steps
+        if self._bar is None:
+            if step > 1:
+                say(f"Resuming from step {step - 1:,}.")
+            self._bar = _bar(steps, "step", initial=step - 1)
+        self._bar.update()
+        if history and history[-1]["step"] == step:
+            losses = {name: f"{history[-1][name]:.2f}" for name in ("loss", "reconstruction", "kl")}
+            self._bar.set_postfix(losses, refresh=False)
+            if len(history) % max(1, steps // run.config.log_every // _LOSS_LINES) == 0 or step == steps:
+                say(f"step {step:>7,}  " + "  ".join(f"{name} {value}" for name, value in losses.items()))
+
+    def trained(self, run: Run) -> None:
+        self.close()
+        say("Evaluating and scoring." if run.config.metrics else "Evaluating.")
+
+    def ended(self, outcome: Outcome) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class ManyRuns(Observer):
+    """A bar over the runs, under a line for each that ends."""
+
+    def __init__(self, runs: int) -> None:
+        self._bar = _bar(runs, "run")
+
+    def ended(self, outcome: Outcome) -> None:
+        self._bar.update()
+        say(str(outcome))
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+class TaskLog(Observer):
+    """A line in SLURM's log for each run that ends."""
+
+    def ended(self, outcome: Outcome) -> None:
+        say(str(outcome))

@@ -1,0 +1,1 @@
+"""One run in its folder: training, measuring and scoring."""
