@@ -5,8 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from disweep.datasets.io.pixels import (
     image_pixels,
     is_grey,
     measure_range,
+    model_input,
     open_image,
     to_bytes,
 )
@@ -30,6 +32,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NAMES_A_FILE = re.compile(r"(file|image|img)?[ _]?(name|path|file|id)?", re.IGNORECASE)
+_BATCH = 256
+
+
+class FolderImages(NamedTuple):
+    names: list[str]
+    """Paths relative to the folder, in the order of the rows."""
+    factors: StoredFactors | None
+    batches: Iterator[NDArray[np.float32]]
 
 
 class Folder(ConvertedDataset):
@@ -64,6 +74,14 @@ class Folder(ConvertedDataset):
             if table:
                 content += f" {file_digest(table, notes)}"
         return Conversion("folder", {"content": content}, partial(self._contents, names, table))
+
+    def as_in_training(self, shape: Sequence[int]) -> FolderImages:
+        """The images as a model that takes `shape` would have been given them. Nothing is cached."""
+        names = self._image_names()
+        contents = self._contents(names, self._table())
+        images = (model_input(image, shape, binary=contents.binary)[0] for image in contents.batches)
+        batches = iter(lambda: list(islice(images, _BATCH)), [])
+        return FolderImages(names, contents.factors, map(np.stack, batches))
 
     def _image_names(self) -> list[str]:
         if not self.path.is_dir():

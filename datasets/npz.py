@@ -1,14 +1,16 @@
 """A user's images and factors in one file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from disweep.arrays import ArrayFile, reading
+from disweep.arrays import ArrayFile, as_array, reading
 from disweep.datasets.converted import Conversion, ConvertedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors, factors_from_columns
 from disweep.datasets.io.files import cache_dir, file_digest
-from disweep.datasets.io.pixels import channels_last, measure_range, to_bytes
+from disweep.datasets.io.pixels import channels_last, measure_range, model_input, to_bytes
 from disweep.errors import InputError
 
 _LAYOUTS = "(rows, height, width), (rows, height, width, channels) or (rows, channels, height, width)"
@@ -40,7 +42,7 @@ class Npz(ConvertedDataset):
         file = ArrayFile(self.path)
         images = file.require("imgs", "images")
         layout = channels_last(np.broadcast_to(np.uint8(0), images.shape))
-        if layout.ndim != 4 or layout.shape[3] > 4 or 0 in layout.shape:
+        if not _are_images(layout.shape):
             raise images.refusal(f"not {_LAYOUTS} with 1 to 4 channels")
         count, height, width, channels = layout.shape
         factors = _read_factors(file, count)
@@ -48,6 +50,27 @@ class Npz(ConvertedDataset):
         batches = (to_bytes(channels_last(batch), levels.white) for batch in images.batches())
         binary = levels.two_valued and channels == 1
         return Contents(batches, count, (height, width), 3 if channels >= 3 else 1, factors, binary)
+
+
+def as_in_training(images: ArrayLike, shape: Sequence[int]) -> NDArray[np.float32]:
+    """Images in any layout that `Npz` takes, as a model that takes `shape` would have been given them."""
+    given = as_array(images)
+    pixels = channels_last(given)
+    # One colour image would pass for many grey ones that are three pixels wide, or for three grey ones.
+    lone = given.ndim == 3 and (given.shape[2] <= 4 or len(given) == shape[0] > 1)
+    if lone or not _are_images(pixels.shape):
+        raise InputError(
+            f"The images have shape {given.shape}. Give {_LAYOUTS} with 1 to 4 channels: "
+            "images[None] for a single image, or images[..., None] for a few grey ones."
+        )
+    levels = measure_range([pixels], "The images")
+    return model_input(
+        to_bytes(pixels, levels.white), shape, binary=levels.two_valued and pixels.shape[3] == 1
+    )
+
+
+def _are_images(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 4 and shape[3] <= 4 and 0 not in shape
 
 
 def _read_factors(file: ArrayFile, count: int) -> StoredFactors | None:

@@ -126,7 +126,7 @@ def _write_images(path: Path, contents: Contents, size: int, packed: bool, label
     # Plain writes, as the dirty pages of a writable map would count against the job's memory.
     with progress, replacing(path) as temporary, temporary.open("wb") as file:
         for batch in contents.batches:
-            rows = resize(batch, size, binary=contents.binary)
+            rows = resize(batch, size, size, binary=contents.binary)
             file.write(np.packbits(rows).data if packed else np.ascontiguousarray(rows).data)
             first = rows[0] if first is None else first
             varied = varied or bool((rows != first).any())

@@ -1,7 +1,7 @@
 """Bringing image files and arrays of any layout, range and size to 8-bit squares."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from disweep.arrays import BadFileError, reading, refuse_placeholder
 from disweep.errors import InputError
+from disweep.text import counted
 
 Pixels = NDArray[np.uint8]
 """Images as (rows, height, width, 1 or 3 channels), from 0 to 255."""
@@ -69,14 +70,27 @@ def to_bytes(images: NDArray[Any], white: int) -> Pixels:
     return pixels
 
 
-def resize(images: Pixels, size: int, *, binary: bool) -> Pixels:
+def resize(images: Pixels, height: int, width: int, *, binary: bool) -> Pixels:
     """Lanczos, as in disentanglement_lib; area averages for binary images, where Lanczos would ring."""
-    if images.shape[1:3] == (size, size):
+    if images.shape[1:3] == (height, width):
         return images
     method = Image.Resampling.BOX if binary else Image.Resampling.LANCZOS
     planes = images[..., 0] if images.shape[3] == 1 else images
-    resized = [np.asarray(Image.fromarray(image).resize((size, size), method)) for image in planes]
-    return np.stack(resized).reshape(len(images), size, size, -1)
+    resized = [np.asarray(Image.fromarray(image).resize((width, height), method)) for image in planes]
+    return np.stack(resized).reshape(len(images), height, width, -1)
+
+
+def model_input(images: Pixels, shape: Sequence[int], *, binary: bool) -> NDArray[np.float32]:
+    """What the cache and the renderer make of images, for a model that takes (channels, height, width)."""
+    channels, height, width = shape
+    if images.shape[3] != channels and (images != images[..., :1]).any():
+        raise InputError(
+            f"The images are in colour, and the model was trained on {counted(channels, 'channel')}. "
+            "Convert them to grey."
+        )
+    fitted = resize(images, height, width, binary=binary)[..., :channels]
+    fitted = np.broadcast_to(fitted, (len(images), height, width, channels))
+    return np.ascontiguousarray(fitted.transpose(0, 3, 1, 2), np.float32) / np.float32(255)
 
 
 def _only_zero_and(value: int, batch: NDArray[Any]) -> bool:

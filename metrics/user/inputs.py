@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from disweep.arrays import as_array
 from disweep.errors import InputError, unknown
 from disweep.metrics.core.columns import Array, Floats
 from disweep.metrics.core.diagnostics import check_finite
@@ -55,14 +56,6 @@ def check_work(rows: int, latents: int, classes: int) -> None:
             f"{rows:,} fitting and test rows are over the limit, which is {most:,} for {latents:,} latents "
             f"and {classes:,} classes. Ask for fewer."
         )
-
-
-def as_array(table: Any) -> Array:
-    if hasattr(table, "detach"):
-        # A torch tensor, perhaps on a GPU, with a gradient, or of a half precision that numpy lacks.
-        table = table.detach().cpu()
-        table = table.float() if table.is_floating_point() and table.element_size() < 4 else table
-    return np.asarray(table)
 
 
 def as_frame(table: Any, what: str, most_columns: int) -> pd.DataFrame:

@@ -197,3 +197,16 @@ def _open_hdf5(path: Path) -> Any:
 
     # Cluster file systems and read-only mounts often refuse HDF5's locks, which a reader does not need.
     return h5py.File(path, "r", locking=False)
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """An array from a tensor, a sparse matrix or a list. What a mask hides becomes NaN."""
+    if hasattr(values, "detach"):
+        # A torch tensor, perhaps on a GPU, with a gradient, or of a half precision that numpy lacks.
+        values = values.detach().cpu().to_dense()
+        values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
+    elif hasattr(values, "toarray"):
+        values = values.toarray()
+    elif np.ma.is_masked(values):
+        values = values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+    return np.asarray(values)

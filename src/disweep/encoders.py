@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from disweep.arrays import as_array
 from disweep.checks import whole
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
@@ -129,7 +130,7 @@ def _evaluating(encoder: Encoder) -> Iterator[None]:
 def _codes_of(output: Any, batch: int, rows: int) -> Array:
     several = isinstance(output, tuple) or (isinstance(output, list) and len(output) != batch)
     output = output[0] if several and output else output
-    codes = inputs.as_array(output.mean if isinstance(output, torch.distributions.Distribution) else output)
+    codes = as_array(output.mean if isinstance(output, torch.distributions.Distribution) else output)
     if codes.shape[:1] != (batch,) or codes.dtype.kind not in "biuf":
         raise InputError(
             f"For {batch} images the encoder gave a {type(output).__name__} of shape {codes.shape}. "

@@ -152,3 +152,12 @@ def test_the_identity_follows_images_and_table_but_not_the_path(tmp_path):
     write_table(tmp_path / "a")
     (tmp_path / "b/0.png").write_bytes(encoded(PICTURES[1]))
     assert len({before, fingerprint("a"), fingerprint("b")}) == 3
+
+
+def test_a_folder_is_prepared_as_training_would_see_it(tmp_path):
+    write_table(write_pictures(tmp_path))
+    dataset = open_dataset("folder", path=tmp_path, size=24)
+    names, factors, batches = make_dataset("folder", path=tmp_path).as_in_training(dataset.shape)
+    assert names[:3] == ["0.png", "1.png", "10.png"]
+    np.testing.assert_array_equal(factors.values, dataset.factors)
+    np.testing.assert_array_equal(np.concatenate(list(batches)), rendered(dataset))

@@ -8,6 +8,7 @@ from rendered import rendered
 
 from disweep.datasets.catalog import make_dataset, open_dataset
 from disweep.datasets.io.pixels import measure_range, to_bytes
+from disweep.datasets.npz import as_in_training
 from disweep.errors import InputError
 
 COLOUR = np.random.default_rng(0).integers(256, size=(6, 64, 64, 3), dtype=np.uint8)
@@ -171,3 +172,22 @@ def test_the_identity_follows_the_content_and_not_the_path(tmp_path):
         np.savez(tmp_path / name, images=images)
     a, b, c = (make_dataset("npz", path=tmp_path / f"{name}.npz").fingerprint(tmp_path) for name in "abc")
     assert a == b != c
+
+
+@pytest.mark.parametrize("saved", [MASKS, GREY, GREY / 255, COLOUR, COLOUR.transpose(0, 3, 1, 2)])
+def test_images_in_memory_are_prepared_as_training_would_see_them(tmp_path, saved):
+    np.savez(tmp_path / "mine.npz", images=saved)
+    dataset = open_dataset("npz", path=tmp_path / "mine.npz", size=24)
+    np.testing.assert_array_equal(as_in_training(saved, dataset.shape), rendered(dataset))
+
+
+def test_grey_images_suit_a_colour_model_but_not_the_reverse():
+    assert as_in_training(GREY, (3, 8, 16)).shape == (6, 3, 8, 16)
+    with pytest.raises(InputError, match="Convert them to grey"):
+        as_in_training(COLOUR, (1, 64, 64))
+
+
+@pytest.mark.parametrize("image", [GREY[0], COLOUR[0], COLOUR[0].transpose(2, 0, 1)])
+def test_one_image_is_not_taken_for_many(image):
+    with pytest.raises(InputError, match=r"images\[None\]"):
+        as_in_training(image, (3, 64, 64))
