@@ -9,7 +9,7 @@ from PIL import Image
 
 from disweep import records
 from disweep.cli import main
-from disweep.show.latents import Latents
+from disweep.show.figures import Latents
 
 EVERYTHING = {"inputs.png", "samples.png", "traversal_grid.png", "traversals.gif", "training.png"}
 OF_FACTORS = {"latents.png", "matrices.png"}

@@ -13,7 +13,7 @@ from disweep.metrics.core.drawing import draw_matrices
 from disweep.models import pictures
 from disweep.models.batches import Images
 from disweep.models.cpu.threads import computing_on
-from disweep.show import figures, latents
+from disweep.show import figures
 from disweep.show.loading import LoadedRun
 from disweep.sweep.execution.devices import usable_cores
 from disweep.sweep.run.measuring import example_images
@@ -57,7 +57,7 @@ def _sections(run: LoadedRun, out: Path) -> Iterator[Section]:
             "Reconstructions", "Inputs, above what their posterior means decode to.", ["inputs.png"]
         )
         yield _samples(run, out)
-        measured = latents.measure(run, run.data, images)
+        measured = figures.measure(run, run.data, images)
         shown = measured.by_kl[: figures.MOST_LATENTS]
         labels = [measured.label(latent) for latent in shown.tolist()]
         anchor = (
@@ -89,12 +89,12 @@ def _traversals(
     return Section("Traversals", caption, ["traversal_grid.png", "traversals.gif"])
 
 
-def _factor_sections(run: LoadedRun, out: Path, measured: latents.Latents) -> Iterator[Section]:
+def _factor_sections(run: LoadedRun, out: Path, measured: figures.Latents) -> Iterator[Section]:
     assert run.data is not None
     figures.latents_against_factors(out / "latents.png", measured, run.data.factor_names)
     caption = f"Posterior means of {len(measured.mean):,} images, for up to ten latents and ten factors."
     yield Section("Latents against factors", caption, ["latents.png"])
-    if matrices := latents.matrices(run, run.data, measured):
+    if matrices := figures.matrices(run, run.data, measured):
         names = [f"z{latent}" for latent in range(run.config["latents"])]
         draw_matrices(matrices, run.data.factor_names, out / "matrices.png", latent_names=names)
         caption = (
