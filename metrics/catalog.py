@@ -1,6 +1,6 @@
 """The metrics in conf/metrics, and what can be known of any metric without running it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict
 from functools import cache
@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from disweep.errors import unknown
-from disweep.metrics.core.definition import Metric, Score, Spec, resolve
+from disweep.metrics.core.definition import Metric, Score, Spec, claim, resolve
+from disweep.metrics.downstream import check_gbt, gbt
 
 
 @cache
@@ -21,6 +22,10 @@ def _files() -> dict[str, Any]:
         for entry in folder.iterdir()
         if entry.name.endswith(".yaml")
     }
+    for name, content in files.items():
+        # Outside a run, a setting that follows the run's config has the function's default.
+        if name in content:
+            content[name] = {key: value for key, value in content[name].items() if "${" not in str(value)}
     # A set that also changes its members' settings refers to a run's config, and only Hydra can read it.
     return {name: content for name, content in files.items() if len(content) <= 1}
 
@@ -87,3 +92,13 @@ def without_neutral(spec: Spec) -> dict[str, Any]:
     """The spec as a release from before its newer settings would have written it, if it means the same."""
     neutral = resolve(spec).traits.neutral
     return {name: value for name, value in spec.items() if name not in neutral or neutral[name] != value}
+
+
+def check_metrics(metrics: Mapping[str, Spec]) -> None:
+    """Refuse, before a run trains, what would go wrong only when it is scored."""
+    owners: dict[str, str] = {}
+    for name, spec in metrics.items():
+        metric = resolve(spec)
+        claim(owners, name, metric.keys())
+        if metric.function is gbt:
+            check_gbt(metric.in_effect["library"], metric.in_effect["step_limit"])

@@ -5,6 +5,9 @@ import numpy as np
 from disweep.metrics.core.columns import Array, Floats, class_columns, split
 from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, NEEDS_TWO_LATENTS, MetricResult, Score, metric
 
+# A step of -log(machine epsilon) already turns any even chance into certainty.
+STEP_LIMIT = 36.0
+
 SCORES = {
     "dci_disentanglement": Score("DCI disent."),
     "dci_completeness": Score("DCI compl.", "further"),
@@ -12,7 +15,7 @@ SCORES = {
 }
 
 
-@metric(SCORES, factors="classes")
+@metric(SCORES, factors="classes", neutral={"step_limit": STEP_LIMIT})
 def dci(
     codes: Array,
     factors: Array,
@@ -22,11 +25,13 @@ def dci(
     rounds: int = 100,
     depth: int = 3,
     rate: float = 0.1,
+    step_limit: float | None = STEP_LIMIT,
 ) -> MetricResult:
     """DCI (Eastwood and Williams 2018), from gradient-boosted trees that predict each factor.
 
     Disentanglement is how far each latent's importance is concentrated on one factor, completeness how
-    far each factor's is on one latent, and informativeness the trees' test accuracy.
+    far each factor's is on one latent, and informativeness the trees' test accuracy. With a `step_limit` of
+    None the trees are the original's, which diverge on a factor of very many values.
     """
     # numba takes a while to import, and planning a sweep imports this module.
     from disweep.metrics.learners.trees import boost, lay_out
@@ -35,7 +40,9 @@ def dci(
     importances, accuracies = [], []
     for labels in class_columns(factors):
         fit_labels, test_labels = split(labels, fit_rows)
-        predicted, importance = boost(columns, fit_labels, rounds=rounds, depth=depth, rate=rate, seed=seed)
+        predicted, importance = boost(
+            columns, fit_labels, rounds=rounds, depth=depth, rate=rate, step_limit=step_limit, seed=seed
+        )
         importances.append(importance)
         accuracies.append(np.mean(predicted == test_labels))
 

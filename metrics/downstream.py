@@ -1,13 +1,16 @@
 """How well, and from how few rows, a classifier learns the factors from the codes."""
 
+import importlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
+from disweep.errors import InputError
 from disweep.metrics.core.columns import Array, Indices, class_columns, split, standardised
 from disweep.metrics.core.definition import MetricResult, Score, metric
+from disweep.metrics.dci import STEP_LIMIT
 from disweep.metrics.learners.linear import cross_validated_logistic_regression, decisions
 
 SIZES = (10, 100, 1_000, 10_000)
@@ -40,7 +43,7 @@ def lr(
     return _learning_curve("lr", learn, codes, factors, fit_rows, sizes)
 
 
-@metric(_scores("gbt"), factors="classes")
+@metric(_scores("gbt"), factors="classes", neutral={"step_limit": STEP_LIMIT})
 def gbt(
     codes: Array,
     factors: Array,
@@ -52,9 +55,11 @@ def gbt(
     rounds: int = 100,
     depth: int = 3,
     rate: float = 0.1,
+    step_limit: float | None = STEP_LIMIT,
 ) -> MetricResult:
     """As `lr`, with gradient-boosted trees: XGBoost's, or the built-in ones that DCI uses."""
-    trees = _xgboost if library == "xgboost" else _builtin_trees
+    check_gbt(library, step_limit)
+    trees = _xgboost if library == "xgboost" else partial(_builtin_trees, step_limit=step_limit)
     learn = partial(trees, rounds=rounds, depth=depth, rate=rate, seed=seed)
     return _learning_curve("gbt", learn, codes, factors, fit_rows, sizes)
 
@@ -91,6 +96,23 @@ def _builtin_trees(fit: Array, labels: list[Indices], test: Array, **settings: A
 
     columns = lay_out(fit, test)
     return (boost(columns, column, **settings)[0] for column in labels)
+
+
+def check_gbt(library: str, step_limit: float | None) -> None:
+    """Refuse settings that `gbt` would pass over, and a library that it cannot load."""
+    if library != "xgboost":
+        return
+    if step_limit != STEP_LIMIT:
+        raise InputError("gbt's step_limit is for the built-in trees. Add metrics.gbt.library=builtin.")
+    try:
+        importlib.import_module("xgboost")
+    # Without OpenMP it raises an error of its own, whose class cannot be imported either.
+    except Exception as error:
+        cause = next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
+        raise InputError(
+            f"The metric gbt needs XGBoost, which cannot be loaded: {cause.rstrip('.')}. Mend it (on macOS, "
+            "`brew install libomp`), or use the built-in trees: metrics.gbt.library=builtin."
+        ) from error
 
 
 def _xgboost(

@@ -4,3 +4,4 @@ dci:
   rounds: 100
   depth: 3
   rate: 0.1
+  step_limit: 36.0  # null gives the original's trees, which diverge on Cars3D

@@ -6,3 +6,4 @@ gbt:
   rounds: 100
   depth: 3
   rate: 0.1
+  step_limit: 36.0  # of the built-in trees; null gives the original's trees, which diverge on Cars3D

@@ -58,6 +58,13 @@ def correlations(first: Array, second: Array) -> Floats:
     return np.clip(standardised(first).T @ standardised(second) / len(first), -1, 1)
 
 
+def ranks(table: Array) -> Floats:
+    """Within each column; ties share their mean rank."""
+    from scipy.stats import rankdata
+
+    return np.asarray(rankdata(table, axis=0))
+
+
 def top_two_gap(matrix: Floats) -> Floats:
     """Per column, the largest entry less the second largest."""
     ordered = np.sort(matrix, axis=0)

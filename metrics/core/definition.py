@@ -2,13 +2,16 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar, get_args
 
+import numpy as np
+
 from disweep.checks import is_number
 from disweep.errors import InputError, unknown
-from disweep.metrics.core.columns import Floats
+from disweep.labels import CORRUPTIONS, LEAST_LABELS
+from disweep.metrics.core.columns import Array, Floats, Indices
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Spec = Mapping[str, Any]
@@ -16,7 +19,7 @@ Role = Literal["disentanglement", "further", "downstream", "label-free", "valida
 FactorUse = Literal["values", "classes", "unused"]
 
 # Facts about the table, not settings. A metric gets those that its signature names.
-CONTEXT = ("fit_rows", "seed", "factor_names", "categorical", "continuous", "noise")
+CONTEXT = ("fit_rows", "seed", "factor_names", "categorical", "continuous", "noise", "extra")
 
 NEEDS_TWO_LATENTS = "It compares latents, and there is only one."
 NEEDS_TWO_FACTORS = "It compares factors, and only one varies."
@@ -56,6 +59,24 @@ class MetricResult:
 
 
 @dataclass(frozen=True)
+class Extra:
+    """Images that a metric chose from the whole dataset, which a run's pool need not hold."""
+
+    rows: Indices
+    """Rows of the dataset, in the metric's order. They may repeat."""
+    labels: Array
+    """What the metric noted about each."""
+    codes: Array = field(default_factory=lambda: np.empty(0))
+    """Each row's code, once encoded."""
+    noise: Array | None = None
+    """Each row's posterior standard deviations, if the model has them."""
+
+
+# From the dataset's factors, a seed and the metric's settings. An InputError says why there is no score.
+Chooser = Callable[[Array, int, Spec], Extra]
+
+
+@dataclass(frozen=True)
 class Traits:
     """What `metric` declares. The defaults are those of a user's plain function."""
 
@@ -63,6 +84,7 @@ class Traits:
     factors: FactorUse = "values"
     version: int = 1
     neutral: Spec = field(default_factory=dict)
+    choose: Chooser | None = None
 
     def describe(self, key: str) -> Score | None:
         """What is declared for a key, or for the family that it belongs to."""
@@ -80,6 +102,7 @@ def metric(
     factors: FactorUse = "values",
     version: int = 1,
     neutral: Spec | None = None,
+    choose: Chooser | None = None,
 ) -> Callable[[Function], Function]:
     """Declare what a metric gives. The function stays a plain one.
 
@@ -90,6 +113,7 @@ def metric(
         version: Raise it when the numbers change, so that stored scores are computed again.
         neutral: For each setting that was added later, the value that gives the earlier numbers. Stored
             scores then stay valid.
+        choose: Picks images beyond the pool, which arrive encoded in the argument `extra`. Not public.
     """
     if not isinstance(scores, Mapping) or not all(isinstance(score, Score) for score in scores.values()):
         raise InputError(
@@ -99,7 +123,7 @@ def metric(
         raise unknown("use of factors", str(factors), get_args(FactorUse))
 
     def attach(function: Function) -> Function:
-        vars(function)["disweep_traits"] = Traits(scores, factors, version, neutral or {})
+        vars(function)["disweep_traits"] = Traits(scores, factors, version, neutral or {}, choose)
         return function
 
     return attach
@@ -115,17 +139,20 @@ class Metric:
     context: tuple[str, ...]
     """The names in CONTEXT that the function takes."""
 
-    def setting(self, name: str) -> Any:
-        """The value in effect, given or default; None if there is no such setting."""
-        parameter = inspect.signature(self.function).parameters.get(name)
-        return self.settings.get(name, parameter and parameter.default)
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        """The settings, and the defaults of those that were not given."""
+        parameters = inspect.signature(self.function).parameters.values()
+        return {
+            each.name: each.default for each in parameters if each.default is not each.empty
+        } | self.settings
 
     def keys(self) -> list[str]:
         """The score keys that are known without running the function. `sizes` names a family's members."""
         keys = []
         for key in self.traits.scores:
             if key.endswith("*"):
-                keys += [f"{key[:-1]}{size}" for size in sorted(set(self.setting("sizes") or ()))]
+                keys += [f"{key[:-1]}{size}" for size in sorted(set(self.in_effect.get("sizes", ())))]
             else:
                 keys.append(key)
         return keys
@@ -157,6 +184,16 @@ def resolve(spec: Spec) -> Metric:
             if not holds(value):
                 raise InputError(f"The setting '{name}' of {label} must be {wanted}, not {value!r}.")
     return Metric(function, settings, traits, context)
+
+
+def claim(owners: dict[str, str], name: str, keys: Iterable[str]) -> None:
+    """Note in `owners` that the metric `name` gives these keys, unless another metric gives one too."""
+    for key in keys:
+        if owners.setdefault(key, name) != name:
+            raise InputError(
+                f"The metrics {owners[key]} and {name} both give a score called '{key}', so one would "
+                f"replace the other. Keep one of them, or wrap {name} in a function that returns another key."
+            )
 
 
 def _check_signature(function: Callable[..., Any], label: str, settings: Spec) -> tuple[str, ...]:
@@ -208,17 +245,30 @@ _RULES: dict[str, _Rule] = {
     "binning": _one_of("width", "quantile"),
     "bins": _whole(2, 1_000),
     "c": ("a number above 0", lambda value: is_number(value) and value > 0),
+    "correlation": _one_of("pearson", "spearman"),
+    "corruption": _one_of(*CORRUPTIONS),
     "depth": _whole(1, 6),
+    "discrete": ("true, false or null", lambda value: value is None or isinstance(value, bool)),
+    "draw": _whole(0, 2**63 - 1),
     "fit_points": _whole(10, 10**6),
     "folds": _whole(2, 100),
+    "held_out": ("true or false", lambda value: isinstance(value, bool)),
+    "labels": _whole(LEAST_LABELS, 10**6),
     "library": _one_of("xgboost", "builtin"),
     "min_correlation": _FRACTION,
     "min_deviation": ("a number of 0 or more", lambda value: is_number(value) and value >= 0),
+    "min_range": _FRACTION,
+    "neighbours": _whole(1, 1_000),
+    "points": _whole(2, 1_000),
     "quantile": _FRACTION,
     "rate": _FRACTION,
     "repeats": _whole(1, 1_000),
     "rounds": _whole(1, 10_000),
     "sizes": ("a list of row counts of 2 or more, such as [100,1000]", _are_sizes),
+    "step_limit": (
+        "a number above 0, or null",
+        lambda value: value is None or (is_number(value) and value > 0),
+    ),
     "test_points": _whole(10, 10**6),
     "variance_rows": _whole(10, 10**6),
 }

@@ -1,15 +1,25 @@
 """What would make scores wrong, which is refused, or misleading, which gets a warning."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from disweep.errors import InputError
-from disweep.metrics.core.columns import ACTIVE_DEVIATION, Array, varies
+from disweep.metrics.core.columns import (
+    ACTIVE_DEVIATION,
+    Array,
+    Indices,
+    class_columns,
+    entropy,
+    mutual_information,
+    varies,
+)
 from disweep.metrics.core.sample import Sample
 
 # The trees and the batches work in single precision, where the square of a code must fit.
 _LARGEST = 1e15
+_DEPENDENT = 0.1
 _FEW_ROWS = 500
 _FEW_ROWS_PER_CLASS = 10
 
@@ -37,11 +47,43 @@ def latent_warnings(sample: Sample) -> list[str]:
 def factor_warnings(sample: Sample) -> list[str]:
     if sample.factors is None:
         return []
-    return [
+    names = sample.factors.names
+    warnings = [
         f"The factor '{name}' has only one value among the fitting rows and is left out."
-        for index, name in enumerate(sample.factors.names)
+        for index, name in enumerate(names)
         if index not in sample.varying
     ]
+    # A row that was drawn twice would pass for a dependence.
+    rows = np.unique(sample.fit)
+    columns = class_columns(sample.factor_values(binned=True)[rows])
+    if pairs := _dependent_pairs(dict(zip((names[index] for index in sample.varying), columns, strict=True))):
+        named = "; ".join(
+            f"'{wide}' carries {share:.0%} of the entropy of '{narrow}'" for share, wide, narrow in pairs[:3]
+        )
+        more = f"; and {len(pairs) - 3:,} more pairs" if len(pairs) > 3 else ""
+        warnings.append(
+            f"The factors are not independent: {named}{more}. The scores assume that they are, so even "
+            "perfect codes score lower here. `disweep score --baselines` shows how much."
+        )
+    return warnings
+
+
+def _dependent_pairs(columns: Mapping[str, Indices]) -> list[tuple[float, str, str]]:
+    """The share of a factor's entropy that another carries, the other's name and its own; largest first."""
+    random = np.random.default_rng(0)
+    entropies = {name: entropy(labels) for name, labels in columns.items()}
+    shuffled = {name: random.permutation(labels) for name, labels in columns.items()}
+    pairs = []
+    for narrow, wide in itertools.combinations(sorted(columns, key=entropies.__getitem__), 2):
+        first, second = columns[narrow], columns[wide]
+        information = mutual_information(first, second)
+        # Independent factors show about as much as shuffled ones, give or take a chi-squared's deviation.
+        chance = mutual_information(first, shuffled[wide]) + 5 * np.sqrt(
+            first.max() * second.max() / 2
+        ) / len(first)
+        if information - chance > _DEPENDENT * entropies[narrow]:
+            pairs.append((information / entropies[narrow], wide, narrow))
+    return sorted(pairs, reverse=True)
 
 
 def table_warnings(sample: Sample, latent_names: Sequence[str]) -> list[str]:

@@ -18,6 +18,8 @@ TITLES = {
     "squared_correlation": "Squared correlation",
     "irs": "Interventional robustness",
     "factor_vae_votes": "FactorVAE votes",
+    "correlation": "Absolute correlation",
+    "nmi": "Share of entropy (InfoMEC)",
     "sap_kumar": "SAP of Kumar et al.",
 }
 _MOST_LATENTS = 32

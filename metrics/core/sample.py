@@ -1,7 +1,7 @@
 """What is scored: a pool of codes, its factors, and the rows of it that fit and test."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -18,6 +18,7 @@ from disweep.metrics.core.columns import (
     bin_edges,
     varies,
 )
+from disweep.metrics.core.definition import Extra
 from disweep.seeding import stream_seed
 
 Kind = Literal["categorical", "ordinal", "continuous"]
@@ -100,6 +101,8 @@ class Sample:
     """Posterior standard deviations, for the sampled representation; `pool` then holds the means."""
     binning: Binning = "width"
     """How continuous factors are cut into classes."""
+    extras: Mapping[str, Extra | str] = field(default_factory=dict)
+    """What `encode_extras` gave. A metric that is not here chooses its images from the pool."""
 
     @cached_property
     def rows(self) -> Indices:

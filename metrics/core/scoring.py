@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from disweep.errors import InputError, unknown
-from disweep.metrics.core.columns import Array, Floats
-from disweep.metrics.core.definition import Metric, MetricResult, Spec, resolve
+from disweep.metrics.core.columns import Array, Floats, Indices
+from disweep.metrics.core.definition import Extra, Metric, MetricResult, Spec, claim, resolve
 from disweep.metrics.core.diagnostics import check_finite, factor_warnings, latent_warnings
-from disweep.metrics.core.sample import Rows, Sample, dataset_factors
+from disweep.metrics.core.sample import FactorColumns, Rows, Sample, dataset_factors
 from disweep.seeding import stream_seed
 
 REPRESENTATIONS = ("mean", "sampled")
@@ -28,9 +28,13 @@ def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
     """One metric's result. Its random stream depends on the seed and `name` alone."""
     needs_factors = metric.traits.factors != "unused"
     if needs_factors and not sample.varying:
-        reason = "It needs factors, and " + ("there are none." if sample.factors is None else "none varies.")
-        keys = metric.keys() or [name]
-        return MetricResult(dict.fromkeys(keys), dict.fromkeys(keys, reason))
+        cause = "there are none" if sample.factors is None else "none varies"
+        return _undefined(name, metric.keys(), f"It needs factors, and {cause}.")
+    context = _context(name, sample)
+    if metric.traits.choose:
+        context["extra"] = extra = _extra(name, metric, sample)
+        if isinstance(extra, str):
+            return _undefined(name, metric.keys(), extra)
 
     # A metric that draws its own noise draws its own rows too, from the whole pool.
     whole_pool = "noise" in metric.context
@@ -39,16 +43,65 @@ def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
     if needs_factors:
         factors = sample.factor_values(binned=metric.traits.factors == "classes")
         factors = factors if whole_pool else factors[sample.rows]
-    context = _context(name, sample)
     returned = metric.function(
         # A user's function may write to its arguments; later metrics must not see that.
         codes.copy(order="K"),
         factors,
-        **{key: context[key] for key in metric.context},
+        **{key: context.get(key) for key in metric.context},
         **metric.settings,
     )
     result = _as_result(name, returned)
     return replace(result, matrices={key: widened(value, sample) for key, value in result.matrices.items()})
+
+
+def _undefined(name: str, keys: list[str], reason: str) -> MetricResult:
+    keys = keys or [name]
+    return MetricResult(dict.fromkeys(keys), dict.fromkeys(keys, reason))
+
+
+def encode_extras(
+    metrics: Mapping[str, Spec | Metric],
+    factors: FactorColumns | None,
+    seed: int,
+    encode: Callable[[str, Indices], tuple[Array, Array | None]],
+) -> dict[str, Extra | str]:
+    """For each metric that chooses images of its own: those images, encoded, or why it can have none.
+
+    `factors` are the whole dataset's. `encode(metric, rows)` gives the codes and log-variances (or None)
+    of distinct, sorted rows of it.
+    """
+    extras: dict[str, Extra | str] = {}
+    for name, spec in metrics.items():
+        metric = spec if isinstance(spec, Metric) else resolve(spec)
+        if metric.traits.choose is None or factors is None:
+            continue
+        try:
+            extra = metric.traits.choose(factors.values, stream_seed(seed, "extra", name), metric.in_effect)
+        except InputError as error:
+            extras[name] = str(error)
+            continue
+        distinct, places = np.unique(extra.rows, return_inverse=True)
+        codes, logvar = encode(name, distinct)
+        check_finite(codes, "codes")
+        noise = None if logvar is None else np.exp(logvar / 2)[places]
+        extras[name] = replace(extra, codes=codes[places], noise=noise)
+    return extras
+
+
+def _extra(name: str, metric: Metric, sample: Sample) -> Extra | str:
+    """A metric's own images, in the sample's representation."""
+    extra = sample.extras.get(name)
+    if extra is None:
+        found = encode_extras(
+            {name: metric}, sample.factors, sample.seed, lambda _, at: (sample.pool[at], None)
+        )
+        extra = found[name]
+        if sample.noise is not None and isinstance(extra, Extra):
+            extra = replace(extra, noise=sample.noise[extra.rows])
+    if isinstance(extra, str) or sample.noise is None or extra.noise is None:
+        return extra
+    random = np.random.default_rng(stream_seed(sample.seed, "extra", name, "posterior"))
+    return replace(extra, codes=extra.codes + extra.noise * random.standard_normal(extra.codes.shape))
 
 
 def _context(name: str, sample: Sample) -> dict[str, Any]:
@@ -104,7 +157,7 @@ def widened(matrix: Floats, sample: Sample) -> Floats:
 
 def score_posterior(
     mean: Array,
-    logvar: Array,
+    logvar: Array | None,
     factors: Array | None,
     rows: Rows,
     *,
@@ -113,24 +166,39 @@ def score_posterior(
     seed: int,
     metrics: Mapping[str, Spec],
     representations: Sequence[str],
+    extras: Mapping[str, Extra | str] | None = None,
+    taken: Mapping[str, str] | None = None,
 ) -> Iterator[tuple[str, str, MetricResult]]:
-    """Yield (metric, representation, result) as each finishes. The arrays are aligned with `rows.images`."""
+    """Yield (metric, representation, result) as each finishes. The arrays are aligned with `rows.images`.
+
+    `taken` names the metric of each score that the run holds already, which no other may give.
+    """
     resolved = {name: resolve(spec) for name, spec in metrics.items()}
-    described = dataset_factors(factors, factor_names, categorical)
     check_finite(mean, "posterior means")
+    described = dataset_factors(factors, factor_names, categorical)
+    means = Sample(mean, described, rows.fit, rows.test, seed, extras=extras or {})
     samples = {}
     for representation in representations:
         if representation not in REPRESENTATIONS:
             raise unknown("representation", representation, REPRESENTATIONS)
-        noise = None
-        if representation == "sampled":
+        if representation == "mean":
+            samples[representation] = means
+        elif logvar is not None:
             noise = np.exp(np.asarray(logvar, dtype=np.float64) / 2)
             check_finite(noise, "posterior standard deviations")
-        samples[representation] = Sample(mean, described, rows.fit, rows.test, seed, noise)
-    warnings = {name: latent_warnings(sample) + factor_warnings(sample) for name, sample in samples.items()}
+            samples[representation] = replace(means, noise=noise)
+    about_factors = factor_warnings(means)
+    warnings = {name: latent_warnings(sample) + about_factors for name, sample in samples.items()}
+    owners = dict(taken or {})
     for name, metric in resolved.items():
-        for representation, sample in samples.items():
-            with one_thread():
-                result = evaluate(name, metric, sample)
-            result.warnings = warnings[representation] + result.warnings
+        keys = metric.keys()
+        for representation in sorted(representations, key=REPRESENTATIONS.index):
+            if representation in samples:
+                with one_thread():
+                    result = evaluate(name, metric, samples[representation])
+                result.warnings = warnings[representation] + result.warnings
+            else:
+                result = _undefined(name, keys, "The model has no posterior to sample from.")
+            keys = list(result.values)
+            claim(owners, name, keys)
             yield name, representation, result

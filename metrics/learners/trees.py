@@ -231,11 +231,6 @@ def _scan_rows(
     return best
 
 
-# A step of -log(machine epsilon) already turns any even chance into certainty. scikit-learn has no such
-# limit: with a hundred classes its logits pass 1e100, and its importances then hang on rounding.
-_LONGEST_STEP = 36.0
-
-
 class _Softmax(NamedTuple):
     """Logits, with their exponentials kept up to date so that a tree costs no pass over all classes."""
 
@@ -248,10 +243,21 @@ class _Softmax(NamedTuple):
 
 
 def boost(
-    columns: Columns, labels: Indices, *, rounds: int, depth: int, rate: float, seed: int
+    columns: Columns,
+    labels: Indices,
+    *,
+    rounds: int,
+    depth: int,
+    rate: float,
+    step_limit: float | None,
+    seed: int,
 ) -> tuple[Indices, Floats]:
     """Fit to the labels of the fitting rows. Return the test rows' predicted labels, and each latent's
-    share of the fall in squared error (all 0 if nothing was split)."""
+    share of the fall in squared error (all 0 if nothing was split).
+
+    No tree moves a logit by more than `step_limit`. scikit-learn has no such limit: with a hundred
+    classes its logits pass 1e100, and its importances then hang on rounding.
+    """
     latents, all_rows = columns.values.shape
     rows, frequencies = len(labels), np.bincount(labels) / len(labels)
     classes = len(frequencies)
@@ -270,7 +276,10 @@ def boost(
         for label in fitted:
             _differentiate(softmax, labels, label, residuals, curvatures)
             leaves = grow(columns, residuals, tie_orders[label], histograms, nodes, gains)
-            _step(softmax, label, nodes, _newton_steps(leaves, nodes, residuals, curvatures, step_scale))
+            steps = _newton_steps(
+                leaves, nodes, residuals, curvatures, step_scale, float(step_limit or np.inf)
+            )
+            _step(softmax, label, nodes, steps)
     return softmax.logits[:, rows:].argmax(axis=0), gains / (gains.sum() or 1)
 
 
@@ -286,7 +295,9 @@ def _differentiate(
 
 
 @compiled
-def _newton_steps(leaves: Array, nodes: Array, residuals: Floats, curvatures: Floats, scale: float) -> Floats:
+def _newton_steps(
+    leaves: Array, nodes: Array, residuals: Floats, curvatures: Floats, scale: float, limit: float
+) -> Floats:
     steps = np.zeros(len(leaves))
     for leaf in range(len(leaves)):
         if leaves[leaf]:
@@ -296,7 +307,7 @@ def _newton_steps(leaves: Array, nodes: Array, residuals: Floats, curvatures: Fl
                 slope += inside * residuals[row]
                 curvature += inside * curvatures[row]
             if curvature > 1e-150:
-                steps[leaf] = min(max(scale * slope / curvature, -_LONGEST_STEP), _LONGEST_STEP)
+                steps[leaf] = min(max(scale * slope / curvature, -limit), limit)
     return steps
 
 

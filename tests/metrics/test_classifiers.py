@@ -16,7 +16,7 @@ from disweep.metrics.learners.linear import (
 )
 from disweep.metrics.learners.trees import boost, lay_out
 
-TREES = {"rounds": 100, "depth": 3, "rate": 0.1, "seed": 0}
+TREES = {"rounds": 100, "depth": 3, "rate": 0.1, "step_limit": 36.0, "seed": 0}
 
 
 def weights_of(model):

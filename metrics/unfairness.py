@@ -1,0 +1,101 @@
+"""How far predictions of one factor move when only another, sensitive, factor changes."""
+
+import math
+
+import numpy as np
+
+from disweep.errors import InputError
+from disweep.metrics.core.columns import Array, Floats, class_columns, fitting, varies
+from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, Extra, MetricResult, Score, Spec, metric
+from disweep.metrics.dci import STEP_LIMIT
+
+SCORES = {
+    "unfairness": Score("Unfairness", "downstream", "lower"),
+    "unfairness_max": Score("Unfairness (worst value)", "downstream", "lower"),
+}
+_MOST_IMAGES = 5_000_000
+
+
+def _interventions(factors: Array, seed: int, settings: Spec) -> Extra:
+    """Per sensitive factor and repeat, random points of the grid with that factor set to each of its values.
+
+    An image's labels are the sensitive factor, the repeat and the value.
+    """
+    ranks = [np.unique(column, return_inverse=True)[1] for column in factors[:, varies(factors)].T]
+    sizes = [int(column.max()) + 1 for column in ranks]
+    if len(sizes) < 2:
+        raise InputError(NEEDS_TWO_FACTORS)
+    combinations, repeats, points = math.prod(sizes), settings["repeats"], settings["points"]
+    cells = np.ravel_multi_index(ranks, sizes) if combinations <= len(factors) else None
+    if cells is None or not (counts := np.bincount(cells, minlength=combinations)).all():
+        raise InputError(
+            f"It needs a row for every combination of the factors' values ({' x '.join(map(str, sizes))}), "
+            "and some have none. Score a whole grid, or an encoder on a dataset that is one."
+        )
+    if repeats * points * sum(sizes) > _MOST_IMAGES:
+        raise InputError(f"It would predict over {_MOST_IMAGES:,} images. Lower its repeats or points.")
+
+    random = np.random.default_rng(seed)
+    wanted, labels = [], []
+    for sensitive, size in enumerate(sizes):
+        repeat, point, value = np.indices((repeats, points, size)).reshape(3, -1)
+        vectors = random.integers(sizes, size=(repeats, points, len(sizes)))[repeat, point]
+        vectors[:, sensitive] = value
+        wanted.append(np.ravel_multi_index(tuple(vectors.T), sizes))
+        labels.append(np.column_stack([np.full_like(value, sensitive), repeat, value]))
+    # Several images may share a combination, as the instances of smallNORB do.
+    cell = np.concatenate(wanted)
+    places = (np.cumsum(counts) - counts)[cell] + random.integers(counts[cell])
+    return Extra(np.argsort(cells, kind="stable")[places], np.concatenate(labels))
+
+
+@metric(SCORES, choose=_interventions)
+def unfairness(
+    codes: Array,
+    factors: Array,
+    *,
+    extra: Extra,
+    fit_rows: int | None = None,
+    seed: int = 0,
+    points: int = 100,
+    repeats: int = 10,
+    rounds: int = 100,
+    depth: int = 3,
+    rate: float = 0.1,
+    step_limit: float | None = STEP_LIMIT,
+) -> MetricResult:
+    """Unfairness (Locatello et al. 2019, "On the Fairness of Disentangled Representations").
+
+    DCI's trees learn a target factor on the fitting rows. They then predict it for `points` images with a
+    sensitive factor set to each of its values. The score is the total variation between one value's
+    predictions and all values', averaged over values, pairs of factors and `repeats` draws of the images.
+    """
+    from disweep.metrics.learners.trees import boost, lay_out
+
+    sensitive, repeat, value = extra.labels.T
+    if sensitive.max() + 1 != factors.shape[1]:
+        reason = "It needs every factor to vary among the fitting rows."
+        return MetricResult(dict.fromkeys(SCORES), dict.fromkeys(SCORES, reason))
+    # Images repeat, and the trees take as long for a row to predict as for one to fit.
+    distinct, places = np.unique(extra.codes, axis=0, return_inverse=True)
+    columns = lay_out(fitting(codes, fit_rows), distinct)
+    means, maxima = [], []
+    for target, labels in enumerate(class_columns(fitting(factors, fit_rows))):
+        predicted, _ = boost(
+            columns, labels, rounds=rounds, depth=depth, rate=rate, step_limit=step_limit, seed=seed
+        )
+        predicted = predicted[places.ravel()]
+        for other in set(range(factors.shape[1])) - {target}:
+            rows = sensitive == other
+            counts = np.zeros((repeats, labels.max() + 1, value[rows].max() + 1))
+            np.add.at(counts, (repeat[rows], predicted[rows], value[rows]), 1)
+            distances = total_variations(counts)
+            means.append(distances.mean())
+            maxima.append(distances.max(axis=1).mean())
+    return MetricResult({"unfairness": float(np.mean(means)), "unfairness_max": float(np.mean(maxima))})
+
+
+def total_variations(counts: Array) -> Floats:
+    """Per sensitive value, from equally many predictions each, counted as (..., predicted class, value)."""
+    shares = counts / counts.sum(axis=-2, keepdims=True)
+    return np.asarray(np.abs(shares - shares.mean(axis=-1, keepdims=True)).sum(axis=-2) / 2)
