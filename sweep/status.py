@@ -17,6 +17,9 @@ from disweep.sweep.slurm import queue
 from disweep.sweep.slurm.queue import LiveTask
 from disweep.text import counted
 
+log = logging.getLogger(__name__)
+
+_CAUSES_SHOWN = 10
 STATES = ("done", "running", "queued", "failed", "diverged", "missing")
 
 
@@ -112,11 +115,6 @@ class Pace:
         overall = sum(self._seconds.values()) / self._steps.total()
         paces = {model: self._seconds[model] / steps for model, steps in self._steps.items()}
         return sum(paces.get(model, overall) * steps for model, steps in work)
-
-
-log = logging.getLogger(__name__)
-
-_CAUSES_SHOWN = 10
 
 
 def gather(out: Path) -> Json:

@@ -1,6 +1,5 @@
 """Asking SLURM what is queued. The queue is the only ledger, and sacct is never needed."""
 
-import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,19 +11,16 @@ _PATIENCE_SECONDS = 120
 
 
 def ask(*command: str) -> str:
-    if shutil.which(command[0]) is None:
-        raise InputError(f"SLURM's {command[0]} is not on the PATH. Use this on the cluster's login node.")
+    program = f"SLURM's {command[0]}"
     try:
-        answer = subprocess.run(
-            command, capture_output=True, text=True, timeout=_PATIENCE_SECONDS, check=False
-        )
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE_SECONDS)
+    except FileNotFoundError as error:
+        raise InputError(f"{program} is not on the PATH. Use this on the cluster's login node.") from error
     except subprocess.TimeoutExpired as error:
-        raise InputError(
-            f"SLURM's {command[0]} did not answer in {_PATIENCE_SECONDS} s. Try again."
-        ) from error
+        raise InputError(f"{program} did not answer in {_PATIENCE_SECONDS} s. Try again.") from error
     if answer.returncode:
         reason = answer.stderr.strip().splitlines()[-1:] or [f"exit status {answer.returncode}"]
-        raise InputError(f"SLURM's {command[0]} failed: {reason[0]}")
+        raise InputError(f"{program} failed: {reason[0]}")
     return answer.stdout
 
 

@@ -1,6 +1,7 @@
 """What one array task does on its node."""
 
 import signal
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Task(submitit.helpers.Checkpointable):
     number: int
 
     def __call__(self) -> None:
-        time_limit = submitit.JobEnvironment._usr_sig()
+        time_limit = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
         with stop_on(time_limit) as stop:
             failures = self._run(stop)
         if time_limit in stop.signals:
@@ -53,23 +54,19 @@ class Task(submitit.helpers.Checkpointable):
         jobs = [frozen.jobs[index] for index in frozen.tasks[self.number]]
         building.extend_import_paths(jobs[0].import_paths)
         config = jobs[0].config
-        cluster = config.cluster
+        cluster, gpus = config.cluster, gpus_per_task(config)
 
         def check(job: Job) -> None:
             _check_code(job)
-            devices.choose_devices(config.device, gpus_per_task(config))
+            devices.choose_devices(config.device, gpus)
 
         # If the GPU is missing, `check` says so for each run, which is where `disweep status` looks.
-        on = devices.choose_devices("auto" if gpus_per_task(config) and config.device != "cpu" else "cpu")
-        if on[0].type == "cuda":
-            on = devices.choose_devices("cuda", gpus_per_task(config))
-            at_once, scorers, threads = cluster.runs_at_once, max(1, cluster.cpus - 1), 1
-        else:
-            at_once, scorers, threads = (
-                1,
-                0,
-                config.threads or min(cluster.cpus, devices.usable_cores()),
-            )
+        on = devices.choose_devices("cpu")
+        with suppress(InputError):
+            on = devices.choose_devices(config.device if gpus else "cpu", gpus)
+        on_gpu = on[0].type == "cuda"
+        at_once, scorers = (cluster.runs_at_once, max(1, cluster.cpus - 1)) if on_gpu else (1, 0)
+        threads = 1 if on_gpu else config.threads or min(cluster.cpus, devices.usable_cores())
         with devices.configured(config, threads):
             outcomes = Pack(on, stop, TaskLog(), at_once=at_once, scorers=scorers).run(jobs, check)
         return sum(outcome.status == "failed" for outcome in outcomes)
