@@ -11,12 +11,13 @@ import time
 import torch
 
 from disweep.datasets.catalog import open_dataset
-from disweep.models.batches import Batches, Images
-from disweep.models.capture import Stepper
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
-from disweep.models.trainer import Trainer
+from disweep.models.samplers import Uniform
+from disweep.models.training.batches import Batches, Images
+from disweep.models.training.optimizers import Recipe
+from disweep.models.training.trainer import Trainer
 from disweep.models.vae import VAE
 from disweep.sweep.execution import devices
 from disweep.sweep.planning import numbering
@@ -39,22 +40,25 @@ def steps_per_second(model: str, images: Images, runs: int, steps: int, *, captu
     for seed in range(runs):
         objective = MODELS[model][0]()
         objective.setup(10)
+        sampler = Uniform()
+        sampler.register_buffer("rows", torch.arange(len(images)))
         trainer = Trainer(
             VAE(ConvNetwork((3, 64, 64), 10), objective),
-            Batches(images, torch.arange(len(images)), 64, 10),
+            Batches(images, sampler, 64, 10),
             seed=seed,
-            adam={"lr": 1e-4, "betas": (0.9, 0.999), "eps": 1e-8},
+            optimizer=Recipe(torch.optim.Adam, {"lr": 1e-4}),
         )
-        pack.append((trainer, Stepper(trainer, capture=capture)))
+        trainer.start(cuda_graph=capture)
+        pack.append(trainer)
         if capture and images.device.type == "cuda" and not pack[-1][1].captured:
             raise SystemExit(f"{model} could not be captured, so there is no figure to give.")
 
     def train(count: int) -> None:
         for step in range(1, count + 1):
-            for trainer, stepper in pack:
-                stepper()
+            for trainer in pack:
+                trainer.advance()
                 if step % LOG_EVERY == 0 or step == count:
-                    with stepper.on_stream():
+                    with trainer.on_stream():
                         trainer.take_totals()
 
     train(max(1, steps // 20))

@@ -16,9 +16,9 @@ import torch
 import training
 
 from disweep.models import evaluation
-from disweep.models.batches import Images
 from disweep.models.cpu.threads import computing_on
 from disweep.models.networks import ConvNetwork
+from disweep.models.training.batches import Images
 
 CARS3D_IMAGES = 17_568
 

@@ -1,6 +1,7 @@
 # Every key here can be set on the command line. docs/running.md explains them.
 defaults:
   - _self_
+  - sampler: uniform
   - model: beta_vae
   - dataset: sprites
   - network: conv
@@ -11,16 +12,21 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-# What is trained. These keys, with model, dataset and network, make up a run's identity.
+# What is trained. These keys, with model, dataset, network and sampler, make up a run's identity.
 strength: null  # null: the middle one of the model's own; all: each of them
 seed: 0
 steps: ${oc.select:model.default_steps,300000}
 batch_size: 64
 latents: 10
+likelihood: bernoulli  # or gaussian
 optimizer:
+  _target_: torch.optim.Adam
   lr: 1.0e-4
   betas: [0.9, 0.999]
   eps: 1.0e-8
+  weight_decay: 0
+schedule:
+  _target_: null  # a class of torch.optim.lr_scheduler, stepped after each update
 eval_batches: 1000
 holdout: 0  # the share of the images that is kept out of training
 precision: float32  # or bfloat16
@@ -31,6 +37,7 @@ scoring:
   test_rows: 5000
   disjoint: false
   representations: [mean, sampled]
+score_every: null  # steps between scores during training, which go to scores.csv
 
 # Which runs there are. A study fills these in; the command line cuts them down.
 study:
@@ -51,6 +58,8 @@ threads: null
 cuda_graph: true
 deterministic: false
 checkpoint_seconds: 120
+keep_checkpoint: false  # keep the last one, so that a longer run can start from it
 log_every: 100
+tensorboard: false
 dry_run: false
 wait: false

@@ -1,8 +1,8 @@
-"""Networks, objectives and the training loop.
+"""Networks, objectives, samplers and the training step.
 
-`Objective`, `Posterior` and `Network` are what a new method builds on; docs/your-method.md shows how.
+These names are what a new method builds on; docs/your-method.md shows how.
 """
 
-from disweep.models.base import Network, Objective, Posterior
+from disweep.models.base import Batch, Draw, Network, Objective, Posterior, Sampler
 
-__all__ = ["Network", "Objective", "Posterior"]
+__all__ = ["Batch", "Draw", "Network", "Objective", "Posterior", "Sampler"]

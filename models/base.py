@@ -1,13 +1,22 @@
-"""The two things that a new method can replace: the objective and the network."""
+"""The three things that a new method can replace: the objective, the network and the sampler."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch import Tensor, nn
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Generator, Tensor, nn
+
+from disweep.errors import InputError
+from disweep.models.losses import LIKELIHOODS, kl_per_latent
+
+if TYPE_CHECKING:
+    from disweep.datasets.base import ImageSet
 
 
 class Posterior(NamedTuple):
-    """What an objective sees of a batch. The matrices are (batch, latents)."""
+    """What a regulariser sees of a batch. The matrices are (batch, latents)."""
 
     mean: Tensor
     logvar: Tensor
@@ -21,26 +30,85 @@ class Posterior(NamedTuple):
     """Spare U(0, 1) noise from the run's own stream, for objectives that need randomness."""
 
 
-class Objective(nn.Module, ABC):
-    """All that is added to the reconstruction loss. The constructor takes the keys of the model's YAML.
+class Batch(NamedTuple):
+    """What one step works on. Its noise comes from the run's own streams, so that a run repeats its bits."""
 
-    Use tensor operations only (no `.item()`, no `if` on a tensor), or the step cannot be captured on a GPU.
+    images: Tensor
+    """(batch, channels, height, width), in [0, 1]."""
+    normal: Tensor
+    """N(0, 1) noise of shape (batch, latents)."""
+    uniform: Tensor
+    """U(0, 1) noise of the same shape."""
+    step: Tensor
+    """Updates made so far."""
+    labels: Tensor | None = None
+    """Whatever the sampler says about the images, or about `labelled_images`."""
+    labelled_images: Tensor | None = None
+    likelihood: str = "bernoulli"
+
+    def sample(self, mean: Tensor, logvar: Tensor) -> Tensor:
+        """A draw from each image's posterior, through which gradients pass."""
+        return mean + (0.5 * logvar).exp() * self.normal
+
+    def reconstruction_loss(self, logits: Tensor) -> Tensor:
+        """The loss of the run's likelihood, summed over an image and averaged over the batch."""
+        return LIKELIHOODS[self.likelihood].loss(logits, self.images)
+
+    def posterior(self, mean: Tensor, logvar: Tensor, z: Tensor) -> Posterior:
+        return Posterior(mean, logvar, z, kl_per_latent(mean, logvar).sum(), self.step, self.uniform)
+
+
+class Objective(nn.Module, ABC):
+    """What training minimises. The constructor takes the keys of the model's YAML.
+
+    Define `regularizer` to add a term to the reconstruction loss, or `loss` to own the whole of it. Use
+    tensor operations only (no `.item()`, no `if` on a tensor), or the step cannot be captured on a GPU.
     """
 
     def setup(self, latents: int) -> None:
-        """Create whatever depends on the number of latents. Parameters made here are trained and saved."""
+        """Create whatever depends on the number of latents. Parameters made here are trained and kept."""
 
-    @abstractmethod
+    def loss(self, network: "Network", batch: Batch) -> dict[str, Tensor]:
+        """Scalars for the loss log. `loss` is minimised, and so is `auxiliary` if it is there.
+
+        The trained run reports `reconstruction` and `kl`. A model that gives no `kl` has no posterior.
+        """
+        mean, logvar = network.encode(batch.images)
+        z = batch.sample(mean, logvar)
+        reconstruction = batch.reconstruction_loss(network.decode(z))
+        posterior = batch.posterior(mean, logvar, z)
+        terms = self.terms(posterior)
+        if "loss" in terms or "regularizer" not in terms:
+            raise InputError(
+                f"{type(self).__name__}.terms must return a `regularizer`, and no term called `loss`. "
+                "To replace the whole loss, define the method `loss(network, batch)`."
+            )
+        loss = reconstruction + terms["regularizer"]
+        return {"loss": loss, "reconstruction": reconstruction, "kl": posterior.kl, **terms}
+
     def regularizer(self, posterior: Posterior) -> Tensor:
         """The scalar that is added to the reconstruction loss."""
+        raise NotImplementedError(f"{type(self).__name__} must define regularizer or loss.")
 
     def terms(self, posterior: Posterior) -> dict[str, Tensor]:
-        """Scalars for the loss log. `regularizer` is minimised, and so is `auxiliary` if it is there."""
+        """`regularizer`, with more scalars for the loss log. One called `auxiliary` is minimised too."""
         return {"regularizer": self.regularizer(posterior)}
 
+    def represent(self, mean: Tensor, logvar: Tensor) -> Tensor:
+        """The codes that are scored and drawn, a row per image, from the encoder's two outputs."""
+        return mean
+
     def adam_settings(self) -> dict[str, Any]:
-        """How Adam differs, in `lr`, `betas` or `eps`, for this objective's own parameters."""
+        """`lr`, `betas`, `eps` or `weight_decay` for an Adam of this objective's own parameters."""
         return {}
+
+    def kept_state(self) -> dict[str, Tensor]:
+        """What is kept with the trained weights. Leave out a large part that only training needs."""
+        return self.state_dict()
+
+
+def overrides(objective: Objective, method: str) -> bool:
+    return getattr(type(objective), method) is not getattr(Objective, method)
 
 
 class Network(nn.Module, ABC):
@@ -55,4 +123,31 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def decode(self, z: Tensor) -> Tensor:
-        """Bernoulli logits in the images' shape."""
+        """Logits in the images' shape, whose sigmoid is the image."""
+
+
+class Draw(NamedTuple):
+    """The dataset's rows that one step sees."""
+
+    rows: Tensor
+    labels: Tensor | None = None
+    labelled_rows: Tensor | None = None
+
+
+class Sampler(nn.Module, ABC):
+    """Chooses each step's rows. The constructor takes the keys of the sampler's YAML.
+
+    Keep tables in buffers, which follow the data to its device, and take all randomness from `generator`.
+    A sampler has no state that changes, so a resumed run needs nothing of it.
+    """
+
+    rows: Tensor
+    """The rows that training may see: all but those that are held out."""
+
+    def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
+        """Prepare for this dataset, or raise `InputError` if it cannot serve. An override calls this one."""
+        self.register_buffer("rows", torch.from_numpy(rows))
+
+    @abstractmethod
+    def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
+        """A batch of `size`, by tensor operations alone."""

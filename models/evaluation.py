@@ -1,42 +1,71 @@
-"""What is measured of a trained network: its losses, and its posterior over a pool of images."""
+"""What is measured of a trained model: its losses, and its codes for a pool of images."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from disweep.models.base import Network
-from disweep.models.batches import Batches, Images
-from disweep.models.vae import kl_per_latent, reconstruction_loss, sample
+from disweep.models.base import Batch, overrides
+from disweep.models.losses import LIKELIHOODS, kl_per_latent
+from disweep.models.training.batches import Batches, Images
+from disweep.models.vae import VAE
 
 _BATCH = 128
+_BATCHES_FOR_THE_LEAST_LOSS = 20
 
 
 @torch.no_grad()
-def average_losses(network: Network, batches: Batches, count: int) -> dict[str, float]:
-    """Reconstruction, KL and ELBO over `count` fresh batches.
+def average_losses(vae: VAE, batches: Batches, count: int, step: int) -> dict[str, float | None]:
+    """Reconstruction, KL and ELBO over `count` fresh batches. Without a posterior the last two are None.
 
-    `mean_image_reconstruction` is what a model that always answers with the mean image would get.
+    `mean_image_reconstruction` is what a model that always answers with the mean image would get, and
+    `least_reconstruction` what a perfect one would. An objective that owns its loss may count
+    `reconstruction` in its own way, so `represented_reconstruction` is then the likelihood's own loss.
     """
-    losses = torch.zeros(2, dtype=torch.float64, device=batches.images.device)
-    pixel_sums = torch.zeros((), device=batches.images.device)
-    for _ in range(count):
-        images, normal, _ = batches.draw()
-        mean, logvar = network.encode(images)
-        logits = network.decode(sample(mean, logvar, normal))
-        losses += torch.stack([reconstruction_loss(logits, images), kl_per_latent(mean, logvar).sum()])
-        pixel_sums = pixel_sums + images.mean(0)
-    reconstruction, kl = (losses / count).tolist()
-    mean_image = (pixel_sums.double() / count).clamp(0, 1)
-    entropy = torch.special.entr(mean_image) + torch.special.entr(1 - mean_image)
+    device, least = batches.images.device, LIKELIHOODS[batches.likelihood].least
+    owns_loss = overrides(vae.objective, "loss")
+    # A loss may update state of its own, such as a running average, and the codes must not depend on that.
+    vae = copy.deepcopy(vae) if owns_loss else vae
+    sums: dict[str, Tensor] = {}
+    pixels, squares, floors = torch.zeros((), device=device), torch.zeros((), device=device), []
+    for number in range(count):
+        batch = batches.draw(torch.tensor(step, device=device))
+        for name, value in (_own_terms if owns_loss else _elbo_terms)(vae, batch).items():
+            sums[name] = sums.get(name, 0) + value.double()
+        square = batch.images.square()
+        pixels, squares = pixels + batch.images.mean(0), squares + square.mean(0)
+        if number < _BATCHES_FOR_THE_LEAST_LOSS:
+            floors.append(least(batch.images.clamp(0, 1), square).sum() / len(square))
+    values = {name: float(total / count) for name, total in sums.items()}
+    reconstruction, kl = values.pop("reconstruction"), values.pop("kl", None)
     return {
         "reconstruction": reconstruction,
         "kl": kl,
-        "elbo": -(reconstruction + kl),
-        "mean_image_reconstruction": float(entropy.sum()),
+        "elbo": None if kl is None else -(reconstruction + kl),
+        "mean_image_reconstruction": float(
+            least((pixels.double() / count).clamp(0, 1), squares / count).sum()
+        ),
+        "least_reconstruction": float(torch.stack(floors).mean()),
+        **values,
     }
+
+
+def _elbo_terms(vae: VAE, batch: Batch) -> dict[str, Tensor]:
+    mean, logvar = vae.network.encode(batch.images)
+    logits = vae.network.decode(batch.sample(mean, logvar))
+    return {"reconstruction": batch.reconstruction_loss(logits), "kl": kl_per_latent(mean, logvar).sum()}
+
+
+def _own_terms(vae: VAE, batch: Batch) -> dict[str, Tensor]:
+    represented = batch.reconstruction_loss(vae.network.decode(vae.decodable(batch.images)))
+    # The loss may take derivatives itself, as a penalty on a Jacobian does.
+    with torch.enable_grad():
+        terms = {name: value.detach() for name, value in vae(batch).items()}
+    reported = {name: terms[name] for name in ("reconstruction", "kl") if name in terms}
+    return {"reconstruction": represented, "represented_reconstruction": represented, **reported}
 
 
 def rendered(images: Images, rows: NDArray[np.integer], seed: int) -> Iterator[Tensor]:
@@ -47,17 +76,16 @@ def rendered(images: Images, rows: NDArray[np.integer], seed: int) -> Iterator[T
 
 
 @torch.no_grad()
-def encode(network: Network, batches: Iterator[Tensor]) -> tuple[Tensor, Tensor]:
-    """The posterior's mean and log-variance, on the CPU."""
-    means, logvars = zip(*(network.encode(images) for images in batches), strict=True)
+def encode(vae: VAE, batches: Iterable[Tensor]) -> tuple[Tensor, Tensor | None]:
+    """The codes that are scored, on the CPU, with their log-variance if they are a posterior's means."""
+    if not vae.can_be_sampled:
+        return torch.cat([vae.represent(images) for images in batches]).float().cpu(), None
+    means, logvars = zip(*(vae.network.encode(images) for images in batches), strict=True)
     return torch.cat(means).cpu(), torch.cat(logvars).cpu()
 
 
 @torch.no_grad()
-def squared_error_per_pixel(network: Network, batches: Iterator[Tensor]) -> float:
-    """Of the image that is decoded from the posterior mean, per pixel and channel."""
-    errors = [
-        (network.decode(network.encode(images)[0]).sigmoid() - images).square().mean((1, 2, 3))
-        for images in batches
-    ]
+def squared_error_per_pixel(vae: VAE, batches: Iterable[Tensor]) -> float:
+    """Of the image that is decoded from the codes, per pixel and channel."""
+    errors = [(vae.decode(vae.decodable(images)) - images).square().mean((1, 2, 3)) for images in batches]
     return float(torch.cat(errors).mean())

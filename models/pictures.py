@@ -1,11 +1,12 @@
-"""Pictures of what a network has learned."""
+"""Pictures of what a model has learned."""
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from disweep.models.base import Network
+from disweep.models.losses import kl_per_latent
+from disweep.models.vae import VAE
 
 TRAVERSAL_RANGE = 2.0
 """A traversal takes a latent from minus this to plus this, in the prior's standard deviations."""
@@ -25,17 +26,33 @@ def grid(images: Tensor) -> Image.Image:
 
 
 @torch.no_grad()
-def reconstructions(network: Network, images: Tensor) -> Tensor:
-    """A row of inputs above a row of what their posterior means decode to."""
-    return torch.stack([images, network.decode(network.encode(images)[0]).sigmoid()])
+def reconstructions(vae: VAE, images: Tensor) -> Tensor:
+    """A row of inputs above a row of what their codes decode to."""
+    return torch.stack([images, vae.decode(vae.decodable(images))])
 
 
 @torch.no_grad()
-def traversals(network: Network, code: Tensor, latents: Tensor, steps: int) -> Tensor:
-    """A row for each of `latents`, in which that latent moves and the others stay at `code`."""
+def latents_by_use(vae: VAE, images: Tensor) -> Tensor:
+    """The latents, the most used first: by their KL, or without a posterior by their spread."""
+    mean, logvar = vae.encode(images)
+    use = vae.decodable(images).std(0) if logvar is None else kl_per_latent(mean, logvar)
+    return use.argsort(descending=True)
+
+
+@torch.no_grad()
+def traversals(vae: VAE, code: Tensor, latents: Tensor, steps: int, seen: Tensor | None = None) -> Tensor:
+    """A row for each of `latents`, in which that latent moves and the others stay at `code`.
+
+    Codes that are not a Gaussian posterior's move through the values that they have in `seen`.
+    """
+    shares = torch.linspace(0, 1, steps, device=code.device)
     rows = []
     for latent in latents.tolist():
         codes = code.repeat(steps, 1)
-        codes[:, latent] = torch.linspace(-TRAVERSAL_RANGE, TRAVERSAL_RANGE, steps, device=code.device)
-        rows.append(network.decode(codes).sigmoid())
+        if seen is None or vae.can_be_sampled:
+            codes[:, latent] = torch.linspace(-TRAVERSAL_RANGE, TRAVERSAL_RANGE, steps, device=code.device)
+        else:
+            values = seen[:, latent].unique()
+            codes[:, latent] = values[(shares * (len(values) - 1)).round().long()]
+        rows.append(vae.decode(codes))
     return torch.stack(rows)

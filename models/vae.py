@@ -1,24 +1,15 @@
-"""A network and an objective as one differentiable loss."""
+"""A network with its objective: the model that training, evaluation, pictures and scoring all go through."""
+
+from collections.abc import Mapping
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from disweep.models.base import Network, Objective, Posterior
-from disweep.models.cpu import bernoulli_loss
+from disweep.errors import InputError
+from disweep.models.base import Batch, Network, Objective, overrides
 
-
-def reconstruction_loss(logits: Tensor, images: Tensor) -> Tensor:
-    """Bernoulli cross-entropy, summed over an image and averaged over the batch."""
-    return bernoulli_loss(logits, images)
-
-
-def kl_per_latent(mean: Tensor, logvar: Tensor) -> Tensor:
-    """KL to N(0, 1) of each latent, averaged over the batch."""
-    return 0.5 * (mean.square() + logvar.exp() - logvar - 1).mean(0)
-
-
-def sample(mean: Tensor, logvar: Tensor, normal: Tensor) -> Tensor:
-    return mean + (0.5 * logvar).exp() * normal
+_OBJECTIVE = "objective."
 
 
 class VAE(nn.Module):
@@ -29,27 +20,88 @@ class VAE(nn.Module):
         self.network = network
         self.objective = objective
         self.reduced_precision = bfloat16
+        self.has_posterior = True
+        """False once the objective's loss has been seen to give no `kl`."""
 
-    def forward(self, images: Tensor, normal: Tensor, uniform: Tensor, step: Tensor) -> dict[str, Tensor]:
-        """The batch's scalars. The noise comes from outside, so this is a pure function of its arguments."""
-        if self.reduced_precision:
-            # Cached casts would outlive a captured step.
-            with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
-                mean, logvar, z, logits = self._run_network(images, normal)
-        else:
-            mean, logvar, z, logits = self._run_network(images, normal)
-        reconstruction = reconstruction_loss(logits, images)
-        kl = kl_per_latent(mean, logvar).sum()
-        terms = self.objective.terms(Posterior(mean, logvar, z, kl, step, uniform))
-        return {
-            "loss": reconstruction + terms["regularizer"],
-            "reconstruction": reconstruction,
-            "kl": kl,
-            **terms,
-        }
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """The batch's scalars. The noise comes with the batch, so this is a pure function of it."""
+        network = cast(Network, _InBfloat16(self.network)) if self.reduced_precision else self.network
+        terms = self.objective.loss(network, batch)
+        name = type(self.objective).__name__
+        if not isinstance(terms, dict) or "loss" not in terms:
+            raise InputError(f"{name}.loss must return a dict with `loss`, as in {{'loss': total}}.")
+        for key, value in terms.items():
+            if key == "step" or not isinstance(value, Tensor) or value.ndim:
+                raise InputError(
+                    f"{name} cannot log its term `{key}`. Each must be a tensor of one number, without "
+                    "dimensions, and none may be called `step`."
+                )
+        return terms
 
-    def _run_network(self, images: Tensor, normal: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    @property
+    def can_be_sampled(self) -> bool:
+        """Whether the codes are the means of a Gaussian posterior, which can also be sampled."""
+        return self.has_posterior and not overrides(self.objective, "represent")
+
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The encoder's mean, and its log-variance if the model has a posterior."""
         mean, logvar = self.network.encode(images)
-        mean, logvar = mean.float(), logvar.float()
-        z = sample(mean, logvar, normal)
-        return mean, logvar, z, self.network.decode(z).float()
+        return mean, logvar if self.has_posterior else None
+
+    def represent(self, images: Tensor) -> Tensor:
+        """The codes that are scored."""
+        codes = self.objective.represent(*self.network.encode(images))
+        if not isinstance(codes, Tensor) or codes.ndim != 2 or len(codes) != len(images):
+            raise InputError(f"{type(self.objective).__name__}.represent must return a row for each image.")
+        return codes
+
+    def decodable(self, images: Tensor) -> Tensor:
+        """The codes that are drawn: those that are scored, unless their width is not the decoder's."""
+        mean, logvar = self.network.encode(images)
+        codes = self.objective.represent(mean, logvar)
+        return codes if codes.shape == mean.shape and codes.is_floating_point() else mean
+
+    def decode(self, z: Tensor) -> Tensor:
+        """Pixels in [0, 1]."""
+        return self.network.decode(z).sigmoid()
+
+    def weights(self) -> dict[str, Tensor]:
+        """A copy, on the CPU, of what is kept of a trained model."""
+        kept = {_OBJECTIVE + name: tensor for name, tensor in self.objective.kept_state().items()}
+        return {name: t.to("cpu", copy=True) for name, t in {**self.network.state_dict(), **kept}.items()}
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        own = self.network.state_dict()
+        theirs = {name: t for name, t in weights.items() if name.startswith(_OBJECTIVE) and name not in own}
+        try:
+            self.network.load_state_dict({name: t for name, t in weights.items() if name not in theirs})
+            state = {name.removeprefix(_OBJECTIVE): tensor for name, tensor in theirs.items()}
+            missing = self.objective.load_state_dict(state, strict=False).missing_keys
+        except RuntimeError as error:
+            raise InputError(
+                "The kept weights do not fit the model that the run's config names. Was its class changed?"
+            ) from error
+        # Runs of release 0.1 kept nothing of their objective, and their codes did not depend on it.
+        lost = sorted(self.objective.kept_state().keys() & missing)
+        if lost and (overrides(self.objective, "represent") or overrides(self.objective, "loss")):
+            raise InputError(f"The kept weights lack the objective's `{lost[0]}`. Was its class changed?")
+
+
+class _InBfloat16:
+    """Stands for a network, and computes its two passes in bfloat16."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._network, name)
+
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        # Cached casts would outlive a captured step.
+        with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
+            mean, logvar = self._network.encode(images)
+        return mean.float(), logvar.float()
+
+    def decode(self, z: Tensor) -> Tensor:
+        with torch.autocast(z.device.type, torch.bfloat16, cache_enabled=False):
+            return self._network.decode(z).float()

@@ -1,5 +1,6 @@
 """Making the objects that a config names with `_target_`: ours, or a user's own."""
 
+import importlib.util
 import inspect
 import sys
 from collections.abc import Iterable
@@ -7,13 +8,18 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from disweep.config import Component, Config
-from disweep.datasets.base import Dataset
+from disweep.datasets.base import Dataset, ImageSet
 from disweep.errors import InputError
 from disweep.seeding import stream_seed
 
 if TYPE_CHECKING:
-    from disweep.models.base import Network
+    from disweep.models.base import Network, Objective, Sampler
+    from disweep.models.training.optimizers import Recipe
+    from disweep.models.training.storage import Stored
     from disweep.models.vae import VAE
 
 import_paths: list[str] = []
@@ -36,8 +42,7 @@ def extend_import_paths(folders: Iterable[str]) -> None:
             sys.path.append(folder)
 
 
-def _build(group: str, base: type, spec: Component, **given: Any) -> Any:
-    name = spec.target
+def _class_of(group: str, base: type, name: str) -> type:
     try:
         target = resolve_name(name)
     except Exception as error:
@@ -51,7 +56,12 @@ def _build(group: str, base: type, spec: Component, **given: Any) -> Any:
     if inspect.isabstract(target):
         lacking = ", ".join(sorted(target.__abstractmethods__))  # type: ignore[attr-defined]
         raise InputError(f"The {group} {name} must define {lacking}.")
-    arguments = spec.arguments | given
+    return target
+
+
+def _build(group: str, base: type, spec: Component, **given: Any) -> Any:
+    name, arguments = spec.target, spec.arguments | given
+    target = _class_of(group, base, name)
     try:
         inspect.signature(target).bind(**arguments)
     except TypeError as error:
@@ -76,14 +86,95 @@ def build_network(config: Config, shape: tuple[int, int, int]) -> "Network":
     return network
 
 
-def build_vae(config: Config, shape: tuple[int, int, int]) -> "VAE":
+def _build_objective(config: Config) -> "Objective":
     import torch
 
-    from disweep.models.base import Objective
-    from disweep.models.vae import VAE
+    from disweep.models.base import Objective, overrides
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation", "objective"))
-        objective = _build("model", Objective, config.model)
+        objective: Objective = _build("model", Objective, config.model)
         objective.setup(config.latents)
+    if not any(overrides(objective, method) for method in ("regularizer", "terms", "loss")):
+        raise InputError(f"The model {config.model.target} must define regularizer or loss.")
+    return objective
+
+
+def build_vae(config: Config, shape: tuple[int, int, int]) -> "VAE":
+    from disweep.models.vae import VAE
+
+    objective = _build_objective(config)
     return VAE(build_network(config, shape), objective, bfloat16=config.precision == "bfloat16")
+
+
+def trained_vae(config: Config, weights: "Stored") -> "VAE":
+    """The model that these weights describe, on the CPU, in float32 and in evaluation mode."""
+    from disweep.models.base import Objective
+    from disweep.models.vae import VAE
+
+    try:
+        objective = _build_objective(config)
+    except InputError:
+        # A plain regulariser plays no part once training is over, so its module need not be at hand.
+        if weights.notes.get("own_hooks"):
+            raise
+        objective = Objective()
+    vae = VAE(build_network(config, tuple(weights.notes["shape"])), objective)
+    vae.load_weights(weights.tensors)
+    vae.has_posterior = weights.notes.get("posterior", True)
+    return vae.eval()
+
+
+def split_rows(images: int, holdout: float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The rows that train and those that are held out. All seeds share one split."""
+    held = round(images * holdout)
+    if holdout and not 0 < held < images:
+        raise InputError(f"holdout={holdout} of {images} images leaves none to train on, or none to test on.")
+    random = np.random.default_rng(stream_seed(0, "holdout"))
+    order = random.permutation(images) if held else np.arange(images)
+    return np.sort(order[held:]), np.sort(order[:held])
+
+
+def build_sampler(config: Config, data: ImageSet) -> "Sampler":
+    from disweep.models.base import Sampler
+
+    sampler: Sampler = _build("sampler", Sampler, config.sampler)
+    sampler.setup(data, split_rows(len(data), config.holdout)[0], config.seed)
+    return sampler
+
+
+def optimizer_recipe(config: Config) -> "Recipe":
+    from torch.optim import Optimizer
+    from torch.optim.lr_scheduler import LRScheduler
+
+    from disweep.models.training.optimizers import Recipe
+
+    def schedule_of(spec: dict[str, Any]) -> Any:
+        kind = _class_of("schedule", LRScheduler, str(spec.get("_target_")))
+        keys = {key: value for key, value in spec.items() if key not in ("_target_", "schedulers")}
+        # SequentialLR and ChainedScheduler take other schedules of the same optimiser.
+        parts = [schedule_of(part) for part in spec.get("schedulers", ())]
+        return lambda optimizer: kind(
+            optimizer=optimizer, **keys, **({"schedulers": [p(optimizer) for p in parts]} if parts else {})
+        )
+
+    if config.schedule.target is None and config.schedule.arguments:
+        raise InputError("The schedule has settings but no class. Name one with schedule._target_=.")
+    settings = {key: value for key, value in config.optimizer if key != "target" and value is not None}
+    schedule = schedule_of(config.schedule.stored()) if config.schedule.target else None
+    return Recipe(_class_of("optimizer", Optimizer, config.optimizer.target), settings, schedule)
+
+
+def check_training(config: Config, data: ImageSet | None) -> None:
+    """Refuse what would stop a run at its start. A dry run has no `data`."""
+    from disweep.models.base import Sampler
+
+    optimizer_recipe(config).check()
+    if data is None:
+        _build("sampler", Sampler, config.sampler)
+    else:
+        build_sampler(config, data)
+    if config.tensorboard and importlib.util.find_spec("tensorboard") is None:
+        raise InputError(
+            'tensorboard=true needs an extra. In the checkout, run: pip install ".[tensorboard]"'
+        )

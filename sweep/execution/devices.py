@@ -9,8 +9,8 @@ import torch
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.errors import InputError
-from disweep.models.batches import Images
 from disweep.models.cpu.threads import computing_on
+from disweep.models.training.batches import Images
 from disweep.records import Json
 from disweep.sweep.building import build_dataset
 

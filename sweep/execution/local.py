@@ -10,7 +10,7 @@ import torch
 from tqdm import tqdm
 
 from disweep.sweep.execution import devices
-from disweep.sweep.execution.pack import Observer, Outcome, Pack
+from disweep.sweep.execution.pack import Observer, Outcome, Pack, scorers_beside
 from disweep.sweep.execution.state import BusyError, RunState, cause_of
 from disweep.sweep.execution.stopping import StopRequest, stop_on
 from disweep.sweep.execution.workers import Workers
@@ -34,7 +34,7 @@ def run_here(jobs: Sequence[Job], on: Sequence[torch.device]) -> list[Outcome]:
         if workers > 1:
             return _run_in_workers(jobs, workers, threads, stop, observer)
         with devices.configured(config, threads):
-            return Pack(on, stop, observer).run(jobs)
+            return Pack(on, stop, observer, scorers=scorers_beside(config, threads)).run(jobs)
 
 
 def _run_in_workers(
@@ -58,7 +58,9 @@ def _run_in_workers(
 
 def _run_in_worker(job: Job, threads: int) -> list[Outcome]:
     with stop_on() as stop, devices.configured(job.config, threads):
-        return Pack([torch.device("cpu")], stop, Observer()).run([job])
+        return Pack([torch.device("cpu")], stop, Observer(), scorers=scorers_beside(job.config, threads)).run(
+            [job]
+        )
 
 
 def _record_death(job: Job, error: BaseException) -> Outcome:
@@ -78,6 +80,15 @@ def _bar(total: int, unit: str, initial: int = 0) -> "tqdm[NoReturn]":
     )
 
 
+def _main_losses(run: Run) -> dict[str, str]:
+    latest = run.logs.losses[-1]
+    return {name: f"{latest[name]:.2f}" for name in ("loss", "reconstruction", "kl") if name in latest}
+
+
+def _say_losses(run: Run) -> None:
+    say(f"step {run.step:>7,}  " + "  ".join(f"{name} {value}" for name, value in _main_losses(run).items()))
+
+
 class OneRun(Observer):
     """A bar over the steps, under a log of the losses."""
 
@@ -85,20 +96,20 @@ class OneRun(Observer):
         self._bar: tqdm[NoReturn] | None = None
 
     def stepped(self, run: Run) -> None:
-        assert run.training is not None
-        step, history, steps = run.training.step, run.training.history, run.config.steps
+        step, history, steps = run.step, run.logs.losses, run.config.steps
         if self._bar is None:
             if step > 1:
                 say(f"Resuming from step {step - 1:,}.")
             self._bar = _bar(steps, "step", initial=step - 1)
         self._bar.update()
         if history and history[-1]["step"] == step:
-            losses = {name: f"{history[-1][name]:.2f}" for name in ("loss", "reconstruction", "kl")}
-            self._bar.set_postfix(losses, refresh=False)
-            if len(history) % max(1, steps // run.config.log_every // _LOSS_LINES) == 0 or step == steps:
-                say(f"step {step:>7,}  " + "  ".join(f"{name} {value}" for name, value in losses.items()))
+            self._bar.set_postfix(_main_losses(run), refresh=False)
+            if len(history) % max(1, steps // run.config.log_every // _LOSS_LINES) == 0 and step < steps:
+                _say_losses(run)
 
     def trained(self, run: Run) -> None:
+        if run.logs.losses:
+            _say_losses(run)
         self.close()
         say("Evaluating and scoring." if run.config.metrics else "Evaluating.")
 

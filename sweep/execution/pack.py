@@ -1,7 +1,7 @@
 """Doing a list of runs in one process. Whatever happens to one of them, the others go on.
 
 On a CPU they take turns. On a GPU several train at once, each on its own stream, while other processes
-score those that are trained.
+score those that are trained. Scores during training go to those processes too, if there are any.
 """
 
 from bdb import BdbQuit
@@ -13,15 +13,15 @@ from typing import Literal
 
 import torch
 
-from disweep.records import Json
+from disweep.config import Config
 from disweep.sweep.execution.devices import OpenData
 from disweep.sweep.execution.state import BusyError, RunState, cause_of
 from disweep.sweep.execution.stopping import Stopped, StopRequest
 from disweep.sweep.execution.workers import Workers
 from disweep.sweep.planning.plan import Job
 from disweep.sweep.run import results
-from disweep.sweep.run.run import Run
-from disweep.sweep.run.training import DivergedError
+from disweep.sweep.run.measuring import DivergedError
+from disweep.sweep.run.run import Run, Scoring
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class Observer:
         pass
 
 
+def scorers_beside(config: Config, cores: int) -> int:
+    """How many processes score beside a run that has these cores to itself."""
+    return int(config.score_every is not None and cores > 1)
+
+
 class Pack:
     def __init__(
         self,
@@ -60,9 +65,9 @@ class Pack:
         self._data = [OpenData(device) for device in devices]
         self._stop, self._observer = stop, observer
         self._at_once = at_once * len(devices)
-        self._scorers: Workers[Run] | None = Workers(scorers) if scorers else None
+        self._scorers: Workers[tuple[Run, bool]] | None = Workers(scorers) if scorers else None
         self._training: list[Run] = []
-        self._to_score: deque[tuple[Run, Json, results.Pool]] = deque()
+        self._to_score: deque[tuple[Run, Scoring]] = deque()
         self._held: dict[str, RunState] = {}
         self._outcomes: list[Outcome] = []
 
@@ -107,11 +112,15 @@ class Pack:
     def _advance(self, run: Run) -> None:
         with self._recording_failure(run.job):
             try:
-                if run.is_trained:
-                    self._conclude(run)
-                else:
+                if run.owes_scores and (not self._scorers or self._scorers.has_room):
+                    self._score_earlier_step(run)
+                elif not run.is_trained:
                     run.advance()
                     self._observer.stepped(run)
+                else:
+                    run.keep_weights()
+                    if not run.owes_scores and not run.scorings_under_way:
+                        self._conclude(run)
             except DivergedError as error:
                 # Found while adding a score, it must not take the place of the finished result.
                 if results.read_result(run.job.folder) is not None:
@@ -119,30 +128,47 @@ class Pack:
                 run.record_divergence(str(error))
                 self._end(run.job, "diverged", str(error))
 
+    def _score_earlier_step(self, run: Run) -> None:
+        with self._stop.anywhere():
+            scoring = run.earlier_scoring()
+            row = None if self._scorers else scoring()
+        if row is not None:
+            run.logs.add_earlier_scores(row)
+        elif self._scorers:
+            self._scorers.start((run, False), scoring)
+            run.scorings_under_way += 1
+
     def _conclude(self, run: Run) -> None:
         self._observer.trained(run)
-        run.keep_weights()
         with self._stop.anywhere():
-            result, pool = run.measure()
+            scoring = run.final_scoring()
         self._training.remove(run)
-        if pool is not None and self._scorers:
-            self._to_score.append((run, result, pool))
+        if self._scorers and run.config.metrics:
+            self._to_score.append((run, scoring))
         else:
             with self._stop.anywhere():
-                results.score_and_store(run.job, result, pool)
+                run.logs.close(scoring())
             self._end(run.job, "done")
 
     def _tend_scorers(self) -> None:
         if not self._scorers:
             return
         while self._to_score and self._scorers.has_room:
-            run, result, pool = self._to_score.popleft()
-            self._scorers.start(run, results.score_and_store, run.job, result, pool)
-        for run, _, error in self._scorers.finished(timeout=0 if self._training else 0.1):
+            run, scoring = self._to_score.popleft()
+            self._scorers.start((run, True), scoring)
+        can_step = any(not run.is_trained for run in self._training)
+        for (run, is_final), row, error in self._scorers.finished(timeout=0 if can_step else 0.1):
+            if str(run.folder) not in self._held:
+                continue  # It failed or diverged while an earlier step was being scored.
             with self._recording_failure(run.job):
                 if error:
                     raise error
-                self._end(run.job, "done")
+                if is_final:
+                    run.logs.close(row)
+                    self._end(run.job, "done")
+                else:
+                    run.logs.add_earlier_scores(row)
+                    run.scorings_under_way -= 1
 
     @contextmanager
     def _recording_failure(self, job: Job) -> Iterator[None]:
@@ -164,6 +190,8 @@ class Pack:
         self._record(Outcome(job, status, cause))
 
     def _record(self, outcome: Outcome) -> None:
-        self._training = [run for run in self._training if run.job is not outcome.job]
+        for run in [run for run in self._training if run.job is outcome.job]:
+            self._training.remove(run)
+            run.logs.close()
         self._outcomes.append(outcome)
         self._observer.ended(outcome)

@@ -8,10 +8,9 @@ from disweep import records
 from disweep.config import Config
 from disweep.errors import InputError
 from disweep.sweep import status
-from disweep.sweep.building import build_dataset, build_vae
+from disweep.sweep.building import build_dataset, build_vae, split_rows
 from disweep.sweep.planning import plan
 from disweep.sweep.planning.plan import Job
-from disweep.sweep.run.training import split_rows
 from disweep.sweep.slurm import queue, site
 from disweep.sweep.status import Pace
 from disweep.text import counted

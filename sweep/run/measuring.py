@@ -1,10 +1,15 @@
-"""What a run measures and draws once it is trained, and the pool that it hands to scoring."""
+"""What a run measures and draws of its weights, and the pool of codes that it hands to scoring."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from disweep import records
 from disweep.config import Config
@@ -12,13 +17,14 @@ from disweep.datasets.base import ImageSet
 from disweep.files import replacing
 from disweep.metrics.core.sample import choose_rows
 from disweep.models import evaluation, pictures
-from disweep.models.base import Network
-from disweep.models.batches import Images
-from disweep.models.vae import kl_per_latent
+from disweep.models.base import Sampler
+from disweep.models.training.batches import Batches, Images
+from disweep.models.training.storage import Stored
+from disweep.models.vae import VAE
 from disweep.records import Json
 from disweep.seeding import stream_seed
+from disweep.sweep import building
 from disweep.sweep.run.results import Pool
-from disweep.sweep.run.training import DivergedError, batches_for, split_rows
 
 _IMAGES_SHOWN = 8
 _IMAGES_FOR_KL = 128
@@ -26,17 +32,8 @@ _LATENTS_SHOWN = 10
 _TRAVERSAL_STEPS = 7
 
 
-def training_values(config: Config, network: Network, images: Images) -> Json:
-    batches = batches_for(config, images)
-    batches.seed(lambda name: stream_seed(config.seed, "evaluation", name))
-    values = evaluation.average_losses(network, batches, config.eval_batches)
-    if config.holdout:
-        _, held_out = split_rows(len(images), config.holdout)
-        shown = evaluation.rendered(images, held_out, stream_seed(config.seed, "holdout"))
-        values["reconstruction_error"] = evaluation.squared_error_per_pixel(network, shown)
-    if not all(map(math.isfinite, values.values())):
-        raise DivergedError("the trained model's loss is not finite")
-    return values
+class DivergedError(Exception):
+    """The run's numbers stopped being finite. That is its result, not a failure."""
 
 
 def example_images(images: Images, count: int) -> torch.Tensor:
@@ -45,33 +42,70 @@ def example_images(images: Images, count: int) -> torch.Tensor:
     return torch.cat(list(evaluation.rendered(images, rows, stream_seed(0, "examples"))))
 
 
-@torch.no_grad()
-def save_pictures(folder: Path, network: Network, images: Images) -> None:
-    """Small ones, so that the report needs neither torch nor the data."""
-    examples = example_images(images, _IMAGES_FOR_KL)
-    mean, logvar = network.encode(examples)
-    by_kl = kl_per_latent(mean, logvar).argsort(descending=True)[:_LATENTS_SHOWN]
-    sheets = {
-        records.RECONSTRUCTIONS: pictures.reconstructions(network, examples[:_IMAGES_SHOWN]),
-        records.TRAVERSALS: pictures.traversals(network, mean[0], by_kl, _TRAVERSAL_STEPS),
-    }
-    for name, sheet in sheets.items():
-        with replacing(folder / name) as temporary:
-            pictures.grid(sheet).save(temporary)
+class Measurer:
+    """Measures one run's models on its dataset."""
 
+    def __init__(self, config: Config, data: ImageSet, images: Images) -> None:
+        self.config, self.data, self.images = config, data, images
 
-def encode_pool(config: Config, network: Network, data: ImageSet, images: Images) -> Pool:
-    scoring = config.scoring
-    rows = choose_rows(
-        len(data),
-        seed=config.seed,
-        fit_rows=scoring.fit_rows,
-        test_rows=scoring.test_rows,
-        disjoint=scoring.disjoint,
-    )
-    shown = evaluation.rendered(images, rows.images, stream_seed(config.seed, "pool"))
-    mean, logvar = evaluation.encode(network, shown)
-    if not (mean.isfinite().all() and logvar.exp().isfinite().all()):
-        raise DivergedError("the trained model's codes are not finite")
-    factors = None if data.factors is None else np.asarray(data.factors[rows.images])
-    return Pool(mean.numpy(), logvar.numpy(), factors, data.factor_names, data.categorical, rows)
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return building.build_sampler(self.config, self.data)
+
+    def batches(self) -> Batches:
+        config = self.config
+        return Batches(self.images, self._sampler, config.batch_size, config.latents, config.likelihood)
+
+    @contextmanager
+    def measuring(self, weights: Stored) -> Iterator[VAE]:
+        """Always rebuilt from stored weights, so that a score added later is the one it would have been.
+
+        PyTorch's own generators are put back afterwards, since training may be drawing from them.
+        """
+        device = self.images.device
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            vae = building.trained_vae(self.config, weights).to(device)
+            torch.default_generator.manual_seed(self.config.seed)
+            yield vae
+
+    def training_values(self, vae: VAE, step: int) -> Json:
+        config, batches = self.config, self.batches()
+        batches.seed(lambda name: stream_seed(config.seed, "evaluation", name))
+        values = evaluation.average_losses(vae, batches, config.eval_batches, step)
+        if config.holdout:
+            _, held_out = building.split_rows(len(self.images), config.holdout)
+            shown = evaluation.rendered(self.images, held_out, stream_seed(config.seed, "holdout"))
+            values["reconstruction_error"] = evaluation.squared_error_per_pixel(vae, shown)
+        if not all(value is None or math.isfinite(value) for value in values.values()):
+            raise DivergedError("the trained model's loss is not finite")
+        return values
+
+    @torch.no_grad()
+    def save_pictures(self, vae: VAE, folder: Path) -> None:
+        """Small ones, so that the report needs neither torch nor the data."""
+        examples = example_images(self.images, _IMAGES_FOR_KL)
+        codes, latents = vae.decodable(examples), pictures.latents_by_use(vae, examples)[:_LATENTS_SHOWN]
+        sheets = {
+            records.RECONSTRUCTIONS: pictures.reconstructions(vae, examples[:_IMAGES_SHOWN]),
+            records.TRAVERSALS: pictures.traversals(vae, codes[0], latents, _TRAVERSAL_STEPS, codes),
+        }
+        for name, sheet in sheets.items():
+            with replacing(folder / name) as temporary:
+                pictures.grid(sheet).save(temporary)
+
+    def pool(self, vae: VAE, metrics: Json) -> Pool | None:
+        """The codes that these metrics need."""
+        if not metrics:
+            return None
+        data, sizes = self.data, self.config.scoring.model_dump(exclude={"representations"})
+        rows = choose_rows(len(data), seed=self.config.seed, **sizes)
+        codes, logvar = self._encode(vae, rows.images)
+        factors = None if data.factors is None else np.asarray(data.factors[rows.images])
+        return Pool(codes, logvar, factors, data.factor_names, data.categorical, rows)
+
+    def _encode(self, vae: VAE, rows: NDArray[Any], *stream: str) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        shown = evaluation.rendered(self.images, rows, stream_seed(self.config.seed, "pool", *stream))
+        codes, logvar = evaluation.encode(vae, shown)
+        if not codes.isfinite().all() or (logvar is not None and not logvar.exp().isfinite().all()):
+            raise DivergedError("the trained model's codes are not finite")
+        return codes.numpy(), None if logvar is None else logvar.numpy()

@@ -1,6 +1,7 @@
 """A run's metrics.json: what it still lacks, and adding to it."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,19 @@ from disweep import records
 from disweep.config import run_id
 from disweep.errors import InputError
 from disweep.files import replacing, write_json
+from disweep.metrics.catalog import declared_scores
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
 from disweep.records import Json
 from disweep.sweep.planning.plan import Job, unmet_recipes
+from disweep.sweep.run.logs import Row, add_scores
 
 log = logging.getLogger(__name__)
 
 REPRESENTATIONS = ("mean", "sampled")
+
+_NO_POSTERIOR = "The model has no posterior: its objective's `loss` returns no `kl`."
+_NOT_OF_THE_MODEL = ("seconds", "mean_image_reconstruction", "least_reconstruction")
 
 
 def read_result(folder: Path) -> Json | None:
@@ -56,12 +62,30 @@ def new_result(job: Job, training: Json, provenance: Json) -> Json:
         "config": job.config.stored(),
         "identity": job.identity,
         "training": training,
+        "learned_nothing": records.learned_nothing(training),
         "scores": {name: {} for name in REPRESENTATIONS},
-        "reasons": {name: {} for name in (*REPRESENTATIONS, "training")},
+        "reasons": {
+            **{name: {} for name in REPRESENTATIONS},
+            "training": {key: _NO_POSTERIOR for key, value in training.items() if value is None},
+        },
         "metrics": {},
-        "warnings": [],
+        "warnings": list(_training_warnings(training)),
         "provenance": provenance,
     }
+
+
+def _training_warnings(training: Json) -> Iterator[str]:
+    own, standard = training["reconstruction"], training.get("represented_reconstruction")
+    if records.learned_nothing(training):
+        yield (
+            "The model has learned nothing: it reconstructs about as well as the dataset's mean image, "
+            "so its scores describe noise. Train it longer or with a lower strength."
+        )
+    if standard is not None and not standard / 2 <= own <= standard * 2:
+        yield (
+            f"The objective reports a reconstruction of {own:.4g} where the run's likelihood gives "
+            f"{standard:.4g}, so its reconstruction and ELBO cannot be compared with other models'."
+        )
 
 
 def diverged_result(job: Job, cause: str, provenance: Json) -> Json:
@@ -74,44 +98,68 @@ def diverged_result(job: Job, cause: str, provenance: Json) -> Json:
 class Pool:
     """A run's encoded images: all that scoring needs, so that another process can do it."""
 
-    mean: NDArray[np.float32]
-    logvar: NDArray[np.float32]
+    codes: NDArray[np.float32]
+    logvar: NDArray[np.float32] | None
+    """None where the codes are no posterior's means."""
     factors: NDArray[Any] | None
     factor_names: tuple[str, ...]
     categorical: tuple[bool, ...]
     rows: Rows
 
 
-def score_and_store(job: Job, result: Json, pool: Pool | None) -> None:
+def score_and_store(job: Job, result: Json, pool: Pool | None, *, ends_curves: bool = False) -> Row:
     """Add the lacking metrics to `result`, and write it."""
     if pool is not None:
-        config = job.config
-        matrices = _read_matrices(job.folder)
-        matrices["factor_names"] = np.array(pool.factor_names, dtype=str)
-        lacking = lacking_metrics(result, job)
-        for name in lacking:
-            _start_afresh(result, name, job)
-        for name, representation, scored in score_posterior(
-            pool.mean,
-            pool.logvar,
-            pool.factors,
-            pool.rows,
-            factor_names=pool.factor_names,
-            categorical=pool.categorical,
-            seed=job.seed,
-            metrics=lacking,
-            representations=config.scoring.representations,
-        ):
-            entry = result["metrics"][name]
-            entry["keys"] = list(dict.fromkeys([*entry["keys"], *scored.values]))
-            result["scores"][representation] |= scored.values
-            result["reasons"][representation] |= scored.reasons
-            warnings = [f"{representation}: {warning}" for warning in scored.warnings]
-            result["warnings"] = list(dict.fromkeys([*result["warnings"], *warnings]))
-            matrices |= {f"{representation}.{key}": matrix for key, matrix in scored.matrices.items()}
+        matrices = _read_matrices(job.folder) | _add_lacking(result, job, pool)
         with replacing(job.folder / records.MATRICES) as temporary:
             np.savez_compressed(temporary, **matrices)
+    row = _as_row(result, job.config.steps)
+    # First, because nothing comes back to a run once it has its result.
+    if ends_curves and job.config.score_every:
+        add_scores(job.folder, row)
     write_json(job.folder / records.METRICS, result)
+    return row
+
+
+def score_step(job: Job, step: int, training: Json, pool: Pool | None) -> Row:
+    """The scores of the model as it was after `step`, computed as the final ones are."""
+    result = new_result(job, training, {})
+    if pool is not None:
+        _add_lacking(result, job, pool)
+    return _as_row(result, step)
+
+
+def _as_row(result: Json, step: int) -> Row:
+    training = {key: value for key, value in result["training"].items() if key not in _NOT_OF_THE_MODEL}
+    sampled = {f"sampled_{key}": value for key, value in result["scores"]["sampled"].items()}
+    return {"step": step, **training, **result["scores"]["mean"], **sampled}
+
+
+def _add_lacking(result: Json, job: Job, pool: Pool) -> dict[str, Any]:
+    """Score into `result`, and return the matrices behind the new scores."""
+    matrices: dict[str, Any] = {"factor_names": np.array(pool.factor_names, dtype=str)}
+    lacking = lacking_metrics(result, job)
+    for name in lacking:
+        _start_afresh(result, name, job)
+    for name, representation, scored in score_posterior(
+        pool.codes,
+        pool.logvar,
+        pool.factors,
+        pool.rows,
+        factor_names=pool.factor_names,
+        categorical=pool.categorical,
+        seed=job.seed,
+        metrics=lacking,
+        representations=job.config.scoring.representations,
+    ):
+        entry = result["metrics"][name]
+        entry["keys"] = list(dict.fromkeys([*entry["keys"], *scored.values]))
+        result["scores"][representation] |= scored.values
+        result["reasons"][representation] |= scored.reasons
+        warnings = [f"{representation}: {warning}" for warning in scored.warnings]
+        result["warnings"] = list(dict.fromkeys([*result["warnings"], *warnings]))
+        matrices |= {f"{representation}.{key}": matrix for key, matrix in scored.matrices.items()}
+    return matrices
 
 
 def _start_afresh(result: Json, name: str, job: Job) -> None:
@@ -121,7 +169,11 @@ def _start_afresh(result: Json, name: str, job: Job) -> None:
             result["scores"][representation].pop(key, None)
             result["reasons"][representation].pop(key, None)
     config = job.setting.config
-    result["metrics"][name] = {**job.setting.recipes[name], "keys": []}
+    result["metrics"][name] = {
+        **job.setting.recipes[name],
+        "keys": [],
+        "scores": declared_scores(config.metrics[name]),
+    }
     metrics = {**result["config"]["metrics"], name: config.metrics[name]}
     result["config"] = {**result["config"], "metrics": metrics, "scoring": config.scoring.stored()}
 

@@ -1,44 +1,60 @@
-"""One run, from whatever its folder holds to the point where only scoring is left."""
+"""One run in its folder: training with its log and checkpoints, then handing codes to the scorers."""
 
 import logging
+import math
 import time
-
-import torch
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from disweep import records
 from disweep.errors import InputError
-from disweep.models import storage
-from disweep.models.base import Network
+from disweep.models.base import overrides
+from disweep.models.training import storage
+from disweep.models.training.storage import Stored
+from disweep.models.training.trainer import Trainer
 from disweep.records import Json
-from disweep.sweep.building import build_network
+from disweep.sweep import building
 from disweep.sweep.execution import devices
 from disweep.sweep.execution.state import RunState
-from disweep.sweep.run import measuring, results
+from disweep.sweep.messages import say
+from disweep.sweep.run import results
+from disweep.sweep.run.logs import Logs, Row
+from disweep.sweep.run.measuring import DivergedError, Measurer
 from disweep.sweep.run.provenance import describe_process
-from disweep.sweep.run.training import Training
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_REPORTS = 30
 
+Scoring = Callable[[], Row]
+"""Work that needs no model, so that another process can do it. It gives a row of scores.csv."""
+
 
 class Run:
+    """Takes up whatever the folder holds: nothing, a checkpoint, weights, or a result that lacks a score."""
+
     def __init__(self, state: RunState, open_data: devices.OpenData) -> None:
         self.state, self.job, self.config = state, state.job, state.job.config
-        self.data, self.images = open_data.get(self.config, self.job.identity["dataset"].get("content"))
-        self.result = results.read_result(self.job.folder)
+        self.folder = self.job.folder
+        data, self.images = open_data.get(self.config, self.job.identity["dataset"].get("content"))
+        self._measurer = Measurer(self.config, data, self.images)
+        self.result = results.read_result(self.folder)
         self.provenance = describe_process(self.config) | devices.describe(self.images.device)
-        self.provenance["data"] = self.data.provenance
+        self.provenance["data"] = data.provenance
+        self.logs = Logs(self.folder, self.job.setting.recipes, tensorboard=self.config.tensorboard)
+        self.step = self.config.steps
+        self.trainer: Trainer | None = None
         self._weights = self._load_weights()
-        self.training: Training | None = None
         if self._weights is None:
-            self.training = Training(self.config, self.job.folder, self.images, self.data.shape)
-            self.provenance["cuda_graph"] = self.training.stepper.captured
-            self.training.attempts.append({"from_step": self.training.step, **self.provenance})
-            self._report_progress(self.training)
+            self._shape = data.shape
+            self._start_training()
+        self._unscored = deque(step for step in self.logs.waiting_steps() if step <= self.step)
+        self.scorings_under_way = 0
 
-    def _load_weights(self) -> storage.Stored | None:
-        path = self.job.folder / records.WEIGHTS
+    def _load_weights(self) -> Stored | None:
+        path = self.folder / records.WEIGHTS
         if self.result is None and not path.exists():
             return None
         try:
@@ -54,65 +70,162 @@ class Run:
             log.warning("%s Training again.", error)
             return None
 
+    def _start_training(self) -> None:
+        config, vae = self.config, building.build_vae(self.config, self._shape)
+        optimizer = building.optimizer_recipe(config)
+        self.trainer = Trainer(vae, self._measurer.batches(), seed=config.seed, optimizer=optimizer)
+        self.step, self._attempts, self._earlier_seconds = 0, [], 0.0
+        if checkpoint := storage.load_checkpoint(self.folder) or self._checkpoint_of_a_shorter_run():
+            self.trainer.restore(checkpoint.tensors)
+            self.step = int(checkpoint.tensors["step"])
+            self._attempts, self._earlier_seconds = checkpoint.notes["attempts"], checkpoint.notes["seconds"]
+        self.logs.resume(self.step, checkpoint.notes if checkpoint else {})
+        self.trainer.start(cuda_graph=config.cuda_graph)
+        self.provenance["cuda_graph"] = self.trainer.is_captured
+        self._attempts.append({"from_step": self.step, **self.provenance})
+        self._started = self._checkpointed = time.monotonic()
+        self._report_progress()
+
+    def _checkpoint_of_a_shorter_run(self) -> Stored | None:
+        """A run that differs only in having fewer steps went the same way, as far as it went."""
+        shorter = {}
+        for path in self.folder.parent.glob(f"{self.folder.name.rpartition('-')[0]}-*/{records.CHECKPOINT}"):
+            identity = (results.read_result(path.parent) or {}).get("identity", {})
+            if {**identity, "steps": self.config.steps} == self.job.identity:
+                shorter[identity["steps"]] = path.parent
+        for steps in sorted((steps for steps in shorter if steps < self.config.steps), reverse=True):
+            if checkpoint := storage.load_checkpoint(shorter[steps]):
+                say(f"{self.job.label} starts from the checkpoint that {shorter[steps].name} kept.")
+                self.logs.inherit_scores(shorter[steps], self.config.score_every)
+                return checkpoint
+        return None
+
     @property
     def is_trained(self) -> bool:
-        return self.training is None or self.training.is_complete
+        return self.step >= self.config.steps
 
     def advance(self) -> None:
-        assert self.training is not None
-        self.training.advance()
+        assert self.trainer is not None
+        self.trainer.advance()
+        self.step += 1
+        if self.step % self.config.log_every == 0:
+            self._log_losses()
+        if self.is_trained:
+            return
+        if self.config.score_every and self.step % self.config.score_every == 0:
+            # On disk before any later checkpoint, so that a requeue finds the scores that are still owed.
+            storage.save(self.logs.waiting_weights(self.step), self._present_weights())
+            self._unscored.append(self.step)
+        if time.monotonic() - self._checkpointed >= self.config.checkpoint_seconds:
+            self._checkpoint()
         if time.monotonic() - self._reported >= _SECONDS_BETWEEN_REPORTS:
-            self._report_progress(self.training)
+            self._report_progress()
 
-    def _report_progress(self, training: Training) -> None:
-        self.state.say("running", step=training.step, seconds=training.seconds)
-        training.write_log()
+    def _log_losses(self) -> None:
+        """A sum that has met a NaN stays one, so looking only now misses no divergence."""
+        assert self.trainer is not None
+        first, totals = self.logs.last_step, self.trainer.take_totals()
+        self.logs.add_losses({"step": self.step, **{k: v / (self.step - first) for k, v in totals.items()}})
+        if not all(math.isfinite(totals.get(name, 0)) for name in ("loss", "auxiliary")):
+            raise DivergedError(f"the loss stopped being finite between steps {first + 1} and {self.step}")
+
+    @property
+    def _seconds(self) -> float:
+        return self._earlier_seconds + time.monotonic() - self._started
+
+    def _notes(self) -> Json:
+        """What is kept beside the tensors, in a checkpoint and with the weights."""
+        assert self.trainer is not None
+        owns_loss, owns_codes = (
+            overrides(self.trainer.vae.objective, hook) for hook in ("loss", "represent")
+        )
+        return {
+            "shape": self._shape,
+            "attempts": self._attempts,
+            "seconds": round(self._seconds, 3),
+            "own_hooks": owns_loss or owns_codes,
+            "posterior": not owns_loss or "kl" in self.trainer.totals,
+        }
+
+    def _present_weights(self) -> Stored:
+        assert self.trainer is not None
+        with self.trainer.on_stream():
+            return Stored(self.trainer.vae.weights(), self._notes())
+
+    def _checkpoint(self) -> None:
+        assert self.trainer is not None
+        try:
+            storage.save_checkpoint(
+                self.folder, Stored(self.trainer.snapshot(), self._notes() | self.logs.notes())
+            )
+        except OSError as error:
+            log.warning("No checkpoint in %s: %s. The last good one is kept.", self.folder, error.strerror)
+        self._checkpointed = time.monotonic()
+        self.logs.write_losses()
+
+    def _report_progress(self) -> None:
+        self.state.say("running", step=self.step, seconds=self._seconds)
+        self.logs.write_losses()
         self._reported = time.monotonic()
 
     def suspend(self) -> None:
-        if self.training is not None:
-            self.training.checkpoint()
-            self._report_progress(self.training)
-
-    def measure(self) -> tuple[Json, results.Pool | None]:
-        """The result so far, and the pool for the metrics that it lacks."""
-        assert self._weights is not None
-        self.state.say("running", step=self.config.steps)
-        network = self._network(self._weights)
-        if self.result is None:
-            notes = self._weights.notes
-            values = measuring.training_values(self.config, network, self.images)
-            measuring.save_pictures(self.job.folder, network, self.images)
-            provenance = {**notes["attempts"][-1], "earlier_attempts": notes["attempts"][:-1]}
-            self.result = results.new_result(self.job, {**values, "seconds": notes["seconds"]}, provenance)
-        if not results.lacking_metrics(self.result, self.job):
-            return self.result, None
-        self.result["provenance"]["scored_by"] = describe_process(self.config)
-        return self.result, measuring.encode_pool(self.config, network, self.data, self.images)
+        if self.trainer is not None:
+            self._checkpoint()
+            self._report_progress()
+        self.logs.close()
 
     def keep_weights(self) -> None:
-        if self.training is None:
+        if self.trainer is None:
             return
-        self.training.write_log()
-        with self.training.stepper.on_stream():
-            tensors = {
-                k: v.to("cpu", copy=True) for k, v in self.training.trainer.vae.network.state_dict().items()
-            }
-        weights = storage.Stored(tensors, self.training.notes())
-        storage.save(self.job.folder / records.WEIGHTS, weights)
-        storage.remove_checkpoints(self.job.folder)
-        self._weights, self.training = weights, None
+        # Before the log's last, partial row empties the sums that a longer run goes on adding to.
+        if self.config.keep_checkpoint:
+            self._checkpoint()
+        if self.logs.last_step < self.step:
+            self._log_losses()
+        self.logs.write_losses()
+        self._weights = self._present_weights()
+        storage.save(self.folder / records.WEIGHTS, self._weights)
+        storage.remove_checkpoints(self.folder, keep_latest=self.config.keep_checkpoint)
+        self.trainer = None
 
-    def _network(self, weights: storage.Stored) -> Network:
-        """Always rebuilt from the kept weights, so that a score added later is the one it would have been."""
-        network = build_network(self.config, self.data.shape)
-        network.load_state_dict(weights.tensors)
-        torch.default_generator.manual_seed(self.job.seed)
-        return network.to(self.images.device).eval()
+    @property
+    def owes_scores(self) -> bool:
+        """Whether some earlier step still has to be handed to a scorer."""
+        return bool(self._unscored)
+
+    def earlier_scoring(self) -> Scoring:
+        step = self._unscored.popleft()
+        try:
+            with self._measurer.measuring(storage.load(self.logs.waiting_weights(step))) as vae:
+                values = self._measurer.training_values(vae, step)
+                pool = self._measurer.pool(vae, self.config.metrics)
+        except DivergedError:
+            # Only the loss decides that a run has diverged, or asking for scores would change its result.
+            return partial(dict, step=step)
+        return partial(results.score_step, self.job, step, values, pool)
+
+    def final_scoring(self) -> Scoring:
+        assert self._weights is not None
+        self.state.say("running", step=self.step)
+        notes, is_new = self._weights.notes, self.result is None
+        with self._measurer.measuring(self._weights) as vae:
+            if self.result is None:
+                values = {**self._measurer.training_values(vae, self.step), "seconds": notes["seconds"]}
+                provenance: dict[str, Any] = {
+                    **notes["attempts"][-1],
+                    "earlier_attempts": notes["attempts"][:-1],
+                }
+                self.result = results.new_result(self.job, values, provenance)
+            if is_new or not (self.folder / records.TRAVERSALS).exists():
+                self._measurer.save_pictures(vae, self.folder)
+            if lacking := results.lacking_metrics(self.result, self.job):
+                self.result["provenance"]["scored_by"] = describe_process(self.config)
+            pool = self._measurer.pool(vae, lacking)
+        return partial(results.score_and_store, self.job, self.result, pool, ends_curves=is_new)
 
     def record_divergence(self, cause: str) -> None:
-        if self.training is not None:
-            self.training.write_log()
-        diverged = results.diverged_result(self.job, cause, self.provenance)
-        results.score_and_store(self.job, diverged, None)
-        storage.remove_checkpoints(self.job.folder)
+        if self.trainer is not None:
+            self.logs.write_losses()
+        results.score_and_store(self.job, results.diverged_result(self.job, cause, self.provenance), None)
+        storage.remove_checkpoints(self.folder)
+        self.logs.forget_waiting(after=0)

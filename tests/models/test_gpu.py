@@ -5,25 +5,23 @@ import tiny
 import torch
 from trainers import OBJECTIVES, small_trainer
 
-from disweep.models.capture import Stepper
-
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]
 
 
-def losses_after(steps, trainer, stepper):
+def losses_after(steps, trainer):
     for _ in range(steps):
-        stepper()
-    with stepper.on_stream():
-        return trainer.take_totals()
+        trainer.advance()
+    return trainer.take_totals()
 
 
 @pytest.mark.parametrize("model", OBJECTIVES)
 def test_the_captured_step_is_trusted_and_follows_the_eager_one(model):
     eager, captured = (small_trainer(model, "cuda") for _ in range(2))
-    stepper = Stepper(captured)
-    assert stepper.captured
-    expected = losses_after(10, eager, Stepper(eager, capture=False))
-    assert losses_after(10, captured, stepper) == pytest.approx(expected, rel=5e-3, abs=1e-2)
+    eager.start(cuda_graph=False)
+    captured.start()
+    assert captured.is_captured
+    expected = losses_after(10, eager)
+    assert losses_after(10, captured) == pytest.approx(expected, rel=5e-3, abs=1e-2)
 
 
 @pytest.mark.parametrize("model", OBJECTIVES)
@@ -41,10 +39,10 @@ def test_an_eager_step_never_waits_for_the_host(model):
 def test_an_objective_that_waits_for_the_host_trains_eagerly(caplog):
     trainer = small_trainer("beta_vae", "cuda")
     trainer.vae.objective.regularizer = lambda posterior: posterior.kl * (posterior.kl.item() > 0)
-    stepper = Stepper(trainer)
-    assert not stepper.captured
+    trainer.start()
+    assert not trainer.is_captured
     assert "Training eagerly" in caplog.text
-    assert losses_after(3, trainer, stepper)["reconstruction"] > 0
+    assert losses_after(3, trainer)["reconstruction"] > 0
 
 
 @pytest.mark.parametrize("variant", ["null", "color", "noisy", "scream"])

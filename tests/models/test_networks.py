@@ -11,9 +11,9 @@ import torch
 from disweep.models import Posterior
 from disweep.models.cpu import bernoulli_loss
 from disweep.models.factor_vae import FactorVAE
+from disweep.models.losses import kl_per_latent
 from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
-from disweep.models.vae import kl_per_latent
 
 REFERENCE_LAYERS = {
     **{f"encoder_convolutions.{n}": f"encoder/e{n + 1}" for n in range(4)},

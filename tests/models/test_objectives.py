@@ -10,7 +10,9 @@ import torch
 from torch.nn import functional as F
 
 from disweep.models import Posterior
+from disweep.models.cpu import bernoulli_loss as reconstruction_loss
 from disweep.models.factor_vae import FactorVAE, shuffle_columns
+from disweep.models.losses import kl_per_latent
 from disweep.models.objectives import (
     DIPVAEI,
     DIPVAEII,
@@ -19,7 +21,6 @@ from disweep.models.objectives import (
     BetaVAE,
     third_central_moments,
 )
-from disweep.models.vae import kl_per_latent, reconstruction_loss
 
 REFERENCE = json.loads((Path(__file__).parent / "objectives.json").read_text())
 CLASSES = {

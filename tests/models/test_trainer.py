@@ -4,8 +4,9 @@ import pytest
 import torch
 from trainers import LATENTS, OBJECTIVES, same_bits, small_trainer, small_vae
 
-from disweep.models.capture import trusted_replay
+from disweep.models import Batch
 from disweep.models.cpu.threads import computing_on
+from disweep.models.training.capture import trusted_replay
 
 every_model = pytest.mark.parametrize("model", OBJECTIVES)
 
@@ -44,7 +45,7 @@ def test_updates_are_torchs_adam_with_each_networks_own_settings():
     ]
     for _ in range(2):
         trainer.update()
-        terms = twin.vae(*twin.batches.draw(), twin.step)
+        terms = twin.vae(twin.batches.draw(twin.step))
         (terms["loss"] + terms["auxiliary"]).backward()
         for optimizer in optimizers:
             optimizer.step()
@@ -56,10 +57,10 @@ def test_updates_are_torchs_adam_with_each_networks_own_settings():
 @every_model
 def test_the_forward_pass_and_loss_compile_as_one_graph(model):
     vae = small_vae(model)
-    batch = torch.rand(8, 3, 16, 16), torch.randn(8, LATENTS), torch.rand(8, LATENTS), torch.tensor(3)
+    batch = Batch(torch.rand(8, 3, 16, 16), torch.randn(8, LATENTS), torch.rand(8, LATENTS), torch.tensor(3))
     torch.compiler.reset()
     compiled = torch.compile(vae, fullgraph=True, backend="aot_eager")
-    torch.testing.assert_close(compiled(*batch), vae(*batch), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(compiled(batch), vae(batch), rtol=1e-4, atol=1e-4)
 
 
 @every_model

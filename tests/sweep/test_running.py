@@ -11,13 +11,13 @@ import torch
 from disweep import records
 from disweep.cli import main
 from disweep.models import evaluation
-from disweep.sweep.run.training import Training
+from disweep.sweep.run.run import Run
 
 
 @pytest.fixture
 def no_training(monkeypatch):
     def forbid():
-        monkeypatch.setattr(Training, "advance", lambda self: pytest.fail("trained again"))
+        monkeypatch.setattr(Run, "advance", lambda self: pytest.fail("trained again"))
 
     return forbid
 

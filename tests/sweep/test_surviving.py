@@ -10,7 +10,7 @@ import tiny
 import torch
 
 from disweep import records
-from disweep.models import storage
+from disweep.models.training import storage
 from disweep.sweep.execution.devices import configured
 from disweep.sweep.execution.pack import Observer, Pack
 from disweep.sweep.execution.state import RunState

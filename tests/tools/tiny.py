@@ -10,7 +10,7 @@ from unittest import mock
 
 from disweep import records
 from disweep.cli import main
-from disweep.sweep.run.training import Training
+from disweep.sweep.run.run import Run
 
 MODELS = ["beta_vae", "annealed_vae", "factor_vae", "beta_tcvae", "dip_vae_i", "dip_vae_ii"]
 PLUGINS = Path(__file__).parent / "plugins"
@@ -41,14 +41,14 @@ def run(out, *overrides):
 
 def run_until(step, out, *overrides):
     """A run that gets a Ctrl-C after `step`."""
-    advance = Training.advance
+    advance = Run.advance
 
-    def interrupt(training):
-        advance(training)
-        if training.step == step:
+    def interrupt(run):
+        advance(run)
+        if run.step == step:
             signal.raise_signal(signal.SIGINT)
 
-    with mock.patch.object(Training, "advance", interrupt):
+    with mock.patch.object(Run, "advance", interrupt):
         assert run(out, *overrides) == 130
 
 

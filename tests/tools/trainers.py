@@ -3,11 +3,13 @@
 import numpy as np
 import torch
 
-from disweep.models.batches import Batches, Images
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
-from disweep.models.trainer import Trainer
+from disweep.models.samplers import Uniform
+from disweep.models.training.batches import Batches, Images
+from disweep.models.training.optimizers import Recipe
+from disweep.models.training.trainer import Trainer
 from disweep.models.vae import VAE
 
 LATENTS = 4
@@ -28,12 +30,14 @@ def small_vae(model, **options):
     return VAE(ConvNetwork((3, 16, 16), LATENTS, [16, 32], [4, 2], hidden=16), objective, **options)
 
 
-def small_trainer(model, device="cpu", seed=0, **options):
+def small_trainer(model, device="cpu", seed=0, optimizer=None, **options):
     stored = np.random.default_rng(0).integers(256, size=(50, 16, 16, 3), dtype=np.uint8)
     images = Images(stored, lambda rows, _: rows.permute(0, 3, 1, 2) / 255, torch.device(device))
-    batches = Batches(images, torch.arange(len(stored)), size=40, latents=LATENTS)
-    adam = {"lr": 1e-3, "betas": (0.9, 0.999), "eps": 1e-8}
-    return Trainer(small_vae(model, **options), batches, seed=seed, adam=adam)
+    sampler = Uniform()
+    sampler.setup(None, np.arange(len(stored)), seed)
+    batches = Batches(images, sampler, size=40, latents=LATENTS)
+    optimizer = optimizer or Recipe(torch.optim.Adam, {"lr": 1e-3})
+    return Trainer(small_vae(model, **options), batches, seed=seed, optimizer=optimizer)
 
 
 def same_bits(one, other):

@@ -21,9 +21,9 @@ from disweep.metrics.core.columns import ACTIVE_DEVIATION
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
 from disweep.models import evaluation
-from disweep.models.batches import Images
+from disweep.models.losses import kl_per_latent
 from disweep.models.pictures import TRAVERSAL_RANGE, grid
-from disweep.models.vae import kl_per_latent
+from disweep.models.training.batches import Images
 from disweep.show.loading import LoadedRun
 
 SAMPLE_SIZE = 2000

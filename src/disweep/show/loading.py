@@ -9,8 +9,8 @@ from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.datasets.io.files import default_data_dir
 from disweep.errors import InputError
-from disweep.models import storage
 from disweep.models.base import Network
+from disweep.models.training import storage
 from disweep.records import Json
 from disweep.sweep.building import build_dataset, build_network
 

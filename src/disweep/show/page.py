@@ -11,8 +11,8 @@ from disweep import records
 from disweep.files import ensure_writable, write_bytes
 from disweep.metrics.core.drawing import draw_matrices
 from disweep.models import pictures
-from disweep.models.batches import Images
 from disweep.models.cpu.threads import computing_on
+from disweep.models.training.batches import Images
 from disweep.show import figures
 from disweep.show.loading import LoadedRun
 from disweep.sweep.execution.devices import usable_cores

@@ -24,6 +24,16 @@ class Stored(NamedTuple):
     notes: dict[str, Any]
 
 
+def weights_in(checkpoint: Stored) -> Stored:
+    """A checkpoint's tensors as weights name them: the network's plainly, the objective's by their prefix."""
+    tensors = {
+        name.removeprefix("network."): tensor
+        for name, tensor in checkpoint.tensors.items()
+        if name.startswith(("network.", "objective."))
+    }
+    return Stored(tensors, checkpoint.notes)
+
+
 def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
     digest = hashlib.sha256(notes.encode())
     for name in sorted(tensors):
@@ -76,6 +86,7 @@ def load_checkpoint(folder: Path) -> Stored | None:
     return None
 
 
-def remove_checkpoints(folder: Path) -> None:
-    for name in (records.CHECKPOINT, records.PREVIOUS_CHECKPOINT):
-        (folder / name).unlink(missing_ok=True)
+def remove_checkpoints(folder: Path, *, keep_latest: bool = False) -> None:
+    (folder / records.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)
+    if not keep_latest:
+        (folder / records.CHECKPOINT).unlink(missing_ok=True)

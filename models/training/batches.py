@@ -7,6 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Generator, Tensor
 
+from disweep.models.base import Batch, Sampler
+
 Render = Callable[[Tensor, Generator | None], Tensor]
 
 _UPLOAD_BYTES = 256 << 20
@@ -53,11 +55,13 @@ def _upload(stored: NDArray[np.uint8], device: torch.device) -> Tensor:
 
 
 class Batches:
-    """Images drawn uniformly with replacement from `rows`, and the noise that a step needs."""
+    """The images that a sampler chooses, with the noise that a step needs."""
 
-    def __init__(self, images: Images, rows: Tensor, size: int, latents: int) -> None:
-        self.images, self.size, self.latents = images, size, latents
-        self.rows = rows.to(images.index_device)
+    def __init__(
+        self, images: Images, sampler: Sampler, size: int, latents: int, likelihood: str = "bernoulli"
+    ) -> None:
+        self.images, self.size, self.latents, self.likelihood = images, size, latents, likelihood
+        self.sampler = sampler.to(images.index_device)
         devices = {"rows": images.index_device, "rendering": images.device, "noise": images.device}
         # The meta device, on which steps are tested without a GPU, has no generators.
         self.generators = {
@@ -68,12 +72,15 @@ class Batches:
         for name, generator in self.generators.items():
             generator.manual_seed(seed_of(name))
 
-    def draw(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Images, N(0, 1) noise and U(0, 1) noise."""
+    def draw(self, step: Tensor) -> Batch:
         stream, device = self.generators.get, self.images.device
-        picks = torch.randint(len(self.rows), (self.size,), generator=stream("rows"), device=self.rows.device)
-        return (
-            self.images.take(self.rows[picks], stream("rendering")),
-            torch.randn(self.size, self.latents, generator=stream("noise"), device=device),
-            torch.rand(self.size, self.latents, generator=stream("noise"), device=device),
+        rows, labels, labelled = self.sampler.draw(self.size, step, stream("rows"))
+        return Batch(
+            self.images.take(rows, stream("rendering")),
+            torch.randn(len(rows), self.latents, generator=stream("noise"), device=device),
+            torch.rand(len(rows), self.latents, generator=stream("noise"), device=device),
+            step,
+            None if labels is None else labels.to(device),
+            None if labelled is None else self.images.take(labelled, stream("rendering")),
+            self.likelihood,
         )

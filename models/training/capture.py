@@ -6,14 +6,14 @@ runs on different streams overlap.
 
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import torch
 from torch import Tensor
 
-from disweep.models.trainer import Trainer
+if TYPE_CHECKING:
+    from disweep.models.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -26,45 +26,22 @@ _LOSS_TOLERANCE = 2e-3
 _MOVEMENT_TOLERANCE = 0.1
 
 
-class Stepper:
-    """A trainer's step: eager on a CPU; on a GPU, on a stream of its own and, if it can be, captured."""
-
-    def __init__(self, trainer: Trainer, *, capture: bool = True) -> None:
-        self._stream = None
-        self._step: Step = trainer.update
-        self.captured = False
-        if trainer.device.type != "cuda":
-            return
-        self._stream = _unused_stream(trainer.device)
-        _live_steppers.add(self)
-        self._stream.wait_stream(torch.cuda.current_stream(trainer.device))
-        if capture:
-            with self.on_stream():
-                replay = trusted_replay(trainer, _capture)
-            if replay:
-                self._step, self.captured = replay, True
-
-    def on_stream(self) -> AbstractContextManager[Any]:
-        """Whatever reads the trainer's tensors must do so within this, to come after the queued steps."""
-        return torch.cuda.stream(self._stream) if self._stream is not None else nullcontext()
-
-    def __call__(self) -> None:
-        with self.on_stream():
-            self._step()
+_live_trainers: "WeakSet[Trainer]" = WeakSet()
 
 
-_live_steppers: WeakSet[Stepper] = WeakSet()
-
-
-def _unused_stream(device: torch.device) -> torch.cuda.Stream:
+def unused_stream(trainer: "Trainer") -> torch.cuda.Stream:
     """PyTorch hands out 32 streams in turn, and a long run may still hold the one that comes round again."""
-    streams = [torch.cuda.Stream(device)]
-    while len(streams) < 32 and any(stepper._stream == streams[-1] for stepper in _live_steppers):
-        streams.append(torch.cuda.Stream(device))
+    streams = [torch.cuda.Stream(trainer.device)]
+    while len(streams) < 32 and any(other.stream == streams[-1] for other in _live_trainers):
+        streams.append(torch.cuda.Stream(trainer.device))
+    _live_trainers.add(trainer)
+    streams[-1].wait_stream(torch.cuda.current_stream(trainer.device))
     return streams[-1]
 
 
-def _capture(trainer: Trainer) -> Step:
+def as_graph(trainer: "Trainer") -> Step:
+    if not all(optimizer.can_be_captured for optimizer in trainer.optimizers):
+        raise RuntimeError("only Adam and AdamW, without a schedule, keep all their state on the GPU")
     if trainer.batches.images.resident is None:
         raise RuntimeError("the dataset does not fit on the GPU, so batches come from the host")
     # A step that waits for the host would break off the capture and leave the generators unusable, so it
@@ -84,7 +61,7 @@ def _capture(trainer: Trainer) -> Step:
     return graph.replay
 
 
-def trusted_replay(trainer: Trainer, capture: Callable[[Trainer], Step]) -> Step | None:
+def trusted_replay(trainer: "Trainer", capture: Callable[["Trainer"], Step]) -> Step | None:
     """The captured step if it does what the eager one does, else None. The trainer is left as it was."""
     start = trainer.snapshot()
 
@@ -114,7 +91,9 @@ def _mismatch(
     if not torch.equal(eager["step"], replayed["step"]):
         return "its step counter differs from the eager one"
     for name in ("total.reconstruction", "total.kl", "total.loss"):
-        if not torch.allclose(replayed[name], eager[name], rtol=_LOSS_TOLERANCE, atol=_LOSS_TOLERANCE):
+        if name in eager and not torch.allclose(
+            replayed[name], eager[name], rtol=_LOSS_TOLERANCE, atol=_LOSS_TOLERANCE
+        ):
             return f"its {name.removeprefix('total.')} differs from the eager one"
     for part in ("network.", "objective."):
         names = [name for name in start if name.startswith(part)]

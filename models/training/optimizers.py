@@ -1,0 +1,190 @@
+"""The optimisers of a run, with state that a checkpoint can hold as plain tensors."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+from torch.optim.adamw import adamw
+
+from disweep.errors import InputError
+from disweep.models.vae import VAE
+
+_ADAM_DEFAULTS = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0}
+_ADAM_UPDATES: dict[type, Callable[..., None]] = {torch.optim.Adam: adam, torch.optim.AdamW: adamw}
+
+Parameters = Iterable[tuple[str, nn.Parameter]]
+
+
+class Recipe(NamedTuple):
+    """A class of `torch.optim` or a user's own, its arguments, and what makes its schedule."""
+
+    kind: type
+    settings: Mapping[str, Any]
+    schedule: Callable[[torch.optim.Optimizer], Any] | None = None
+
+    def build(self, parameters: Parameters) -> "Adam | AnyOptimizer":
+        trained = {name: parameter for name, parameter in parameters if parameter.requires_grad}
+        if (
+            self.kind in _ADAM_UPDATES
+            and not self.schedule
+            and self.settings.keys() <= {"lr", *_ADAM_DEFAULTS}
+        ):
+            return Adam(trained, _ADAM_UPDATES[self.kind], **{**_ADAM_DEFAULTS, **self.settings})
+        return AnyOptimizer(trained, self)
+
+    def check(self) -> None:
+        """Make one step on one weight, so that settings which do not fit are refused before a launch."""
+        weight = nn.Parameter(torch.zeros(2, 2))
+        try:
+            optimizer = self.build([("weight", weight)])
+            weight.grad = torch.ones(2, 2)
+            optimizer.step()
+            optimizer.tensors()
+        except (TypeError, ValueError, RuntimeError, KeyError) as error:
+            raise InputError(
+                f"The optimizer {self.kind.__name__}{' or its schedule' if self.schedule else ''} does not "
+                f"work with these settings: {str(error).rstrip('.')}. Each must step without an argument."
+            ) from error
+
+
+def optimizers_for(vae: VAE, recipe: Recipe) -> "list[Adam | AnyOptimizer]":
+    """The network's and the objective's. Weight decay is for the network, not for a codebook or a critic."""
+    theirs = recipe._replace(settings={**recipe.settings, "weight_decay": 0})
+    if own := vae.objective.adam_settings():
+        shared = {key: recipe.settings[key] for key in ("lr", "betas", "eps") if key in recipe.settings}
+        theirs = Recipe(torch.optim.Adam, {**shared, **own})
+    parts = ((recipe, vae.network, "network"), (theirs, vae.objective, "objective"))
+    return [
+        each.build(part.named_parameters(name))
+        for each, part, name in parts
+        if any(parameter.requires_grad for parameter in part.parameters())
+    ]
+
+
+class Adam:
+    """Adam or AdamW with its state allocated up front.
+
+    `torch.optim.Adam` makes its state at the first step and replaces it on loading. A captured step needs
+    tensors that exist beforehand and never move, so this keeps them itself and calls PyTorch's own update.
+    """
+
+    can_be_captured = True
+
+    def __init__(
+        self, parameters: dict[str, nn.Parameter], update: Callable[..., None], **settings: Any
+    ) -> None:
+        self.parameters, self._update = parameters, update
+        betas = settings.pop("betas")
+        self._settings = {"beta1": betas[0], "beta2": betas[1], **settings}
+        # The meta device, on which steps are tested without a GPU, has no fused kernel.
+        self.fused = not any(parameter.is_meta for parameter in parameters.values())
+        self.state: dict[str, Tensor] = {}
+        for name, parameter in parameters.items():
+            self.state[f"{name}.average"] = torch.zeros_like(parameter)
+            self.state[f"{name}.square"] = torch.zeros_like(parameter)
+            self.state[f"{name}.updates"] = torch.zeros((), device=parameter.device if self.fused else "cpu")
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Apply the gradients and clear them."""
+        moved = {name: p for name, p in self.parameters.items() if p.grad is not None}
+        if not moved:
+            return
+        self._update(
+            list(moved.values()),
+            [parameter.grad for parameter in moved.values()],
+            [self.state[f"{name}.average"] for name in moved],
+            [self.state[f"{name}.square"] for name in moved],
+            [],
+            [self.state[f"{name}.updates"] for name in moved],
+            fused=self.fused,
+            amsgrad=False,
+            maximize=False,
+            **{key: float(value) for key, value in self._settings.items()},
+        )
+        for parameter in moved.values():
+            parameter.grad = None
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {f"adam.{name}": tensor for name, tensor in self.state.items()}
+
+    def restore(self, snapshot: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.tensors().items():
+            tensor.copy_(snapshot[name])
+        for parameter in self.parameters.values():
+            parameter.grad = None
+
+
+class AnyOptimizer:
+    """Any `torch.optim.Optimizer`, with its schedule. Its state must be tensors and numbers."""
+
+    can_be_captured = False
+
+    def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
+        self.parameters, self._recipe = parameters, recipe
+        self._group = f"optimizer.{next(iter(parameters))}.group"
+        self._start()
+
+    def _start(self) -> None:
+        takes = inspect.signature(self._recipe.kind).parameters
+        # Every config has Adam's keys. They are passed over if they were left alone and do not apply.
+        settings = {
+            key: value
+            for key, value in self._recipe.settings.items()
+            if key in takes or key not in _ADAM_DEFAULTS or value != _ADAM_DEFAULTS[key]
+        }
+        self._optimizer = self._recipe.kind(list(self.parameters.values()), **settings)
+        self._schedule = self._recipe.schedule(self._optimizer) if self._recipe.schedule else None
+        self._optimizer.zero_grad()
+
+    def step(self) -> None:
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        if self._schedule is not None:
+            self._schedule.step()
+
+    def tensors(self) -> dict[str, Tensor]:
+        (group,) = self._optimizer.param_groups
+        # Some optimisers keep a count or an estimate beside their settings.
+        holders = {self._group: {k: v for k, v in group.items() if isinstance(v, int | float | Tensor)}}
+        for name, parameter in self.parameters.items():
+            holders[f"optimizer.{name}"] = self._optimizer.state.get(parameter, {})
+        tensors = {}
+        for prefix, holder in holders.items():
+            for key, value in holder.items():
+                if isinstance(value, Tensor):
+                    tensors[f"{prefix}/{key}/tensor"] = value.detach()
+                elif isinstance(value, int | float):
+                    kind = torch.float64 if isinstance(value, float) else None
+                    tensors[f"{prefix}/{key}/number"] = torch.tensor(value, dtype=kind)
+                elif value is not None:
+                    raise TypeError(
+                        f"its state `{key}` is neither a tensor nor a number, so it cannot be kept"
+                    )
+        return tensors
+
+    def restore(self, snapshot: Mapping[str, Tensor]) -> None:
+        self._start()
+        # A schedule's own state holds functions, so it is stepped to where it was instead.
+        if self._schedule is not None:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                for _ in range(int(snapshot["step"])):
+                    self._schedule.step()
+        for stored, tensor in snapshot.items():
+            if not stored.startswith("optimizer."):
+                continue
+            prefix, key, kind = stored.rsplit("/", 2)
+            value = tensor.item() if kind == "number" else tensor.clone()
+            if prefix == self._group:
+                self._optimizer.param_groups[0][key] = value
+            elif (parameter := self.parameters.get(prefix.removeprefix("optimizer."))) is not None:
+                if kind == "tensor" and tensor.shape == parameter.shape and key != "step":
+                    # The parameter's layout in memory decides the last bits of an update.
+                    value = torch.empty_like(parameter, dtype=tensor.dtype).copy_(tensor)
+                elif kind == "tensor" and tensor.ndim:
+                    value = tensor.to(parameter.device, copy=True)
+                self._optimizer.state[parameter][key] = value
