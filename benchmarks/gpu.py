@@ -10,6 +10,7 @@ import time
 
 import torch
 
+from disweep import study
 from disweep.datasets.catalog import open_dataset
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.networks import ConvNetwork
@@ -20,7 +21,6 @@ from disweep.models.training.optimizers import Recipe
 from disweep.models.training.trainer import Trainer
 from disweep.models.vae import VAE
 from disweep.sweep.execution import devices
-from disweep.sweep.planning import numbering
 
 # Each model's objective, and its updates in the study.
 MODELS = {
@@ -83,7 +83,7 @@ def measure(device: str = "auto", steps: int | None = None, at_once: list[int] |
             rates = [
                 steps_per_second(model, images, runs, steps, capture=capture) for runs, capture in columns
             ]
-            work = numbering.RUNS / len(MODELS) * updates
+            work = study.RUNS / len(MODELS) * updates
             hours = [total + work / rate / 3600 for total, rate in zip(hours, rates, strict=True)]
             print(f"{model:<12}" + "".join(f"{rate:12,.0f}" for rate in rates), flush=True)
     print(f"{'study, hours':<12}" + "".join(f"{total:12,.0f}" for total in hours))

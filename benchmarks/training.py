@@ -21,8 +21,8 @@ from pathlib import Path
 import torch
 
 from disweep.cli import main as disweep
+from disweep.study import MODELS
 from disweep.sweep.execution.devices import usable_cores
-from disweep.sweep.planning.numbering import MODELS
 
 HERE = Path(__file__).parent
 STEP_GFLOP = 5.3

@@ -6,14 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hydra.core.config_loader import ConfigLoader
-from omegaconf import DictConfig
+from omegaconf import OmegaConf
 
 from disweep import records
 from disweep.files import ensure_writable
+from disweep.sweep.building import allow_imports_from
 from disweep.sweep.execution.state import BusyError, FolderLock, RunState
 from disweep.sweep.messages import say, show_warnings
 from disweep.sweep.planning import grid, plan, preflight
+from disweep.sweep.planning.composing import composing, group_options
 from disweep.sweep.planning.overrides import read_axes
 from disweep.sweep.planning.plan import Job
 from disweep.sweep.run import results
@@ -24,18 +25,19 @@ from disweep.text import counted
 INTERRUPTED = 130
 
 
-class SweepEnded(BaseException):
-    """Carries the exit status out through Hydra, which drops what a sweeper returns."""
-
-    def __init__(self, exit_status: int) -> None:
-        self.exit_status = exit_status
-
-
-def sweep(loader: ConfigLoader, base: DictConfig, overrides: Sequence[str]) -> None:
+def run(words: Sequence[str], config_dir: Path | None, *, only_print: bool = False) -> int:
+    """Do what `disweep run` is asked to, and return its exit status."""
     show_warnings()
-    config_dirs = [source.path for source in loader.get_sources() if source.provider == "command-line"]
-    cells = grid.cells(loader, base, read_axes(overrides, loader))
-    raise SweepEnded(launch(plan.jobs_of(cells, config_dirs[0] if config_dirs else None)))
+    config_dir = config_dir and config_dir.absolute()
+    allow_imports_from(config_dir)
+    with composing(config_dir) as compose:
+        if only_print:
+            config = compose(words)
+            shown = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+            print(OmegaConf.to_yaml(shown), end="")
+            return 0
+        cells = grid.cells(compose, read_axes(words, lambda group: group_options(group, config_dir)))
+    return launch(plan.jobs_of(cells, config_dir))
 
 
 def launch(jobs: Sequence[Job]) -> int:
@@ -43,6 +45,7 @@ def launch(jobs: Sequence[Job]) -> int:
     out, on_slurm = config.out, config.cluster.name == "slurm"
     if on_slurm:
         site.check(config.cluster)
+    preflight.check_metrics(jobs)
     unfinished = [job for job in jobs if not results.is_finished(job)]
     if config.dry_run:
         print(preflight.describe(jobs, unfinished))

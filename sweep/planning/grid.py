@@ -5,22 +5,25 @@ then filled in, and the seeds are added last.
 """
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from disweep import checks
+from disweep import study as paper
 from disweep.config import Config
 from disweep.datasets.io.files import default_data_dir
 from disweep.errors import InputError
 from disweep.records import Json
-from disweep.sweep.planning import numbering
+from disweep.sweep.planning.composing import Compose
 from disweep.sweep.planning.overrides import MAX_RUNS, Axes
+
+_OF_A_PAIR = re.compile(r"[+~]*(model|dataset)\.")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ class Cell:
     """What, with a seed, selects one of these runs on the command line."""
 
 
-def cells(loader: ConfigLoader, base: DictConfig, axes: Axes) -> list[Cell]:
+def cells(compose: Compose, axes: Axes) -> list[Cell]:
+    # The default model and dataset may lack a key that the swept ones have.
+    base = compose([word for word, *more in axes.others if not more and not _OF_A_PAIR.match(word)])
     study = cast(Json, OmegaConf.to_container(base.study, resolve=False))
     for key in ("datasets", "models"):
         if not isinstance(study[key] or [], list):
@@ -43,7 +48,7 @@ def cells(loader: ConfigLoader, base: DictConfig, axes: Axes) -> list[Cell]:
     own = dict(axes.own)
     numbers = own.pop("model_number", None)
     if numbers is not None:
-        own = numbering.narrow(own, numbers, study)
+        own = _numbered(numbers, study) | own
     found: list[Cell] = []
     seeds = _seeds(own, study)
     datasets = own.get("dataset") or study["datasets"] or [base.hydra.runtime.choices.dataset]
@@ -52,7 +57,7 @@ def cells(loader: ConfigLoader, base: DictConfig, axes: Axes) -> list[Cell]:
         if not isinstance(dataset, str) or not isinstance(model, str):
             raise InputError("model and dataset take names, separated by commas and without brackets.")
         chosen = [f"dataset={dataset}", f"model={model}"]
-        config, strengths = _compose(loader, [*chosen, *_adjustments(study, dataset, model)], others)
+        config, strengths = _compose(compose, [*chosen, *_adjustments(study, dataset, model)], others)
         if strengths and "strength" in own:
             raise InputError(
                 f"The strength of {model} is given twice. Keep strength=, and drop the model's own key."
@@ -66,11 +71,28 @@ def cells(loader: ConfigLoader, base: DictConfig, axes: Axes) -> list[Cell]:
         found = [
             Cell(cell.config, kept, cell.overrides)
             for cell in found
-            if (kept := [seed for seed in cell.seeds if numbering.number_of(cell.config, seed) in numbers])
+            if (kept := [seed for seed in cell.seeds if number_of(cell.config, seed) in numbers])
         ]
     if not found:
         raise InputError("No run matches both that model_number and the other settings.")
     return found
+
+
+def number_of(config: Config, seed: int) -> int | None:
+    """The run's model number, if it is one of the original study's."""
+    setting = config.dataset.name, config.model.name, config.strength
+    return paper.model_number(*setting, seed) if config.study.name == "paper" else None
+
+
+def _numbered(numbers: list[Any], study: Json) -> dict[str, list[Any]]:
+    """The datasets and models that these model numbers touch."""
+    if study["name"] != "paper":
+        raise InputError("model_number picks runs of the original study. Add study=paper.")
+    for number in numbers:
+        if checks.whole("model_number", number, least=0) >= paper.RUNS:
+            raise InputError(f"model_number runs from 0 to {paper.RUNS - 1}, not to {number}.")
+    datasets, models, _ = zip(*(paper.GRID[int(n) // paper.SEEDS] for n in sorted(numbers)), strict=True)
+    return {"dataset": list(dict.fromkeys(datasets)), "model": list(dict.fromkeys(models))}
 
 
 def _seeds(own: dict[str, list[Any]], study: Json) -> list[int] | None:
@@ -91,13 +113,11 @@ def _adjustments(study: Json, dataset: str, model: str) -> list[str]:
     ]
 
 
-def _compose(
-    loader: ConfigLoader, chosen: list[str], typed: list[str]
-) -> tuple[DictConfig, list[Any] | None]:
+def _compose(compose: Compose, chosen: list[str], typed: list[str]) -> tuple[DictConfig, list[Any] | None]:
     """The config, and its strength if that was typed under the model's name for it, as in model.beta=3."""
 
     def load(overrides: list[str]) -> DictConfig:
-        config = loader.load_configuration("config", overrides, RunMode.RUN)
+        config = deepcopy(compose(overrides))
         OmegaConf.set_struct(config, False)
         del config["hydra"]
         return config

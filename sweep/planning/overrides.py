@@ -1,14 +1,13 @@
-"""Handing the command line to Hydra, and reading its overrides as the axes of a grid."""
+"""Reading the overrides of a command line as the axes of a grid."""
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, QuotedString
+from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import OverrideParseException
 
 from disweep.config import INCIDENTAL_KEYS
@@ -32,22 +31,6 @@ class Axes:
     """For each other override, its alternatives, spelt as overrides."""
 
 
-def for_hydra(overrides: Sequence[str], *, sweeping: bool) -> list[str]:
-    """The overrides, spelt so that Hydra takes them as they were meant."""
-    words = [_path_as_text(word) for word in overrides]
-    if not sweeping:
-        return words
-    # Before it calls a sweeper, Hydra composes the default model and dataset with all that is not swept,
-    # and they may lack a key that the swept ones have. A sweep over one value gets past that.
-    return [
-        f"{override.get_key_element()}=choice({word.partition('=')[2]})"
-        if override.key_or_group.startswith(("model.", "dataset."))
-        and not (override.is_sweep_override() or override.is_delete())
-        else word
-        for word, override in zip(words, _parse(words), strict=True)
-    ]
-
-
 def _path_as_text(word: str) -> str:
     """Quote a path that Hydra's grammar would reject or read as a number, such as `out=~/my runs (2)`."""
     key, equals, value = word.partition("=")
@@ -63,22 +46,19 @@ def quoted(text: str) -> str:
     return "'" + re.sub(r"(\\*)('|$)", lambda end: end[1] * 2 + ("\\'" if end[2] else ""), text) + "'"
 
 
-def _parse(words: Sequence[str], loader: ConfigLoader | None = None) -> list[Override]:
-    parser = OverridesParser.create(config_loader=loader)
-    parsed = []
-    for word in words:
-        try:
-            parsed += parser.parse_overrides([word])
-        except OverrideParseException as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"Cannot read '{word}' as KEY=VALUE: {reason}.") from error
-    return parsed
+def _parse(word: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([_path_as_text(word)])[0]
+    except OverrideParseException as error:
+        raise InputError(f"Cannot read '{word}' as KEY=VALUE: {str(error).splitlines()[0]}.") from error
 
 
-def read_axes(words: Sequence[str], loader: ConfigLoader) -> Axes:
+def read_axes(words: Sequence[str], options: Callable[[str], list[str]]) -> Axes:
     axes = Axes()
-    for override in _parse(words, loader):
+    for override in map(_parse, words):
         key = override.key_or_group
+        if isinstance(glob := override.value(), Glob):
+            override = _parse(f"{override.get_key_element()}=choice({','.join(glob.filter(options(key)))})")
         if override.is_sweep_override():
             _check_sweep(override)
         if key in ("model.name", "dataset.name"):

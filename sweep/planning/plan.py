@@ -15,8 +15,7 @@ from disweep.errors import InputError
 from disweep.files import write_json
 from disweep.records import Json
 from disweep.sweep import building
-from disweep.sweep.planning import numbering
-from disweep.sweep.planning.grid import Cell
+from disweep.sweep.planning.grid import Cell, number_of
 from disweep.sweep.run.provenance import code_digest
 
 _NOT_IN_A_LOCAL_RERUN = ("cluster", "wait", "out", "data_dir")
@@ -49,7 +48,7 @@ class Job:
 
     @property
     def config(self) -> Config:
-        number = numbering.number_of(self.setting.config, self.seed)
+        number = number_of(self.setting.config, self.seed)
         return self.setting.config.model_copy(update={"seed": self.seed, "model_number": number})
 
     @property
@@ -67,7 +66,7 @@ class Job:
         return shlex.join([*self.setting.command, f"seed={self.seed}"])
 
 
-def jobs_of(cells: Iterable[Cell], config_dir: str | None) -> list[Job]:
+def jobs_of(cells: Iterable[Cell], config_dir: Path | None) -> list[Job]:
     """A job for each distinct run."""
     jobs: dict[Path, Job] = {}
     for cell in cells:
@@ -98,7 +97,7 @@ def _identify(config: Config) -> Json:
     return settings
 
 
-def _command(cell: Cell, config_dir: str | None) -> list[str]:
+def _command(cell: Cell, config_dir: Path | None) -> list[str]:
     def key_of(override: str) -> str:
         return override.lstrip("+~").partition("=")[0]
 
@@ -191,7 +190,7 @@ def plans_in(out: Path) -> list[Plan]:
 def recipes_of(config: Config) -> Json:
     """Per metric, all that its scores depend on besides the run. This also checks the metrics' settings."""
     # `disweep status` reads recipes from frozen plans, and need not wait for this import.
-    from disweep.metrics.catalog import metric_version
+    from disweep.metrics import catalog
 
     scoring = config.scoring.stored()
     representations = scoring.pop("representations")
@@ -200,9 +199,10 @@ def recipes_of(config: Config) -> Json:
         if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):
             raise InputError(f"metrics.{name} must be a mapping with a `_target_`. See docs/your-method.md.")
         ours = spec["_target_"].startswith("disweep.")
+        settings = catalog.without_neutral(spec)
         recipes[name] = {
-            "version": metric_version(spec),
-            "settings": {key: value for key, value in spec.items() if not (ours and key == "_target_")},
+            "version": catalog.metric_version(spec),
+            "settings": {key: value for key, value in settings.items() if not (ours and key == "_target_")},
             "scoring": scoring,
             "representations": representations,
         }

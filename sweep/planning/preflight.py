@@ -7,6 +7,7 @@ from pathlib import Path
 from disweep import records
 from disweep.config import Config
 from disweep.errors import InputError
+from disweep.metrics import catalog
 from disweep.sweep import status
 from disweep.sweep.building import build_dataset, build_vae, split_rows
 from disweep.sweep.planning import plan
@@ -26,6 +27,11 @@ def _data_key(config: Config) -> str:
 
 def configs_of(jobs: Sequence[Job]) -> list[Config]:
     return list({id(job.setting): job.setting.config for job in jobs}.values())
+
+
+def check_metrics(jobs: Sequence[Job]) -> None:
+    for metrics in {repr(config.metrics): config.metrics for config in configs_of(jobs)}.values():
+        catalog.check_metrics(metrics)
 
 
 def open_datasets(configs: Sequence[Config]) -> dict[str, Shape]:

@@ -1,1 +1,3 @@
-_target_: hydra_plugins.disweep_sweeper.sweeper.StudySweeper
+# disweep plans every sweep itself, and takes the settings of Hydra's basic sweeper.
+defaults:
+  - basic

@@ -25,6 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.sweep.planning.entry import run
+    from disweep.sweep.launch import run
 
     return run(arguments.overrides, arguments.config_dir, only_print=arguments.cfg is not None)

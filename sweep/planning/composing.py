@@ -1,53 +1,34 @@
-"""Handing the command line to Hydra, and turning Hydra's complaints into ours."""
+"""Composing configs with Hydra, and turning its complaints into ours."""
 
-import os
 import re
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import hydra
 import yaml
-from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from disweep.errors import InputError, unknown
-from disweep.sweep.building import allow_imports_from
-from disweep.sweep.launch import SweepEnded
-from disweep.sweep.planning.overrides import GROUPS, for_hydra
-from hydra_plugins.disweep_sweeper.sweeper import StudySweeper
+from disweep.sweep.planning.overrides import GROUPS, quoted
+
+Compose = Callable[[Sequence[str]], DictConfig]
 
 
-def run(overrides: Sequence[str], config_dir: Path | None, *, only_print: bool = False) -> int:
-    """Do what `disweep run` is asked to, and return its exit status."""
-    flags = ["--cfg", "job"] if only_print else ["--multirun"]
-    if config_dir is not None:
-        if not config_dir.is_dir():
-            raise InputError(f"--config-dir {config_dir} is not a folder.")
-        flags.append(f"--config-dir={config_dir}")
-    allow_imports_from(config_dir)
+@contextmanager
+def composing(config_dir: Path | None) -> Iterator[Compose]:
+    if config_dir is not None and not config_dir.is_dir():
+        raise InputError(f"--config-dir {config_dir} is not a folder.")
+    search = [f"hydra.searchpath=[{quoted(f'file://{config_dir}')}]"] if config_dir else []
     OmegaConf.register_new_resolver("times", lambda a, b: a * b, replace=True)
-    # Hydra's own scan misses the plugins of an editable install.
-    Plugins.instance().register(StudySweeper)
-    application = hydra.main("pkg://disweep.conf", "config", version_base="1.3")(_never_called)
-    try:
-        with _explaining_errors(config_dir):
-            words = ["disweep", *flags, *for_hydra(overrides, sweeping=not only_print)]
-            with mock.patch.object(sys, "argv", words), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-                application()
-    except SweepEnded as end:
-        return end.exit_status
-    return 0
-
-
-def _never_called(config: DictConfig) -> None:
-    """Hydra wants a task function, but the sweeper runs jobs from frozen configs of its own."""
+    compose = cache(lambda *words: hydra.compose("config", [*words, *search], return_hydra_config=True))
+    with hydra.initialize_config_module("disweep.conf", version_base="1.3"), _explaining_errors(config_dir):
+        yield lambda words: compose(*words)
 
 
 @contextmanager
@@ -57,7 +38,7 @@ def _explaining_errors(config_dir: Path | None) -> Iterator[None]:
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         if group in GROUPS:
-            raise unknown(group, name, {path.stem for path in _group_files(group, config_dir)}) from error
+            raise unknown(group, name, group_options(group, config_dir)) from error
         raise InputError(_first_lines(error)) from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         if key := re.match(r"Could not override '([^']+)'", str(error)):
@@ -79,6 +60,10 @@ def _first_lines(error: Exception) -> str:
 def _group_files(group: str, config_dir: Path | None) -> list[Path]:
     roots = [Path(str(resources.files("disweep.conf"))), *([config_dir] if config_dir else [])]
     return [path for root in roots for path in (root / group).glob("*.yaml")]
+
+
+def group_options(group: str, config_dir: Path | None) -> list[str]:
+    return sorted({path.stem for path in _group_files(group, config_dir)})
 
 
 def _known_keys(config_dir: Path | None) -> set[str]:

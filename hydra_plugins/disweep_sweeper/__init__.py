@@ -1,1 +1,0 @@
-"""The sweeper that Hydra hands every ``disweep run`` to."""
