@@ -46,6 +46,12 @@ class FactorVAE(Objective):
     def adam_settings(self) -> dict[str, Any]:
         return {"lr": self.lr, "betas": self.betas, "eps": 1e-8}
 
+    def kept_state(self) -> dict[str, Tensor]:
+        """The discriminator has seven times the network's weights, and only training needs it."""
+        return {
+            key: value for key, value in self.state_dict().items() if not key.startswith("discriminator.")
+        }
+
     def regularizer(self, posterior: Posterior) -> Tensor:
         return self.terms(posterior)["regularizer"]
 

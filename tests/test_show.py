@@ -51,10 +51,10 @@ def test_a_run_without_factors_or_without_its_data_shows_the_rest(tmp_path, caps
     assert linked_pictures(folder / "show/index.html") == EVERYTHING - {"inputs.png"}
 
 
-def test_latents_are_ordered_by_kl_and_the_inactive_ones_marked():
+def test_latents_are_ordered_by_use_and_the_inactive_ones_marked():
     mean = torch.randn(500, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([0.01, 0.5, 1])
     latents = Latents(mean, None, kl=torch.tensor([0.0, 3, 0.02]))
-    assert [latents.label(n) for n in latents.by_kl.tolist()] == [
+    assert [latents.label(n) for n in latents.by_use.tolist()] == [
         "z1  KL 3.00",
         "z2  KL 0.02\nnearly inactive",
         "z0  KL 0.00\ninactive",

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 from disweep.errors import InputError
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "ScoreWarning", "Scorecard", "compare", "load_results", "score", "score_encoder"]
+__all__ = [
+    "InputError",
+    "ScoreWarning",
+    "Scorecard",
+    "compare",
+    "load_results",
+    "load_run",
+    "score",
+    "score_encoder",
+    "udr",
+]
 
 # Imported on first use, so that `import disweep` and `disweep --help` load neither numpy nor torch.
 _HOMES = {
@@ -14,6 +24,8 @@ _HOMES = {
     "Scorecard": "disweep.metrics.user.scorecard",
     "compare": "disweep.analysis.compare",
     "load_results": "disweep.analysis.runs",
+    "load_run": "disweep.trained.run",
+    "udr": "disweep.metrics.udr",
     "score": "disweep.metrics.user.api",
     "score_encoder": "disweep.encoders",
 }
@@ -22,8 +34,10 @@ if TYPE_CHECKING:
     from disweep.analysis.compare import compare
     from disweep.analysis.runs import load_results
     from disweep.encoders import score_encoder
+    from disweep.metrics.udr import udr
     from disweep.metrics.user.api import ScoreWarning, score
     from disweep.metrics.user.scorecard import Scorecard
+    from disweep.trained.run import load_run
 else:
 
     def __getattr__(name: str) -> Any:

@@ -19,11 +19,13 @@ COMMANDS = {
     "compare": "say whether a method beats the baselines",
     "score": "score your own codes against their factors",
     "show": "draw what one run has learned",
+    "encode": "write the codes that a run gives its dataset or your images",
+    "select": "rank runs without labels, by UDR",
     "data": "list, fetch and verify datasets",
     "theorem": "show two equally distributed representations with different scores",
 }
 # For these, a reader that leaves early, such as `head`, has all that it wanted. The others have work undone.
-_ONLY_PRINTING = ("status", "compare", "score")
+_ONLY_PRINTING = ("status", "compare", "score", "select")
 _CURES: dict[int | None, str] = {
     errno.ENOSPC: "Free some space, or write to another disk.",
     errno.EDQUOT: "Free some space, or write to another disk.",

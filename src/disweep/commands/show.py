@@ -10,20 +10,28 @@ import argparse
 from pathlib import Path
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, help="the run's folder")
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        metavar="PATH",
+        help="the data folder, or your own npz or folder, if it has moved",
+    )
+    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="where your own classes are")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_arguments(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="where the page goes; default: RUN/show")
-    parser.add_argument("--data-dir", type=Path, metavar="DIR", help="default: the one that the run used")
-    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="where your own network or dataset is")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.show.loading import load_run
     from disweep.show.page import write_page
-    from disweep.sweep.building import allow_imports_from
     from disweep.sweep.messages import show_warnings
+    from disweep.trained.run import load_run
 
     show_warnings()
-    allow_imports_from(arguments.config_dir)
-    print(write_page(load_run(arguments.run, arguments.data_dir), arguments.out or arguments.run / "show"))
+    run = load_run(arguments.run, config_dir=arguments.config_dir)
+    print(write_page(run, arguments.data_dir, arguments.out or arguments.run / "show"))
     return 0

@@ -24,7 +24,7 @@ from disweep.models import evaluation
 from disweep.models.losses import kl_per_latent
 from disweep.models.pictures import TRAVERSAL_RANGE, grid
 from disweep.models.training.batches import Images
-from disweep.show.loading import LoadedRun
+from disweep.models.vae import VAE
 
 SAMPLE_SIZE = 2000
 # A latent that is fading out passes the scores' rule long after the decoder has stopped using it.
@@ -35,42 +35,57 @@ MATRICES = {
 }
 
 
+MOST_LATENTS = 32
+_MOST_PLOTTED = 10
+_INK, _FADED = "#0072b2", "#9a9a9a"
+_TILE_PIXELS = 96
+_TILES_PER_ROW = 5
+
+
 @dataclass(frozen=True)
 class Latents:
-    mean: Tensor
+    codes: Tensor
     factors: NDArray[Any] | None
-    kl: Tensor
+    kl: Tensor | None
+    """None for codes that are not a posterior's means."""
 
     @property
-    def by_kl(self) -> Tensor:
-        return self.kl.argsort(descending=True, stable=True)
+    def by_use(self) -> Tensor:
+        return (self.codes.std(0) if self.kl is None else self.kl).argsort(descending=True, stable=True)
 
     def is_active(self, latent: int) -> bool:
         """By the rule of the FactorVAE score and of `active_latents`."""
-        return bool(self.mean[:, latent].std() >= ACTIVE_DEVIATION)
+        return bool(self.codes[:, latent].std() >= ACTIVE_DEVIATION)
 
     def label(self, latent: int) -> str:
-        kl = float(self.kl[latent])
-        note = "\nnearly inactive" if kl < _FAINT_KL else ""
-        return f"z{latent}  KL {kl:.2f}" + (note if self.is_active(latent) else "\ninactive")
+        note = "" if self.is_active(latent) else "\ninactive"
+        if self.kl is None:
+            return f"z{latent}  sd {self.codes[:, latent].std():.2f}{note}"
+        faint = "\nnearly inactive" if self.kl[latent] < _FAINT_KL else ""
+        return f"z{latent}  KL {self.kl[latent]:.2f}{note or faint}"
 
 
-def measure(run: LoadedRun, data: ImageSet, images: Images) -> Latents:
+def measure(vae: VAE, data: ImageSet, images: Images) -> tuple[Latents, Latents]:
+    """The codes that are scored, and those that the decoder takes. For most models they are the same."""
     rows = np.random.default_rng(0).permutation(len(data))[:SAMPLE_SIZE]
-    mean, logvar = evaluation.encode(run.network, evaluation.rendered(images, rows, seed=0))
-    return Latents(mean, None if data.factors is None else data.factors[rows], kl_per_latent(mean, logvar))
+    codes, logvar = evaluation.encode(vae, evaluation.rendered(images, rows, seed=0))
+    factors = None if data.factors is None else data.factors[rows]
+    if logvar is not None:
+        return (Latents(codes, factors, kl_per_latent(codes, logvar)),) * 2
+    decodable = torch.cat([vae.decodable(batch) for batch in evaluation.rendered(images, rows, seed=0)])
+    return Latents(codes, factors, None), Latents(decodable, factors, None)
 
 
-def matrices(run: LoadedRun, data: ImageSet, latents: Latents) -> dict[str, NDArray[Any]]:
+def matrices(folder: Path, data: ImageSet, latents: Latents) -> dict[str, NDArray[Any]]:
     """Those that the run's scores were made from; where it has none, from the sample."""
     found = {}
-    with suppress(OSError, ValueError, BadZipFile), np.load(run.folder / records.MATRICES) as stored:
+    with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(folder / records.MATRICES) as stored:
         found = {name: stored[f"mean.{name}"] for name in MATRICES if f"mean.{name}" in stored}
-    rows = np.arange(len(latents.mean))
+    rows = np.arange(len(latents.codes))
     fitting = max(2, len(rows) * 3 // 4)
     for name, _, result in score_posterior(
-        latents.mean.numpy(),
-        torch.zeros_like(latents.mean).numpy(),
+        latents.codes.numpy(),
+        torch.zeros_like(latents.codes).numpy(),
         latents.factors,
         Rows(rows, rows[:fitting], rows[fitting:]),
         factor_names=data.factor_names,
@@ -84,26 +99,20 @@ def matrices(run: LoadedRun, data: ImageSet, latents: Latents) -> dict[str, NDAr
     return {name: found[name] for name in MATRICES if name in found}
 
 
-MOST_LATENTS = 32
-_MOST_PLOTTED = 10
-_INK, _FADED = "#0072b2", "#9a9a9a"
-_TILE_PIXELS = 96
-_TILES_PER_ROW = 5
-
-
 def enlarged(images: Tensor) -> Image.Image:
     picture = grid(images)
     factor = max(1, 128 // images.shape[-1])
     return picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)
 
 
-def traversal_grid(path: Path, frames: Tensor, labels: Sequence[str]) -> None:
+def traversal_grid(path: Path, frames: Tensor, labels: Sequence[str], *, own_values: bool) -> None:
     rows, columns = frames.shape[:2]
     figure = Figure(figsize=(0.62 * columns + 1.6, 0.62 * rows + 0.55), layout="constrained")
     axes = figure.subplots()
     axes.imshow(grid(frames), extent=(0, columns, rows, 0), interpolation="nearest")
     values = np.linspace(-TRAVERSAL_RANGE, TRAVERSAL_RANGE, columns)
-    axes.set_xticks(np.arange(columns) + 0.5, [f"{value:g}" for value in values])
+    ticks = ["least", *[""] * (columns - 2), "greatest"] if own_values else [f"{value:g}" for value in values]
+    axes.set_xticks(np.arange(columns) + 0.5, ticks)
     axes.set_yticks(np.arange(rows) + 0.5, labels)
     for label in axes.get_yticklabels():
         label.set_color(_FADED if "inactive" in label.get_text() else "black")
@@ -136,19 +145,21 @@ def traversal_animation(path: Path, frames: Tensor, labels: Sequence[str]) -> No
 
 def latents_against_factors(path: Path, latents: Latents, names: Sequence[str]) -> None:
     assert latents.factors is not None
-    shown, names = latents.by_kl[:_MOST_PLOTTED].tolist(), names[:_MOST_PLOTTED]
+    shown, names = latents.by_use[:_MOST_PLOTTED].tolist(), names[:_MOST_PLOTTED]
     figure = Figure(figsize=(1.6 * len(names) + 1.3, 0.95 * len(shown) + 0.6))
     panels = figure.subplots(len(shown), len(names), sharex="col", sharey=True, squeeze=False)
     width, height = figure.get_size_inches()
     figure.subplots_adjust(1.2 / width, 0.55 / height, 1 - 0.1 / width, 1 - 0.05 / height, 0.08, 0.1)
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(latents.mean))
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(latents.codes))
     for column, name in enumerate(names):
         values = latents.factors[:, column].astype(float)
         # Spreading whole numbers a little shows how many points share each.
         positions = values + jitter if np.all(values % 1 == 0) else values
         for row, latent in enumerate(shown):
             colour = _INK if latents.is_active(latent) else _FADED
-            panels[row, column].plot(positions, latents.mean[:, latent], ".", color=colour, ms=1.5, alpha=0.3)
+            panels[row, column].plot(
+                positions, latents.codes[:, latent], ".", color=colour, ms=1.5, alpha=0.3
+            )
             panels[row, column].tick_params(labelsize=8, length=2)
             panels[row, 0].set_ylabel(latents.label(latent), rotation=0, ha="right", va="center", fontsize=9)
         panels[-1, column].set_xlabel(name[:22], parse_math=False, fontsize=9)

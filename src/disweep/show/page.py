@@ -1,23 +1,31 @@
 """Drawing a run's figures and the page that links them."""
 
+import io
+import logging
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+import pandas as pd
 import torch
+from torch import Tensor
 
 from disweep import records
+from disweep.datasets.base import ImageSet
+from disweep.errors import InputError
 from disweep.files import ensure_writable, write_bytes
 from disweep.metrics.core.drawing import draw_matrices
 from disweep.models import pictures
 from disweep.models.cpu.threads import computing_on
-from disweep.models.training.batches import Images
 from disweep.show import figures
-from disweep.show.loading import LoadedRun
 from disweep.sweep.execution.devices import usable_cores
 from disweep.sweep.run.measuring import example_images
-from disweep.tables import read_table
+from disweep.trained.encoding import on_cpu
+from disweep.trained.run import TrainedRun
+
+log = logging.getLogger(__name__)
 
 _EXAMPLES = 8
 _FRAMES = 17
@@ -29,76 +37,113 @@ class Section(NamedTuple):
     files: list[str]
 
 
-def write_page(run: LoadedRun, out: Path) -> Path:
+def write_page(run: TrainedRun, data_dir: Path | None, out: Path) -> Path:
     ensure_writable(out)
-    with torch.no_grad(), computing_on(usable_cores()):
-        sections = list(_sections(run, out))
+    data = _data(run, data_dir)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("disweep"), autoescape=True)
-    write_bytes(
-        out / "index.html", templates.get_template("run.html").render(run=run, sections=sections).encode()
-    )
+    # Drawn elsewhere first, so that a full disk leaves no half of a picture.
+    with tempfile.TemporaryDirectory(prefix="disweep-show-") as stage:
+        with torch.no_grad(), computing_on(usable_cores()):
+            sections = list(_sections(run, data, Path(stage)))
+        files = {name: Path(stage, name).read_bytes() for section in sections for name in section.files}
+    files["index.html"] = templates.get_template("run.html").render(run=run, sections=sections).encode()
+    try:
+        for name, content in files.items():
+            write_bytes(out / name, content)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {out}: {error.strerror}. Choose another folder with --out."
+        ) from error
     return out / "index.html"
 
 
-def _sections(run: LoadedRun, out: Path) -> Iterator[Section]:
-    if run.data is None:
-        origin = torch.zeros(run.config["latents"])
-        shown = torch.arange(len(origin))[: figures.MOST_LATENTS]
-        yield _samples(run, out)
-        yield _traversals(
-            run, out, origin, shown, [f"z{n}" for n in shown.tolist()], "0, as the data is not at hand"
-        )
+def _data(run: TrainedRun, data_dir: Path | None) -> ImageSet | None:
+    """None where the dataset is not at hand, as after copying a run from a cluster."""
+    try:
+        return run.open_data(data_dir)
+    except InputError as error:
+        if data_dir is not None:
+            raise
+        log.warning("%s Showing what needs no data.", error)
+        return None
+
+
+def _sections(run: TrainedRun, data: ImageSet | None, out: Path) -> Iterator[Section]:
+    if data is None:
+        yield _samples(run, out, seen=None)
+        yield _traversals(run, out, torch.zeros(run.config["latents"]), None)
     else:
-        device = torch.device("cpu")
-        images = Images(run.data.stored, run.data.renderer(device), device)
+        images = on_cpu(data)
         examples = example_images(images, _EXAMPLES)
-        figures.enlarged(pictures.reconstructions(run.network, examples)).save(out / "inputs.png")
-        yield Section(
-            "Reconstructions", "Inputs, above what their posterior means decode to.", ["inputs.png"]
-        )
-        yield _samples(run, out)
-        measured = figures.measure(run, run.data, images)
-        shown = measured.by_kl[: figures.MOST_LATENTS]
-        labels = [measured.label(latent) for latent in shown.tolist()]
-        anchor = (
-            "the first input's code. They are ordered by KL, in nats; an inactive one's mean barely varies"
-        )
-        yield _traversals(run, out, run.network.encode(examples)[0][0], shown, labels, anchor)
-        if measured.factors is not None:
-            yield from _factor_sections(run, out, measured)
-    if (run.folder / records.LOSS_LOG).exists():
-        figures.training_curves(out / "training.png", read_table(run.folder / records.LOSS_LOG))
+        figures.enlarged(pictures.reconstructions(run.vae, examples)).save(out / "inputs.png")
+        yield Section("Reconstructions", "Inputs, above what their codes decode to.", ["inputs.png"])
+        scored, drawn = figures.measure(run.vae, data, images)
+        yield _samples(run, out, seen=drawn.codes if drawn.kl is None else None)
+        yield _traversals(run, out, run.vae.decodable(examples)[0], drawn)
+        if data.factors is not None:
+            yield from _factor_sections(run, data, out, scored)
+    if (losses := _loss_log(run.folder / records.LOSS_LOG)) is not None:
+        figures.training_curves(out / "training.png", losses)
         yield Section(
             "Training", "Each point is the mean over the steps since the one before.", ["training.png"]
         )
 
 
-def _samples(run: LoadedRun, out: Path) -> Section:
-    z = torch.randn(3 * _EXAMPLES, run.config["latents"], generator=torch.Generator().manual_seed(0))
-    figures.enlarged(run.network.decode(z).sigmoid().unflatten(0, (3, -1))).save(out / "samples.png")
-    return Section("Samples", "Decoded from codes drawn from the prior.", ["samples.png"])
+def _samples(run: TrainedRun, out: Path, seen: Tensor | None) -> Section:
+    size, generator = (3 * _EXAMPLES, run.config["latents"]), torch.Generator().manual_seed(0)
+    if seen is None:
+        z, origin = torch.randn(size, generator=generator), "from a standard normal distribution"
+    else:
+        z = seen.gather(0, torch.randint(len(seen), size, generator=generator))
+        origin = "a latent at a time from the codes of the data"
+    figures.enlarged(run.decode(z).unflatten(0, (3, -1))).save(out / "samples.png")
+    return Section("Samples", f"Decoded from codes drawn {origin}.", ["samples.png"])
 
 
-def _traversals(
-    run: LoadedRun, out: Path, code: torch.Tensor, shown: torch.Tensor, labels: list[str], anchor: str
-) -> Section:
-    frames = pictures.traversals(run.network, code, shown, _FRAMES)
-    figures.traversal_grid(out / "traversal_grid.png", frames[:, ::2], labels)
+def _traversals(run: TrainedRun, out: Path, code: Tensor, latents: figures.Latents | None) -> Section:
+    shown = (torch.arange(len(code)) if latents is None else latents.by_use)[: figures.MOST_LATENTS]
+    if latents is None:
+        labels, seen = [f"z{latent}" for latent in shown.tolist()], None
+        anchor = "0, as the data is not at hand"
+    else:
+        labels = [latents.label(latent) for latent in shown.tolist()]
+        seen, order = (latents.codes, "standard deviation") if latents.kl is None else (None, "KL, in nats")
+        anchor = f"the first input's code. They are ordered by {order}; an inactive one barely varies"
+    frames = pictures.traversals(run.vae, code, shown, _FRAMES, seen)
+    figures.traversal_grid(out / "traversal_grid.png", frames[:, ::2], labels, own_values=seen is not None)
     figures.traversal_animation(out / "traversals.gif", frames, labels)
     caption = f"One latent moves, and the others stay at {anchor}."
     return Section("Traversals", caption, ["traversal_grid.png", "traversals.gif"])
 
 
-def _factor_sections(run: LoadedRun, out: Path, measured: figures.Latents) -> Iterator[Section]:
-    assert run.data is not None
-    figures.latents_against_factors(out / "latents.png", measured, run.data.factor_names)
-    caption = f"Posterior means of {len(measured.mean):,} images, for up to ten latents and ten factors."
+def _factor_sections(
+    run: TrainedRun, data: ImageSet, out: Path, latents: figures.Latents
+) -> Iterator[Section]:
+    figures.latents_against_factors(out / "latents.png", latents, data.factor_names)
+    caption = f"The codes of {len(latents.codes):,} images, for up to ten latents and ten factors."
     yield Section("Latents against factors", caption, ["latents.png"])
-    if matrices := figures.matrices(run, run.data, measured):
-        names = [f"z{latent}" for latent in range(run.config["latents"])]
-        draw_matrices(matrices, run.data.factor_names, out / "matrices.png", latent_names=names)
+    if matrices := figures.matrices(run.folder, data, latents):
+        names = [f"z{latent}" for latent in range(latents.codes.shape[1])]
+        draw_matrices(matrices, data.factor_names, out / "matrices.png", latent_names=names)
         caption = (
-            "Of the posterior mean. Disentangled codes have at most one strong cell in each row and column. "
+            "Disentangled codes have at most one strong cell in each row and column. "
             "A factor with many values shows some information even in noise."
         )
         yield Section("Matrices", caption, ["matrices.png"])
+
+
+def _loss_log(path: Path) -> pd.DataFrame | None:
+    try:
+        content = path.read_bytes()
+        # A row that is cut inside its last number would read as another number.
+        if not content.endswith(b"\n"):
+            raise ValueError("it is cut off")
+        losses = pd.read_csv(io.BytesIO(content), dtype=float)
+        if losses.empty or len(losses.columns) < 2 or losses.columns[0] != "step":
+            raise ValueError("it has no steps with losses")
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError) as error:
+        log.warning("%s is passed over, so the page has no training curves: %s.", path, str(error).strip())
+        return None
+    return losses
