@@ -1,8 +1,9 @@
 """Results of any origin as one tidy table. docs/file-formats.md describes the inputs."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -13,9 +14,10 @@ from disweep.analysis.loading import dlib, folders, settings, table, variants
 from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, UNFINISHED, Reading, Run
 from disweep.errors import InputError
 from disweep.tables import write_csv
+from disweep.text import counted, some
 
 _TRAINING = ("reconstruction", "kl", "elbo")
-_UNFINISHED_COLUMNS = [*LABEL_COLUMNS, "status", "cause", "id"]
+_UNFINISHED_COLUMNS = [*LABEL_COLUMNS, "status", "cause", "id", "steps", "settings"]
 _INPUTS = "a results folder, a runs.csv, or disentanglement_lib's aggregate JSON or output folder"
 _FOLDERS_OF_A_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:)?(?:[/\\][^\s/\\]+)+[/\\]")
 
@@ -24,16 +26,45 @@ _FOLDERS_OF_A_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:)?(?:[/\\][^\s/\\]+)+[
 class Results:
     """Runs, and what kept others out.
 
-    `runs` has a row per finished run: `dataset, model, strength, seed`, training values and scores, then
-    `steps, study, id, variant, settings, folder`. Rows are seeds of each other only if they share dataset,
-    model, variant and strength. `unfinished` lists the failed, diverged and missing runs, and `problems`
-    the path and reason of each unreadable record.
+    `runs` has a row per finished run: `dataset, model, strength, seed`, training values and scores, the
+    config keys that are `varying` among the runs, and details such as `variant`. Rows are seeds of each other
+    only if they share dataset, model, variant and strength. `unfinished` lists the failed, diverged and
+    missing runs, and `problems` the path and reason of each unreadable record.
     """
 
     runs: pd.DataFrame
     unfinished: pd.DataFrame = field(default_factory=lambda: _unfinished_table([], []))
     problems: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    varying: list[str] = field(default_factory=list)
+
+    def key(self, typed: str) -> str:
+        """The column of a config key that varies. A key's last part will do, if no other ends in it."""
+        return settings.full_key(typed, ["strength"] * (self.runs["strength"].nunique() > 1) + self.varying)
+
+    def along(self, typed: str) -> pd.DataFrame:
+        """`runs`, with variants that leave one key out, so that each is a curve over that key."""
+        key = self.key(typed)
+        kept = self.runs[self.runs[key].notna()]
+        runs = as_runs(kept)
+        if key != "strength":
+            variants.relabel_without(key, runs)
+        return kept.assign(variant=[run.variant for run in runs])
+
+    def left_out(self) -> list[str]:
+        """`problems` in a few sentences, with the rows or files of one reason together."""
+        origins: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for origin, reason in self.problems:
+            path, is_row, row = origin.rpartition(", row ")
+            origins[path if is_row else "", reason].append(row)
+        sentences = [
+            f"Left out {counted(len(where), 'row')} of {path} ({some(where, 8)}): {reason}"
+            if path
+            else f"Left out {some(where, 3)}: {reason}"
+            for (path, reason), where in origins.items()
+        ]
+        more = [f"In all, {len(self.problems):,} records could not be read."] * (len(sentences) > 5)
+        return [*sentences[:5], *more]
 
 
 def load_results(paths: Sequence[Path | str] | Path | str) -> Results:
@@ -55,13 +86,46 @@ def results_from_table(runs: pd.DataFrame) -> Results:
 
 
 def write_runs_csv(results: Results, path: Path) -> None:
-    """Write the finished runs to `path` and any others beside it, without paths of this machine."""
+    """Write the finished runs to `path`, without paths of this machine, and beside it what else is known."""
     write_csv(results.runs.drop(columns="folder", errors="ignore"), path)
-    if results.unfinished.empty:
-        table.unfinished_path(path).unlink(missing_ok=True)
-    else:
-        causes = results.unfinished["cause"].str.replace(_FOLDERS_OF_A_PATH, "", regex=True)
-        write_csv(results.unfinished.assign(cause=causes), table.unfinished_path(path))
+    causes = results.unfinished["cause"].str.replace(_FOLDERS_OF_A_PATH, "", regex=True)
+    declared = [
+        {"key": key, **asdict(score)}
+        for key in results.runs
+        if not key.startswith("sampled_") and not names.built_in(key) and (score := names.describe(key))
+    ]
+    for beside, frame in (
+        (table.unfinished_path(path), results.unfinished.assign(cause=causes)),
+        (table.declarations_path(path), pd.DataFrame(declared)),
+    ):
+        if frame.empty:
+            beside.unlink(missing_ok=True)
+        else:
+            write_csv(frame, beside)
+
+
+def load_curves(results: Results) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
+    """The scores that `score_every` took, a row per run and step; and the files that could not be read."""
+    labels, reading, curves = [*LABEL_COLUMNS, "variant"], Reading(), []
+    for run in results.runs[results.runs["folder"] != ""][[*labels, "folder"]].to_dict("records"):
+        path = Path(run.pop("folder"), records.SCORE_LOG)
+        try:
+            curves += [run | row for row in folders.read_score_log(path)]
+        except InputError as error:
+            reading.pass_over(path, error)
+    columns = dict.fromkeys([*labels, "step", *(key for row in curves for key in row)])
+    return pd.DataFrame(curves, columns=list(columns)).astype({"strength": float}), reading.problems
+
+
+def as_runs(table: pd.DataFrame) -> list[Run]:
+    """The settings behind the rows of `Results.runs` or `Results.unfinished`."""
+    rows = table.astype(object).where(table.notna(), None)
+    return [
+        Run(*labels, settings=settings.from_text(text), steps=steps and int(steps), variant=variant or "")
+        for *labels, text, steps, variant in rows.reindex(
+            columns=[*LABEL_COLUMNS, "settings", "steps", "variant"], fill_value=""
+        ).itertuples(index=False)
+    ]
 
 
 def _read(path: Path, reading: Reading) -> None:
@@ -85,13 +149,27 @@ def _results(reading: Reading) -> Results:
         raise InputError(f"No run could be read ({len(reading.problems):,} tried). {path}: {reason}")
     done, notes = variants.separate(run for run in reading.runs if run.status == "done")
     others = [run for run in reading.runs if run.status != "done"]
-    problems = list(dict.fromkeys(reading.problems))
+    for run in done:
+        run.learned_nothing |= records.learned_nothing(run.values)
+        sampler = settings.value_of(run, "sampler.name")
+        run.supervision = str(sampler) if sampler in settings.SUPERVISION else run.supervision
+    # One name for a model, also where some of its runs are from before it had one.
+    display_names = {run.model: run.display_name for run in sorted(done, key=lambda run: run.display_name)}
+    for run in done:
+        run.display_name = display_names[run.model]
+    names.adopt(display_names, reading.declared)
+    taken = {key for run in done for key in run.values}
+    varying = [key for key in settings.varying_keys(done) if key not in taken]
     return Results(
-        _runs_table(done), _unfinished_table(others, done), problems, [*dict.fromkeys(reading.notes), *notes]
+        _runs_table(done, varying),
+        _unfinished_table(others, done),
+        list(dict.fromkeys(reading.problems)),
+        [*dict.fromkeys(reading.notes), *notes],
+        varying,
     )
 
 
-def _runs_table(runs: list[Run]) -> pd.DataFrame:
+def _runs_table(runs: list[Run], varying: list[str]) -> pd.DataFrame:
     runs = sorted(runs, key=lambda run: (run.dataset, run.model, run.variant, run.strength or 0, run.seed))
     values = pd.DataFrame([run.values for run in runs], dtype=float)
     order = {key: key for key in (*_TRAINING, *names.SCORES)}
@@ -102,28 +180,40 @@ def _runs_table(runs: list[Run]) -> pd.DataFrame:
         (key.removeprefix("sampled_") for key in values.columns if key.startswith("sampled_")), order
     )
     values = values.reindex(columns=[*means, *(f"sampled_{key}" for key in sampled)])
-    details = _columns(runs, DETAIL_COLUMNS)
-    return pd.concat([_columns(runs, LABEL_COLUMNS), values, details], axis=1)
+    keys = pd.DataFrame({key: _key_column(runs, key) for key in varying if key != "steps"})
+    return pd.concat([_columns(runs, LABEL_COLUMNS), values, keys, _columns(runs, DETAIL_COLUMNS)], axis=1)
+
+
+def _key_column(runs: list[Run], key: str) -> pd.Series:
+    """Numbers if every value is one, or else text. It is empty for runs that have no such key."""
+    spelled = [settings.value_of(run, key) for run in runs]
+    column = pd.Series([value and settings.plain(value) for value in spelled], dtype="str")
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.count() == column.count() else column
 
 
 def _unfinished_table(runs: list[Run], done: list[Run]) -> pd.DataFrame:
     """A run that is in several inputs counts once, by what says most about it."""
-    finished = {run.id for run in done if run.id}
+
+    def identity(run: Run) -> tuple[object, ...]:
+        return run.id or settings.as_text(run.settings), run.dataset, run.model, run.strength, run.seed
+
+    finished = {identity(run) for run in done if run.id}
     distinct: dict[object, Run] = {}
     for run in sorted(runs, key=lambda run: UNFINISHED.index(run.status)):
-        if run.id not in finished:
-            distinct.setdefault((run.id, run.dataset, run.model, run.strength, run.seed), run)
+        if identity(run) not in finished:
+            distinct.setdefault(identity(run), run)
     listing = _columns(list(distinct.values()), _UNFINISHED_COLUMNS)
     return listing.sort_values([*LABEL_COLUMNS, "id"], ignore_index=True)
 
 
 def _columns(runs: list[Run], columns: Sequence[str]) -> pd.DataFrame:
     steps = "float64" if any(run.steps is None for run in runs) else "int64"
-    numeric = {"strength": "float64", "seed": "int64", "steps": steps}
+    types = {"strength": "float64", "seed": "int64", "steps": steps, "learned_nothing": "bool"}
     return pd.DataFrame(
         {
-            name: pd.Series([getattr(run, name) for run in runs], dtype=numeric[name])
-            if name in numeric
+            name: pd.Series([getattr(run, name) for run in runs], dtype=types[name])
+            if name in types
             else pd.Series([_text(run, name) for run in runs], dtype="str")
             for name in columns
         }

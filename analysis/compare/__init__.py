@@ -2,15 +2,20 @@
 
 import json
 import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.compare.fairness import unfairness
+from disweep.analysis.compare import text
+from disweep.analysis.compare.contenders import contenders
+from disweep.analysis.compare.fairness import supervision, unfairness
 from disweep.analysis.compare.tuning import FEWEST_SEEDS, Entries, Entry, tuned_entries
 from disweep.analysis.compare.verdict import (
     MOST_SEEDS,
@@ -21,10 +26,13 @@ from disweep.analysis.compare.verdict import (
     judge,
     seeds_needed,
 )
+from disweep.analysis.latex import as_latex
 from disweep.analysis.loading.run import UNFINISHED
 from disweep.analysis.runs import Results, results_from_table
 from disweep.analysis.stats.grid import metric_columns, ranking_metrics
-from disweep.errors import InputError, unknown
+from disweep.errors import InputError
+from disweep.files import ensure_writable, write_bytes
+from disweep.tables import write_csv
 from disweep.text import counted, listed
 
 _OUTCOMES = {1: "above", -1: "below", 0: "unclear"}
@@ -47,6 +55,26 @@ class Comparison:
     methods: pd.DataFrame
     warnings: list[str]
 
+    def table(self) -> pd.DataFrame:
+        """`cells` as text for a paper: a row per dataset and metric, under display names."""
+        return text.as_table(self)
+
+    @property
+    def caption(self) -> str:
+        """What `table` shows, with the verdict."""
+        return (
+            f"{text.label(self.candidate)} against the best baseline: the verdict is {self.verdict}. "
+            f"{self.summary} {text.TUNED_SCORE} p is corrected for all comparisons."
+        )
+
+    def write_table(self, path: Path | str) -> None:
+        """Write `cells` with the verdict as `path`.csv, and `table` as `path`.tex."""
+        stem = re.sub(r"\.(csv|tex)$", "", str(path))
+        cells = self.cells.assign(candidate=self.candidate, verdict=self.verdict)
+        ensure_writable(Path(stem).parent)
+        write_csv(cells, Path(f"{stem}.csv"))
+        write_bytes(Path(f"{stem}.tex"), as_latex(self.table(), self.caption, stubs=2).encode())
+
     def to_dict(self) -> dict[str, Any]:
         """As strict JSON would hold it: tables are lists of rows, and NaN is None."""
         return {"format": 1} | {
@@ -64,16 +92,25 @@ def compare(
     baselines: Sequence[str] | None = None,
     metrics: Sequence[str] | None = None,
 ) -> Comparison:
-    """Compare the model called `candidate` with `baselines` (by default all other models).
+    """Compare `candidate` with `baselines`. Each is a model, or a variant such as `beta_vae:latents=20`.
 
-    `results` is what `load_results` returns, or a table shaped like runs.csv. Higher must be better for
-    each of `metrics`, which defaults to those of the study's six that the runs have.
+    `results` is what `load_results` returns, or a table shaped like runs.csv. The baselines default to the
+    other models, or for a variant to the same model's other values of that key. `metrics` defaults to those
+    of the study's six that the runs have.
     """
     if isinstance(results, pd.DataFrame):
         results = results_from_table(results)
-    models = _models(results, candidate, baselines)
-    runs = results.runs[results.runs["model"].isin(models)]
-    entries = tuned_entries(runs, models, _metrics(runs, candidate, metrics))
+    try:
+        models, results = contenders(results, candidate, baselines)
+        comparison = _comparison(results, models, _metrics(results.runs, metrics))
+    except InputError as error:
+        # What was left out may be the very thing that is lacking.
+        raise InputError("\n".join([str(error), *results.left_out()])) from None
+    return _flagging_idle_runs(comparison, results, models)
+
+
+def _comparison(results: Results, models: list[str], metrics: list[str]) -> Comparison:
+    candidate, entries = models[0], tuned_entries(results.runs, models, metrics)
     contests = {cell: found for cell, found in entries.items() if candidate in found and len(found) > 1}
     if not contests:
         raise InputError(
@@ -86,40 +123,57 @@ def compare(
     settled = judgement.verdict != "inconclusive"
     seeds, outlook = (None, "") if settled else _outlook(cells, contests, forfeited)
     differences = _differences(contests, candidate)
+    table = _cells(differences, judgement)
+    supervised = supervision(candidate, results.runs)
+    summary = [_tally(candidate, judgement, forfeited), _by_dataset(table), outlook, *supervised]
     return Comparison(
         candidate,
         judgement.verdict,
-        f"{_tally(candidate, judgement, forfeited)} {outlook}".strip(),
+        " ".join(filter(None, summary)),
         seeds,
-        _cells(differences, judgement),
+        table,
         differences,
         methods,
-        [*_loading_warnings(results), *unfairness(candidate, runs, methods, entries)],
+        [
+            *results.notes,
+            *results.left_out(),
+            *supervised,
+            *unfairness(candidate, results.runs, methods, entries),
+        ],
     )
 
 
-def _models(results: Results, candidate: str, baselines: Sequence[str] | None) -> list[str]:
-    """The candidate, then its baselines."""
-    present = names.ordered([*results.runs["model"], *results.unfinished["model"]], names.MODELS)
-    for name in (candidate, *(baselines or ())):
-        if name not in present:
-            raise unknown("model", name, present)
-    if candidate not in set(results.runs["model"]):
-        raise InputError(f"No run of {candidate} has finished. `disweep status` says why.")
-    others = [name for name in present if name != candidate and (baselines is None or name in baselines)]
-    if not others:
-        raise InputError(f"There is no model to compare {candidate} with. Add the baselines' results.")
-    return [candidate, *others]
+def _flagging_idle_runs(comparison: Comparison, results: Results, models: list[str]) -> Comparison:
+    """Say which runs learned nothing, and whether the verdict rests on them."""
+    idle = results.runs["learned_nothing"]
+    if not idle.any():
+        return comparison
+    counts = idle.groupby(results.runs["model"]).agg(["sum", "size"]).query("sum > 0")
+    whose = listed(f"{model} {count} of {size}" for model, count, size in counts.itertuples())
+    try:
+        metrics = list(comparison.cells["metric"].unique())
+        verdict: Verdict | None = _comparison(
+            replace(results, runs=results.runs[~idle]), models, metrics
+        ).verdict
+        without = f"the verdict is {'the same' if verdict == comparison.verdict else verdict}"
+    except InputError:
+        verdict, without = None, "there is nothing to compare"
+    warning = (
+        f"Some runs learned nothing (they reconstruct hardly better than the mean image): {whose}. "
+        f"They are counted. Without them {without}."
+    )
+    summary = comparison.summary if verdict == comparison.verdict else f"{comparison.summary} {warning}"
+    return replace(comparison, summary=summary, warnings=[*comparison.warnings, warning])
 
 
-def _metrics(runs: pd.DataFrame, candidate: str, asked: Sequence[str] | None) -> list[str]:
+def _metrics(runs: pd.DataFrame, asked: Sequence[str] | None) -> list[str]:
     metrics = ranking_metrics(runs) if asked is None else metric_columns(runs, list(dict.fromkeys(asked)))
     if not metrics:
         raise InputError("These runs have no disentanglement scores. Run the sweep again with metrics=six.")
     for metric in metrics:
-        if metric.removeprefix("sampled_") in names.LABEL_FREE and metric != "elbo":
+        if not names.direction(metric):
             raise InputError(
-                f"Higher is not better for {metric}, so it cannot rank {candidate}. Leave it out."
+                f"Higher is not better for {metric}, nor is lower, so it ranks nothing. Leave it out."
             )
     return list(metrics)
 
@@ -131,21 +185,26 @@ def _cell(entries: dict[str, Entry], candidate: str) -> Cell:
 
 def _differences(contests: Entries, candidate: str) -> pd.DataFrame:
     return pd.DataFrame(
-        {"dataset": dataset, "metric": metric, "baseline": baseline, **_versus(found[candidate], theirs)}
+        {
+            "dataset": dataset,
+            "metric": metric,
+            "baseline": baseline,
+            **_versus(found[candidate], theirs, metric),
+        }
         for (dataset, metric), found in contests.items()
         for baseline, theirs in found.items()
         if baseline != candidate
     )
 
 
-def _versus(ours: Entry, theirs: Entry) -> dict[str, Any]:
-    """A row of `Comparison.differences`."""
-    difference = Difference(ours.estimate, theirs.estimate)
-    low, high = difference.interval()
+def _versus(ours: Entry, theirs: Entry, metric: str) -> dict[str, Any]:
+    """A row of `Comparison.differences`, in the metric's own sign."""
+    difference, sign = Difference(ours.estimate, theirs.estimate), names.direction(metric)
+    low, high = sorted(sign * end for end in difference.interval())
     # A tie counts as half a win.
     wins = (1 + np.sign(ours.scores[:, None] - theirs.scores)) / 2
     row: dict[str, Any] = {
-        "difference": difference.value,
+        "difference": sign * difference.value + 0.0,
         "low": low,
         "high": high,
         "probability_of_improvement": min(1.0, float(ours.weights @ wins @ theirs.weights)),
@@ -153,16 +212,18 @@ def _versus(ours: Entry, theirs: Entry) -> dict[str, Any]:
     }
     for side, entry in (("candidate", ours), ("baseline", theirs)):
         row |= {
-            f"{side}_score": entry.estimate.mean,
+            f"{side}_score": sign * entry.estimate.mean,
             f"{side}_strength": entry.strength,
             f"{side}_variant": entry.variant,
+            f"{side}_setting_mean": sign * entry.setting_mean,
             f"{side}_seeds": entry.estimate.seeds,
         }
-    return row
+    return row | {"direction": "higher" if sign > 0 else "lower"}
 
 
 def _cells(differences: pd.DataFrame, judgement: Judgement) -> pd.DataFrame:
-    best = differences.loc[differences.groupby(["dataset", "metric"], sort=False)["difference"].idxmin()]
+    lead = differences["difference"] * differences["metric"].map(names.direction)
+    best = differences.loc[lead.groupby([differences["dataset"], differences["metric"]], sort=False).idxmin()]
     outcomes = [_OUTCOMES[outcome] for outcome in judgement.outcomes]
     return best.assign(p_value=judgement.p_values, outcome=outcomes).reset_index(drop=True)
 
@@ -181,6 +242,7 @@ def _methods(results: Results, models: list[str]) -> pd.DataFrame:
             ]
             tried = len(done[["variant", "strength"]].drop_duplicates()) + lost.nunique()
             counts = {status: int((own["status"] == status).sum()) for status in ("done", *UNFINISHED)}
+            counts["learned_nothing"] = int(done["learned_nothing"].sum())
             seeds = done["seed"].nunique()
             rows.append({"dataset": dataset, "model": model, "settings": tried, "seeds": seeds, **counts})
     return pd.DataFrame(rows)
@@ -193,13 +255,6 @@ def _forfeited(candidate: str, methods: pd.DataFrame, entries: Entries) -> int:
     return sum(1 for (dataset, _), found in entries.items() if found and dataset in lost)
 
 
-def _loading_warnings(results: Results) -> list[str]:
-    unreadable = [f"Left out {path}: {reason}" for path, reason in results.problems[:5]]
-    if len(results.problems) > 5:
-        unreadable.append(f"In all, {len(results.problems):,} records could not be read.")
-    return [*results.notes, *unreadable]
-
-
 def _tally(candidate: str, judgement: Judgement, forfeited: int) -> str:
     above, below = (judgement.outcomes > 0).sum(), (judgement.outcomes < 0).sum()
     return (
@@ -207,6 +262,25 @@ def _tally(candidate: str, judgement: Judgement, forfeited: int) -> str:
         f"{counted(len(judgement.outcomes) + forfeited, 'dataset and metric cell')}, "
         f"and below it in {below}."
     ) + (f" In {forfeited}, all its runs failed or diverged." if forfeited else "")
+
+
+def _by_dataset(cells: pd.DataFrame) -> str:
+    """Each dataset's part in the tally, unless all say the same."""
+    datasets = defaultdict(list)
+    for dataset, part in cells.groupby("dataset", sort=False):
+        above, below = (int((part["outcome"] == outcome).sum()) for outcome in ("above", "below"))
+        lead = part["difference"] * part["metric"].map(names.direction)
+        behind = int(((part["outcome"] == "unclear") & (lead < 0)).sum())
+        datasets[above, below, behind, len(part)].append(str(dataset))
+    if len({(above, below) for above, below, _, _ in datasets}) == 1:
+        return ""
+    sides = {np.sign(above - below) for above, below, _, _ in datasets}
+    parts = (
+        f"on {listed(where)} above in {above} of {size} and below in {below}"
+        + (f", and behind without significance in {behind}" if behind else "")
+        for (above, below, behind, size), where in datasets.items()
+    )
+    return f"{'The datasets disagree' if {1, -1} <= sides else 'By dataset'}: {'; '.join(parts)}."
 
 
 def _outlook(cells: list[Cell], contests: Entries, forfeited: int) -> tuple[int | None, str]:

@@ -1,17 +1,21 @@
 """What makes a comparison less fair than its verdict sounds."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
+from disweep.analysis import names
 from disweep.analysis.compare.tuning import Entries
 from disweep.analysis.loading import settings
+from disweep.analysis.loading.run import Run
+from disweep.analysis.runs import as_runs
 from disweep.text import counted, listed
 
 _Findings = Iterator[tuple[str, str]]
 """Datasets, each with the end of a sentence about it."""
+_UDR_WARNING = "A run's UDR depends on the other seeds of its setting, so the p-values for udr are too small."
 
 
 def unfairness(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entries: Entries) -> list[str]:
@@ -19,6 +23,7 @@ def unfairness(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entrie
     findings = [
         *_unequal_budgets(candidate, methods),
         *_unequal_training(candidate, runs),
+        *_unequal_widths(runs),
         *_gaps(candidate, list(methods["model"].unique()), entries),
     ]
     datasets = defaultdict(list)
@@ -28,7 +33,31 @@ def unfairness(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entrie
         *(f"On {listed(where)}, {finding}" for finding, where in datasets.items()),
         *_lost_runs(methods),
         *_unused_runs(entries),
+        *(_UDR_WARNING for metric in {metric for _, metric in entries} if metric == "udr"),
     ]
+
+
+def supervision(candidate: str, runs: pd.DataFrame) -> list[str]:
+    """Sentences on supervision that one side had and the other lacked."""
+    kinds = {str(model): set(own) - {""} for model, own in runs.groupby("model")["supervision"]}
+    ours, sentences = kinds.pop(candidate), []
+    for kind in sorted(ours.union(*kinds.values())):
+        given = settings.SUPERVISION.get(kind, kind)
+        if others := [model for model, theirs in kinds.items() if (kind in theirs) != (kind in ours)]:
+            had, lacked = (candidate, listed(others)) if kind in ours else (listed(others), candidate)
+            sentences.append(f"{had} had supervision that {lacked} lacked: {given}.")
+    return sentences
+
+
+def _unequal_widths(runs: pd.DataFrame) -> _Findings:
+    for dataset, part in runs.groupby("dataset"):
+        distinct = as_runs(part.drop_duplicates("settings"))
+        if len(widths := names.ordered((str(settings.value_of(run, "latents")) for run in distinct), {})) > 1:
+            finding = (
+                f"the runs have {listed(widths, 'or')} latents. Scores are not comparable across widths: "
+                "idle latents alone can raise DCI disentanglement and completeness."
+            )
+            yield str(dataset), finding
 
 
 def _unequal_budgets(candidate: str, methods: pd.DataFrame) -> _Findings:
@@ -44,34 +73,38 @@ def _unequal_budgets(candidate: str, methods: pd.DataFrame) -> _Findings:
 
 def _unequal_training(candidate: str, runs: pd.DataFrame) -> _Findings:
     for dataset, part in runs.groupby("dataset"):
-        shared = {str(model): _shared_settings(own) for model, own in part.groupby("model")}
-        own = shared.pop(candidate, None)
-        if own is None:
+        sides = {str(model): own for model, own in part.groupby("model")}
+        ours = sides.pop(candidate, None)
+        if ours is None:
             continue
-        differing = {model: _differing_keys(own, theirs, model) for model, theirs in shared.items()}
+        differing = {model: _differing_keys(ours, theirs) for model, theirs in sides.items()}
         if keys := sorted({key for found in differing.values() for key in found}):
             models = listed(model for model, found in differing.items() if found)
             yield str(dataset), f"{candidate} also differs from {models} in {listed(keys)}."
 
 
-def _shared_settings(runs: pd.DataFrame) -> list[dict[str, str]]:
-    """Each variant's settings that are not the objective's own."""
-    return [
-        {key: value for key, value in settings.from_text(text).items() if not key.startswith("model.")}
-        | ({} if math.isnan(steps) else {"steps": str(int(steps))})
-        for text, steps in set(zip(runs["settings"], runs["steps"], strict=True))
-    ]
+def _differing_keys(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
+    """The settings in which two sides differ, other than those that make them what they are."""
+    sides = [as_runs(side.drop_duplicates(["settings", "steps"])) for side in (ours, theirs)]
 
+    def values(side: list[Run], key: str) -> set[str | None]:
+        return {settings.value_of(run, key) if key == "steps" else run.settings.get(key) for run in side}
 
-def _differing_keys(own: list[dict[str, str]], theirs: list[dict[str, str]], model: str) -> set[str]:
-    def values(variants: list[dict[str, str]], key: str) -> set[str]:
-        return {variant.get(key, "") for variant in variants}
-
-    keys = {key for variant in (*own, *theirs) for key in variant} - {"variant", "repeat"}
-    found = {key for key in keys if values(own, key) != values(theirs, key)}
+    both = pd.concat([ours, theirs])
+    named = [part.partition("=")[0] for name in both["model"].unique() for part in name.split(":")[1:]]
+    own = ["model"] * (both["objective"].nunique() > 1) + ["sampler"] * (both["supervision"].nunique() > 1)
+    expected = [settings.USERS_LABEL, settings.REPEAT, *own, *(key.removesuffix(".name") for key in named)]
+    found = {
+        key
+        for key in {"steps", *(key for side in sides for run in side for key in run.settings)}
+        if values(sides[0], key) != values(sides[1], key)
+        and not any(f".{part}." in f".{key}." for part in expected)
+    }
     # The study gives FactorVAE half the updates.
-    halved = {str(int(steps) // 2) for steps in values(own, "steps") if steps.isdigit()}
-    return found - {"steps"} if model == "factor_vae" and halved == values(theirs, "steps") else found
+    whole = [
+        set(side["steps"] * np.where(side["objective"] == "factor_vae", 2, 1)) for side in (ours, theirs)
+    ]
+    return found - {"steps"} if whole[0] == whole[1] else found
 
 
 def _gaps(candidate: str, models: list[str], entries: Entries) -> _Findings:

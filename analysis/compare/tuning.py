@@ -98,7 +98,10 @@ def _halves(seeds: int) -> Floats:
 
 @dataclass(frozen=True)
 class Entry:
-    """The runs that a model is judged by, with their weights, and the setting it chose most often."""
+    """The runs that a model is judged by, with their weights, and the setting that it chose most often.
+
+    Scores for which lower is better are negated here, so that higher is better throughout.
+    """
 
     estimate: Estimate
     scores: Floats
@@ -106,6 +109,7 @@ class Entry:
     reconstruction: float
     strength: float
     variant: str
+    setting_mean: float
     skipped_settings: int
     unscored_runs: int
 
@@ -138,12 +142,13 @@ class _Grid:
         return bool(self._runs[metric].notna().any())
 
     def entry(self, metric: str) -> Entry:
-        scores = self._values(metric)
+        scores = self._values(metric) * names.direction(metric)
         tuned = tune(scores)
         counted = tuned.weights > 0
         weights, reconstructions = tuned.weights[counted], self._values("reconstruction")[counted]
         known = ~np.isnan(reconstructions)
-        favourite = self._runs[self._rows == tuned.weights.sum(axis=1).argmax()].iloc[0]
+        most_chosen = tuned.weights.sum(axis=1).argmax()
+        favourite = self._runs[self._rows == most_chosen].iloc[0]
         return Entry(
             tuned.estimate,
             scores[counted],
@@ -151,6 +156,7 @@ class _Grid:
             float(np.average(reconstructions[known], weights=weights[known])) if known.any() else math.nan,
             float(favourite["strength"]),
             str(favourite["variant"]),
+            float(np.nanmean(scores[most_chosen])),
             skipped_settings=int((~tuned.usable).sum()),
             unscored_runs=int(self._runs[metric].isna().sum()),
         )

@@ -9,7 +9,7 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -33,8 +33,12 @@ from disweep.records import Json
 from disweep.text import listed
 
 MAX_BYTES = 2 * 10**9
-# Each stage's file repeats the earlier stages, so the first of these in a folder has everything.
-STAGE_FILES = ("evaluation.json", "postprocess.json", "train.json")
+# A fork may name a stage otherwise, so each is known by a binding that only it makes.
+_STAGES = {
+    "train": re.compile(r"(\w+)_config\.model\.(?:model|name)"),
+    "postprocess": re.compile(r"(postprocess\w*)_config\..+"),
+    "evaluation": re.compile(r"(\w+)_config\.evaluation\.(?:evaluation_fn|name)"),
+}
 
 # Its names for our datasets, models and scores, and the values that its study binds.
 DATASETS = {"dsprites_full": "dsprites"}
@@ -54,6 +58,8 @@ FUNCTIONS = {
     "downstream_task_boosted_trees": "downstream_task",
     "downstream_task_logistic_regression": "downstream_task",
 }
+# By the start of the function's name.
+SUPERVISION = {"s2_": "labelled", "supervised": "labelled", "group_vae": "pairs", "mlvae": "pairs"}
 TRAINING = {"reconstruction_loss": "reconstruction", "kl_loss": "kl", "elbo": "elbo"}
 SETTINGS = {
     "model.batch_size": "batch_size",
@@ -66,7 +72,7 @@ SETTINGS = {
 NOT_SETTINGS = {
     "dataset.name",
     "dip_vae.dip_type",
-    *(f"model.{key}" for key in ("model", "model_num", "name", "random_seed", "training_steps")),
+    *(f"model.{key}" for key in ("model", "model_num", "name", "training_steps")),
     *(
         f"{owner}/AdamOptimizer.{key}"
         for owner in ("vae", "discriminator")
@@ -155,7 +161,7 @@ def _read_records(path: Path) -> list[Record]:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     try:
-        rows = _rows(json.loads(text))
+        rows = _with_usual_stages(_rows(json.loads(text)))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged or cut off: {error}. Write or copy it again.") from error
     if not any(key.startswith("train_config.") for row in rows.values() for key in row):
@@ -182,6 +188,27 @@ def _rows(content: Any) -> dict[str, Json]:
     return rows
 
 
+def _with_usual_stages(rows: dict[str, Json]) -> dict[str, Json]:
+    keys = sorted({key for row in rows.values() for key in row})
+    renamed = {}
+    for stage, pattern in _STAGES.items():
+        # A later stage can repeat an earlier one's bindings.
+        found = [match[1] for match in map(pattern.fullmatch, keys) if match]
+        found = [name for name in found if name == stage or name not in _STAGES]
+        if found and not any(key.startswith(f"{stage}_config.") for key in keys):
+            name = next((name for name in found if name.startswith(stage)), found[0])
+            renamed |= {
+                key: stage + key.removeprefix(name)
+                for key in keys
+                if key.startswith((f"{name}_config.", f"{name}_results."))
+            }
+    if not renamed:
+        return rows
+    return {
+        label: {renamed.get(key, key): value for key, value in row.items()} for label, row in rows.items()
+    }
+
+
 @lru_cache(maxsize=4096)
 def _gin_value(text: str) -> Any:
     if text.startswith("@"):
@@ -193,6 +220,16 @@ def _gin_value(text: str) -> Any:
 
 def read_aggregate(path: Path, reading: Reading) -> None:
     _add_runs(_read_records(path), reading)
+
+
+def last_stage(files: list[str]) -> list[str]:
+    """Of the files in an `aggregate` folder, the one that has everything: each stage repeats the earlier."""
+    return [
+        name
+        for stage in reversed(_STAGES)
+        for name in sorted(files)
+        if name.startswith(stage) and name.endswith(".json")
+    ][:1]
 
 
 def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
@@ -212,9 +249,10 @@ def _add_runs(records: Iterable[Record], reading: Reading) -> None:
         by_model[str(trained)].append(record)
     left_out: Counter[str] = Counter()
     unseeded = count(-1, -1)
-    for same_model in by_model.values():
+    seeds = _seeds([same_model[0] for same_model in by_model.values()], reading)
+    for same_model, seed in zip(by_model.values(), seeds, strict=True):
         try:
-            run = _trained(same_model[0], unseeded)
+            run = _trained(same_model[0], next(unseeded) if seed is None else seed)
             left_out.update(_add_scores(run, same_model))
             reading.runs.append(run)
         except MALFORMED as error:
@@ -224,19 +262,42 @@ def _add_runs(records: Iterable[Record], reading: Reading) -> None:
         reading.notes.append(f"Some of disentanglement_lib's evaluations were left out: {listing}.")
 
 
-def _trained(record: Record, unseeded: Iterator[int]) -> Run:
+def _is_seed(key: str) -> bool:
+    return key.endswith(("_seed", ".seed"))
+
+
+def _seeds(records: list[Record], reading: Reading) -> list[Any]:
+    """Each model's seed. The few-label trainer has three: for the weights, the batches and the labels."""
+    seeds = [
+        {key: value for key, value in record.section("train_config").items() if _is_seed(key)}
+        for record in records
+    ]
+    keys = sorted({key for own in seeds for key in own}, key=lambda key: (key != "model.random_seed", key))
+    spelled = [tuple(str(own.get(key)) for key in keys) for own in seeds]
+    numbers = {combination: number for number, combination in enumerate(sorted(set(spelled)))}
+    for key in keys:
+        if len({str(own.get(key)) for own in seeds}) == len(numbers):
+            return [own.get(key) for own in seeds]
+    if all(len(own) <= 1 for own in seeds):
+        return [next(iter(own.values()), None) for own in seeds]
+    reading.notes.append(f"Each combination of {listed(keys)} counts as a seed; they are numbered from 0.")
+    return [numbers[combination] for combination in spelled]
+
+
+def _trained(record: Record, seed: Any) -> Run:
     config, results = record.section("train_config"), record.section("train_results")
     model, strength_key = _model(config)
-    dataset, seed = str(config["dataset.name"]), config.get("model.random_seed")
+    dataset = str(config["dataset.name"])
     run = Run(
         DATASETS.get(dataset, dataset),
         model,
         strength_of(config.pop(strength_key) if strength_key else None),
-        next(unseeded) if seed is None else whole_number("seed", seed),
+        whole_number("seed", seed),
         values=_losses(results),
         id=str(results.get("uuid") or ""),
+        supervision=next((kind for start, kind in SUPERVISION.items() if model.startswith(start)), ""),
     )
-    own = {key: value for key, value in config.items() if key not in NOT_SETTINGS}
+    own = {key: value for key, value in config.items() if key not in NOT_SETTINGS and not _is_seed(key)}
     usual = STUDY_TRAINING | {"dip_vae.lambda_d_factor": 10 if model == "dip_vae_i" else 1}
     if "model.training_steps" in config:
         # FactorVAE's two optimisers both advance the step counter.

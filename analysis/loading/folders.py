@@ -1,12 +1,15 @@
 """Runs from folders: disweep's own records, and whatever else a folder of results holds."""
 
+import csv
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
-from disweep import records, study
+from disweep import records
+from disweep.analysis import names
 from disweep.analysis.loading import dlib, settings, table
 from disweep.analysis.loading.run import (
     DETAIL_COLUMNS,
@@ -20,16 +23,16 @@ from disweep.analysis.loading.run import (
     strength_of,
     whole_number,
 )
+from disweep.config import scientific_settings
+from disweep.errors import InputError
+from disweep.metrics import Score
 from disweep.records import Json
 
-# What a config holds besides settings that bear on the result. Only a record without `identity` needs it.
-_INCIDENTAL = {"out", "data_dir", "device", "cluster", "study", "metrics", "dry_run", "hydra"}
-_NOT_PARAMETERS = {"name", "strengths", "default_steps"}
 _COLUMNS = {*LABEL_COLUMNS, *DETAIL_COLUMNS}
 
 
 def read_folder(root: Path, reading: Reading) -> None:
-    ours, launched, theirs = [], {root: None}, []
+    ours, launched, theirs, selections = [], {root: None}, [], []
     # Results are often gathered by linking to their folders.
     for folder, children, files in records.walk(root, reading.pass_over, follow_links=True):
         if records.METRICS in files:
@@ -37,9 +40,12 @@ def read_folder(root: Path, reading: Reading) -> None:
         if records.LAUNCHES in children:
             launched[folder] = None
         if folder.name == "aggregate":
-            theirs += [folder / stage for stage in dlib.STAGE_FILES if stage in files][:1]
+            theirs += [folder / name for name in dlib.last_stage(files)]
+        if records.SELECTION in files:
+            selections.append(folder / records.SELECTION)
     before = len(reading.runs)
     read_records(ours, reading)
+    _read_selections(selections, reading.runs[before:], reading)
     _read_unfinished(launched, reading)
     dlib.read_stage_files(theirs, reading)
     if len(reading.runs) == before and (root / "runs.csv").exists():
@@ -49,9 +55,42 @@ def read_folder(root: Path, reading: Reading) -> None:
 def read_records(paths: Iterable[Path], reading: Reading) -> None:
     for path in paths:
         try:
-            reading.runs.append(_run(records.read_json(path), path.parent))
+            record = records.read_json(path)
+            run, declared = _run(record, path.parent), _declared(record)
+            reading.runs.append(run)
+            reading.declared |= declared
         except MALFORMED as error:
             reading.pass_over(path, error)
+
+
+def read_score_log(path: Path) -> list[dict[str, float]]:
+    """The rows of a run's scores.csv; none if it has no such file."""
+    try:
+        text = path.read_text(encoding="utf-8")
+        if not text.endswith("\n"):
+            raise ValueError("its last line is cut off")
+        header, *rows = csv.reader(text.splitlines())
+        numbers = [dict(zip(header, (float(cell or "nan") for cell in row), strict=True)) for row in rows]
+        return [row | {"step": int(row["step"])} for row in numbers]
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (KeyError, ValueError, OverflowError, csv.Error) as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+
+
+def _read_selections(paths: Iterable[Path], runs: list[Run], reading: Reading) -> None:
+    """Give each run the UDR that `disweep select` found for it."""
+    scores: Json = {}
+    for path in paths:
+        try:
+            scores |= records.read_json(path)["udr"].items()
+        except MALFORMED as error:
+            reading.pass_over(path, f"{reason_for(error, path)} Run `disweep select` again.")
+    for run in runs:
+        if run.id in scores:
+            run.values["udr"] = finite(scores[run.id])
 
 
 def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
@@ -71,44 +110,70 @@ def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, Run]]:
     def uncounted(path: Path, reason: str) -> None:
         reading.pass_over(path, f"{reason} Runs that it planned and that never started are not counted.")
 
-    planned = {
-        root / run["folder"]: {**plan["settings"][run["setting"]]["config"], "seed": run["seed"]}
-        for _, plan in records.plans(root, uncounted)
-        for run in plan["runs"]
-    }
+    planned: dict[Path, Run] = {}
+    for _, plan in records.plans(root, uncounted):
+        blanks = [
+            _described({**entry, "config": entry["config"] | {"seed": 0}}) for entry in plan["settings"]
+        ]
+        for entry in plan["runs"]:
+            planned[root / entry["folder"]] = replace(blanks[entry["setting"]], seed=entry["seed"])
     for folder in sorted({*planned, *records.run_folders(root, reading.pass_over)}):
         if os.access(folder / records.METRICS, os.F_OK):  # `exists` raises in a folder that is closed to us.
             continue
         state = records.read_state(folder)
-        if config := planned.get(folder) or state.get("config"):
-            run, named = _labelled(config), re.search(r"-([0-9a-f]{16,})$", folder.name)
+        if run := planned.get(folder) or (_described(state) if state.get("config") else None):
+            named = re.search(r"-([0-9a-f]{16,})$", folder.name)
             run.id, run.cause = named[1] if named else "", state.get("cause") or ""
             run.status = "failed" if state.get("state") == "failed" else "missing"
             yield folder, run
 
 
-def _labelled(config: Json) -> Run:
-    names = records.name_of(config["dataset"]), records.name_of(config["model"])
-    return Run(*names, strength_of(config["strength"]), whole_number("seed", config["seed"]))
+def _described(record: Json) -> Run:
+    """A run without its results, from anything that has its `config`."""
+    config = record["config"]
+    model, preset = config["model"], config.get("study")
+    run = Run(
+        records.name_of(config["dataset"]),
+        records.name_of(model),
+        strength_of(config["strength"]),
+        whole_number("seed", config["seed"]),
+        steps=whole_number("steps", config["steps"]) if "steps" in config else None,
+        study=str((preset.get("name") if isinstance(preset, dict) else preset) or ""),
+        display_name=str(model.get("display_name") or "") if isinstance(model, dict) else "",
+    )
+    run.settings = _settings(record, run)
+    return run
 
 
 def _run(record: Json, folder: Path) -> Run:
-    config = record["config"]
-    run, preset = _labelled(config), config.get("study")
-    run.steps = whole_number("steps", config["steps"]) if "steps" in config else None
-    run.study = str((preset.get("name") if isinstance(preset, dict) else preset) or "")
+    run = _described(record)
     run.id, run.folder = str(record.get("id") or ""), str(folder)
-    if record.get("status") == "diverged":
+    if (status := record.get("status", "done")) == "diverged":
         reasons = (record.get("reasons") or {}).get("training") or {}
-        run.status, run.cause = "diverged", str(next(iter(reasons.values()), ""))
-        return run
-    scores = record["scores"]
-    run.values = (
-        _values(record["training"]) | _values(scores.get("mean")) | _values(scores.get("sampled"), "sampled_")
-    )
-    run.settings = _settings(record, run)
-    run.metrics = frozenset(record["metrics"]) if "metrics" in record else None
+        run.status, run.cause = "diverged", str(record.get("cause") or next(iter(reasons.values()), ""))
+    elif status != "done":
+        run.status, run.cause = "failed", f"Its status is {status!r}."
+    else:
+        scores = record["scores"]
+        run.values = _values(record["training"]) | _values(scores.get("mean"))
+        run.values |= _values(scores.get("sampled"), "sampled_")
+        run.metrics = frozenset(record["metrics"]) if "metrics" in record else None
     return run
+
+
+def _declared(record: Json) -> dict[str, Score]:
+    """What the record says of values that are not our own. A term of the loss is no score to rank by."""
+    terms = {
+        key: Score(key, "label-free", None)
+        for key, value in record.get("training", {}).items()
+        if is_number(value) and key not in (*names.SCORES, *names.BOOKKEEPING)
+    }
+    return terms | {
+        key: Score(**declaration)
+        for metric in (record.get("metrics") or {}).values()
+        for key, declaration in metric.get("scores", {}).items()
+        if key not in names.SCORES and not names.built_in(key)
+    }
 
 
 def _values(values: Json | None, prefix: str = "") -> dict[str, float]:
@@ -123,22 +188,22 @@ def _settings(record: Json, run: Run) -> dict[str, str]:
     config, metrics = record["config"], record.get("metrics") or {}
     own = {
         key: _parameters(value) if key in ("dataset", "model") else value
-        for key, value in (record.get("identity") or config).items()
-        if key not in _INCIDENTAL and key not in ("strength", "seed")
+        for key, value in (record.get("identity") or scientific_settings(config)).items()
+        if key not in ("strength", "seed")
     }
     # Each score stores the rows it was computed on, which an older config may not reflect.
     used = [metric["scoring"] for metric in metrics.values() if "scoring" in metric]
     scoring = max(used, key=used.count) if used else config.get("scoring") or {}
     own["scoring"] = {key: value for key, value in scoring.items() if key != "representations"}
-    found = settings.differences(own, study.settings(run.dataset, run.model, run.strength))
+    chosen = {group: entry.get("name") for group, entry in own.items() if isinstance(entry, dict)}
+    found = settings.differences(own, settings.defaults(run, chosen))
     for name, metric in metrics.items():
         stored = {
             **metric.get("settings", {}),
             **metric.get("scoring", {}),
             "version": metric.get("version", 1),
         }
-        usual = {**study.shipped("metrics", name).get(name, {}), **scoring, "version": 1}
-        found |= settings.differences(stored, usual, f"metrics.{name}.")
+        found |= settings.differences(stored, settings.metric_defaults(name) | scoring, f"metrics.{name}.")
     return found
 
 
@@ -146,7 +211,7 @@ def _parameters(entry: Any) -> Json:
     """A model's or dataset's own settings, with a file's hash cut short and its folder left out."""
     if not isinstance(entry, dict):
         return {}
-    own = {key: value for key, value in entry.items() if key not in _NOT_PARAMETERS}
+    own = {key: value for key, value in entry.items() if key != "name"}
     if isinstance(own.get("content"), str):
         own["content"] = re.sub(r"([0-9a-f]{12})[0-9a-f]+", r"\1", own["content"])
     if isinstance(own.get("path"), str):

@@ -6,9 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from disweep.errors import InputError
+from disweep.metrics import Score
 
 LABEL_COLUMNS = ("dataset", "model", "strength", "seed")
-DETAIL_COLUMNS = ("steps", "study", "id", "variant", "settings", "folder")
+DETAIL_COLUMNS = (
+    "steps",
+    "study",
+    "id",
+    "variant",
+    "settings",
+    "learned_nothing",
+    "supervision",
+    "display_name",
+    "folder",
+)
 UNFINISHED = ("failed", "diverged", "missing")
 
 
@@ -31,6 +42,9 @@ class Run:
     study: str = ""
     id: str = ""
     variant: str = ""
+    learned_nothing: bool = False
+    supervision: str = ""
+    display_name: str = ""
     folder: str = ""
     status: str = "done"
     cause: str = ""
@@ -38,11 +52,12 @@ class Run:
 
 @dataclass
 class Reading:
-    """The runs read so far, the records that could not be read, and what the user should know."""
+    """The runs read so far, the unreadable records, what the user should know, and users' own scores."""
 
     runs: list[Run] = field(default_factory=list)
     problems: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    declared: dict[str, Score] = field(default_factory=dict)
 
     def pass_over(self, origin: object, cause: Exception | str) -> None:
         self.problems.append((str(origin), reason_for(cause, origin)))

@@ -1,14 +1,26 @@
-"""The `key=value` spelling of how a run's settings differ from the study's."""
+"""A run's settings: how they differ from the defaults, spelled as `key=value`, and which keys vary."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from disweep import study
-from disweep.analysis.loading.run import is_number
+from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, Run, is_number
+from disweep.errors import InputError
+from disweep.text import listed
 
-shipped, study_steps = study.shipped, study.steps
+USERS_LABEL, REPEAT, FREE_TEXT = "variant", "repeat", "settings"
+"""Entries among a run's settings that tell it from others but are no config keys."""
+SUPERVISION = {"pairs": "pairs of images that share factors", "labelled": "images with labelled factors"}
+"""The samplers that give a model more than single images, and what they give."""
+
+_CHOSEN_GROUPS = ("network", "sampler")
+_COLUMN_KEYS = {group: f"{group}.name" for group in _CHOSEN_GROUPS}
+_CONFIG_KEY = re.compile(
+    r"steps|batch_size|latents|eval_batches|holdout|precision|likelihood|lr|sampler|network|schedule"
+    r"|(model|network|optimizer|schedule|sampler|dataset|scoring|metrics)\..+"
+)
 _PAIR = re.compile(r'([^\s=]+)=("(?:[^"\\]|\\.)*"|[^\s"]+)\s*')
 
 
@@ -56,4 +68,100 @@ def as_text(settings: Mapping[str, str]) -> str:
 
 def from_text(text: str) -> dict[str, str]:
     """The inverse of `as_text`. Anything else that a user wrote there is kept as one value."""
-    return {"settings": spell(text)} if _PAIR.sub("", text) else dict(_PAIR.findall(text))
+    return {FREE_TEXT: spell(text)} if _PAIR.sub("", text) else dict(_PAIR.findall(text))
+
+
+def config_keys(columns: Iterable[str], texts: Iterable[str]) -> list[str]:
+    """Those of a table's `columns` that are config keys, given the `texts` of its `settings` column."""
+    mentioned = {key for text in texts for key in from_text(text)} - {USERS_LABEL, REPEAT, FREE_TEXT}
+    return [name for name in columns if name in mentioned or _CONFIG_KEY.fullmatch(name)]
+
+
+def defaults(run: Run, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The config that `run` is compared with. `chosen` names its network and sampler."""
+    usual = study.settings(run.dataset, run.model, run.strength)
+    return usual | {
+        group: {**study.shipped(group, chosen[group]), "name": usual[group]["name"]}
+        for group in _CHOSEN_GROUPS
+        if chosen.get(group) not in (None, usual[group]["name"])
+    }
+
+
+def default_of(run: Run, key: str) -> str | None:
+    """The spelled value that `key` has in a run whose settings do not mention it; None if it has none."""
+    found: Any = defaults(run, {group: run.settings.get(f"{group}.name") for group in _CHOSEN_GROUPS})
+    parts = key.split(".")
+    if parts[0] == "metrics" and len(parts) > 1:
+        found = {"metrics": {parts[1]: metric_defaults(parts[1])}}
+    for part in parts:
+        if not isinstance(found, Mapping) or part not in found:
+            return None
+        found = found[part]
+    return spell(found)
+
+
+def metric_defaults(name: str) -> dict[str, Any]:
+    return {**study.shipped("metrics", name).get(name, {}), "version": 1}
+
+
+def value_of(run: Run, key: str) -> str | None:
+    """The spelled value of a config key in a run, with a multiple of the strength worked out."""
+    if key in ("strength", "steps"):
+        return None if getattr(run, key) is None else spell(getattr(run, key))
+    return absolute(run.settings[key], run.strength) if key in run.settings else default_of(run, key)
+
+
+def assign(run: Run, key: str, value: Any) -> None:
+    """Give a run the value that a table's column has for it."""
+    key, spelled = spell_key(_COLUMN_KEYS.get(key, key)), spell(value)
+    if key in run.settings and spelled == absolute(run.settings[key], run.strength):
+        return
+    run.settings[key] = spelled
+    if spelled == default_of(run, key):
+        del run.settings[key]
+
+
+def absolute(spelled: str, strength: float | None) -> str:
+    multiple = re.fullmatch(r"(?:(-?[0-9]+\.?[0-9]*(?:e[+-][0-9]+)?)\*)?strength", spelled)
+    return spell(float(multiple[1] or 1) * (strength or 0)) if multiple else spelled
+
+
+def varying_keys(runs: Sequence[Run]) -> list[str]:
+    """The config keys that have more than one value among `runs`."""
+    alike = {(run.dataset, run.model, run.strength, as_text(run.settings)): run for run in runs}.values()
+    keys = {key for run in alike for key in run.settings} - {*LABEL_COLUMNS, *DETAIL_COLUMNS, REPEAT}
+    varying = [key for key in sorted(keys) if _varies(key, alike)]
+    return ["steps", *varying] if len({run.steps for run in runs} - {None}) > 1 else varying
+
+
+def _varies(key: str, runs: Collection[Run]) -> bool:
+    # Two models can mean different things by one key, such as gamma.
+    models = {run.model for run in runs if key in run.settings or not key.startswith("model.")}
+    values = {
+        (run.dataset, run.model, run.settings.get(key) or default_of(run, key))
+        for run in runs
+        if run.model in models
+    }
+    if "." not in key:
+        return len({value for *_, value in values}) > 1
+    # A key within a group has no value where another member of that group was chosen.
+    absent = {(dataset, model) for dataset, model, value in values if value is None}
+    return len({value for *_, value in values if value}) > 1 or any(
+        value and (dataset, model) in absent for dataset, model, value in values
+    )
+
+
+def full_key(typed: str, keys: Collection[str]) -> str:
+    """The one of `keys` that a user means: `lr` is `optimizer.lr`, and `network` is `network.name`."""
+    found = [key for key in (typed, f"{typed}.name") if key in keys][:1] or [
+        key for key in keys if key.endswith(f".{typed}")
+    ]
+    if len(found) > 1:
+        raise InputError(f"'{typed}' could be {listed(found, 'or')}. Give the whole key.")
+    if not found:
+        others = f"These do: {', '.join(keys)}." if keys else "No key does."
+        raise InputError(
+            f"'{typed}' is no config key that varies among these runs. {others} "
+            "To vary a key, sweep over it: disweep run -m KEY=A,B."
+        )
+    return found[0]

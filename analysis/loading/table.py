@@ -1,19 +1,20 @@
 """Runs from a table shaped like runs.csv: a report's, or one that a user put together."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from disweep import study
 from disweep.analysis import names
 from disweep.analysis.loading import settings, variants
 from disweep.analysis.loading.run import (
     DETAIL_COLUMNS,
     LABEL_COLUMNS,
-    UNFINISHED,
+    MALFORMED,
     Reading,
     Run,
     finite,
@@ -21,16 +22,20 @@ from disweep.analysis.loading.run import (
     whole_number,
 )
 from disweep.errors import InputError
+from disweep.metrics import Score
 from disweep.tables import read_table
-from disweep.text import listed
+from disweep.text import counted, listed, some
 
-_TEXT = ("dataset", "model", "study", "id", "variant", "settings", "folder", "status", "cause")
-_DESCRIPTIVE = {*LABEL_COLUMNS, *DETAIL_COLUMNS, *_TEXT}
-_MEASURED = {*names.SCORES, "seconds", "mean_image_reconstruction"}
-_KNOWN = _DESCRIPTIVE | _MEASURED | {f"sampled_{key}" for key in names.SCORES}
-_CONFIG_KEYS = re.compile(
-    r"batch_size|latents|holdout|precision|lr|(model|network|optimizer|dataset|scoring)\..+"
-)
+# What we and experiment trackers call the ends of a run. Any other word counts as failed.
+_STATUSES = {
+    "done": ("", "done", "finished", "complete", "completed", "success", "succeeded", "ok"),
+    "diverged": ("diverged",),
+    "missing": ("missing", "running", "queued", "pending", "scheduled"),
+}
+_STATUS_OF = {word: status for status, words in _STATUSES.items() for word in words}
+_NUMBERS = {"strength", "seed", "steps", *names.BOOKKEEPING}
+_DESCRIPTIVE = {*LABEL_COLUMNS, *DETAIL_COLUMNS, "status", "cause"}
+_TEXT = _DESCRIPTIVE - _NUMBERS
 
 
 def unfinished_path(path: Path) -> Path:
@@ -38,41 +43,79 @@ def unfinished_path(path: Path) -> Path:
     return path.with_name(f"{path.stem}_unfinished.csv")
 
 
+def declarations_path(path: Path) -> Path:
+    """What users' own metrics declare about their scores is in a file beside runs.csv too."""
+    return path.with_name(f"{path.stem}_metrics.csv")
+
+
 def read_file(path: Path, reading: Reading) -> None:
-    read_frame(read_table(path), str(path), reading)
-    if (beside := unfinished_path(path)).exists():
+    def read_beside(beside: Path, read: Callable[[pd.DataFrame, str, Reading], None]) -> None:
         try:
-            read_frame(read_table(beside), str(beside), reading)
-        except InputError as error:
+            if beside.exists():
+                read(read_table(beside, header=True), str(beside), reading)
+        except MALFORMED as error:
             reading.pass_over(beside, error)
+
+    read_beside(declarations_path(path), _read_declarations)
+    read_frame(read_table(path), str(path), reading)
+    read_beside(unfinished_path(path), _read_unfinished)
+
+
+def _read_declarations(frame: pd.DataFrame, _origin: str, reading: Reading) -> None:
+    for row in _rows(frame):
+        reading.declared[str(row["key"])] = Score(str(row["label"]), row["role"], row["direction"])
+
+
+def _read_unfinished(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
+    # Before the file had that column, it did not say which variant a run was.
+    read_frame(frame if "settings" in frame else frame.assign(settings="unknown"), origin, reading)
 
 
 def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
-    frame = _with_our_names(frame, origin)
-    own = _setting_columns(frame, origin, reading)
-    scores = [
-        name
-        for name in frame.columns
-        if name not in _DESCRIPTIVE and name not in own and _is_numeric(frame[name])
-    ]
+    frame, notes = _with_our_names(frame, origin), list[str]()
+    extra = [name for name in frame if not _is_known(name) and name not in reading.declared]
+    own, doubtful = _setting_columns(frame, [name for name in extra if not name.startswith("sampled_")])
+    scores = [name for name in frame if name not in {*_DESCRIPTIVE, *own} and _is_numeric(frame[name])]
     with_strength = set(frame["model"][frame["strength"].notna()])
     runs = []
-    for number, row in enumerate(frame.astype(object).where(frame.notna(), None).to_dict("records"), 1):
+    for number, row in enumerate(_rows(frame), 1):
         try:
-            if row["strength"] is None and row["model"] in with_strength:
-                raise InputError("It has no strength, unlike other runs of its model.")
-            runs.append(_run(row, scores, own))
+            runs.append(_run(row, scores, own, needs_strength=row["model"] in with_strength))
         except InputError as error:
             reading.pass_over(f"{origin}, row {number}", error)
     _keep_users_variants([run for run in runs if run.status == "done"])
     reading.runs += runs
 
+    if doubtful:
+        notes.append(
+            f"rows taken as seeds of one setting differ in {_quoted(doubtful)}. "
+            "If that is a setting, put it in a column called variant."
+        )
+    notes += _column_notes(frame, [name for name in extra if name not in (*own, *doubtful)], scores)
+    notes += _row_notes(frame, scores)
+    reading.notes += [f"In {Path(origin).name}, {note}" for note in notes]
+
+
+def _rows(frame: pd.DataFrame) -> list[dict[Hashable, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _is_known(name: str) -> bool:
+    return name in _DESCRIPTIVE or name in _NUMBERS or names.describe(name) is not None
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf"
+
 
 def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
     """Spreadsheets turn `dci_disentanglement` into `DCI Disentanglement`."""
     ours = [re.sub(r"[\s-]+", "_", str(name).strip().lower()) for name in frame]
+    if "status" not in ours:
+        ours = ["status" if name == "state" else name for name in ours]
+    known = {*filter(_is_known, ours), *settings.config_keys(ours, [])}
     frame = frame.set_axis(
-        [new if new in _KNOWN else str(old) for new, old in zip(ours, frame, strict=True)], axis=1
+        [new if new in known else str(old) for new, old in zip(ours, frame, strict=True)], axis=1
     )
     if absent := [name for name in LABEL_COLUMNS if name not in frame]:
         raise InputError(
@@ -84,7 +127,7 @@ def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
             f"{origin} has two columns for '{frame.columns[frame.columns.duplicated()][0]}'. Drop one."
         )
     for name in frame:
-        if name in _KNOWN and name not in _TEXT and not _is_numeric(frame[name]):
+        if _is_known(name) and name not in _TEXT and not _is_numeric(frame[name]):
             numbers = pd.to_numeric(frame[name], errors="coerce")
             if (words := frame[name][numbers.isna()].dropna()).size:
                 raise InputError(
@@ -95,18 +138,14 @@ def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
     return frame
 
 
-def _is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "iuf"
+def _setting_columns(frame: pd.DataFrame, extra: list[str]) -> tuple[list[str], list[str]]:
+    """The `extra` columns that are settings, and those that might be.
 
-
-def _setting_columns(frame: pd.DataFrame, origin: str, reading: Reading) -> list[str]:
-    """A user's columns that are settings: config keys, and those that tell one seed's rows apart."""
-    extra = [
-        name
-        for name in frame.columns
-        if name not in _KNOWN and not name.startswith(("sampled_", names.ATTRIBUTE_ACCURACY))
-    ]
-    own = [name for name in extra if _CONFIG_KEYS.fullmatch(name)]
+    Settings are the config keys, and the columns that tell one seed's rows apart.
+    """
+    texts = frame["settings"].dropna().astype(str).unique() if "settings" in frame else []
+    # A group's name goes first, since the defaults of its other keys depend on it.
+    own = sorted(settings.config_keys(extra, texts), key=lambda name: not name.endswith(".name"))
     key = [name for name in (*LABEL_COLUMNS, "steps", "variant", "settings") if name in frame]
     # A setting's values repeat, and a measurement's do not.
     repeating = [
@@ -121,42 +160,42 @@ def _setting_columns(frame: pd.DataFrame, origin: str, reading: Reading) -> list
         elif f"sampled_{name}" not in frame:
             unused.append(name)
     seeds = frame.groupby([name for name in (*key, *own) if name != "seed"], dropna=False)
-    if doubtful := [f"'{name}'" for name in unused if seeds[name].nunique().max() > 1]:
-        reading.notes.append(
-            f"In {Path(origin).name}, rows taken as seeds of one setting differ in {listed(doubtful)}. "
-            "If that is a setting, put it in a column called variant."
-        )
-    return own
+    return own, [name for name in unused if seeds[name].nunique().max() > 1]
 
 
-def _run(row: Mapping[Hashable, Any], scores: list[str], own: list[str]) -> Run:
-    text = {name: "" if row.get(name) is None else _as_text(row[name]) for name in _TEXT}
+def _run(row: Mapping[Hashable, Any], scores: list[str], own: list[str], *, needs_strength: bool) -> Run:
+    text = {name: _as_text(row.get(name)) for name in _TEXT}
     for name in ("dataset", "model", "seed"):
         if row[name] in (None, ""):
-            raise InputError(f"It has no {name}.")
-    status = text["status"].lower()
+            raise InputError(
+                f"It has no {name}. Fill it in on every row; a merged cell fills only its first."
+            )
+    if needs_strength and row["strength"] is None:
+        raise InputError("It has no strength, unlike other runs of its model.")
+    word = text.pop("status").strip().lower()
     run = Run(
-        text["dataset"],
-        text["model"],
-        strength_of(row["strength"]),
-        whole_number("seed", row["seed"]),
-        values={name: finite(row[name]) for name in scores},
-        settings=settings.from_text(text["settings"]),
+        strength=strength_of(row["strength"]),
+        seed=whole_number("seed", row["seed"]),
         steps=None if row.get("steps") is None else whole_number("steps", row["steps"]),
-        study=text["study"],
-        id=text["id"],
-        variant=text["variant"],
-        folder=text["folder"],
-        status=status if status in UNFINISHED else "done",
-        cause=text["cause"],
+        values={name: finite(row[name]) for name in scores},
+        settings=settings.from_text(text.pop("settings")),
+        learned_nothing=text.pop("learned_nothing").lower() in ("true", "yes", "1"),
+        status=_STATUS_OF.get(word, "failed"),
+        metrics=None,
+        **text,
     )
-    given = {name: row[name] for name in own} | ({} if run.steps is None else {"steps": run.steps})
-    run.settings |= settings.differences(given, study.settings(run.dataset, run.model, run.strength))
+    if run.status == "failed" and word != "failed":
+        run.cause = run.cause or f"Its status is '{word}'."
+    if run.status != "done" and run.variant:
+        run.settings[settings.USERS_LABEL] = settings.spell(run.variant)
+    for name in ("steps", *own):
+        if row.get(name) is not None:
+            settings.assign(run, name, row[name])
     return run
 
 
 def _as_text(cell: Any) -> str:
-    return settings.spell(cell) if isinstance(cell, float) else str(cell)
+    return "" if cell is None else settings.spell(cell) if isinstance(cell, float) else str(cell)
 
 
 def _keep_users_variants(runs: list[Run]) -> None:
@@ -165,4 +204,37 @@ def _keep_users_variants(runs: list[Run]) -> None:
         if [run.variant for run in group] != variants.labels(group):
             for run in group:
                 if run.variant:
-                    run.settings[variants.USERS_LABEL] = settings.spell(run.variant)
+                    run.settings[settings.USERS_LABEL] = settings.spell(run.variant)
+
+
+def _column_notes(frame: pd.DataFrame, extra: list[str], scores: list[str]) -> list[str]:
+    """What was made of the columns that are neither ours nor settings."""
+    filled, notes = [name for name in extra if frame[name].notna().any()], []
+    if words := [name for name in filled if name not in scores]:
+        notes.append(f"columns that are not all numbers were left out: {_quoted(words)}.")
+    # In a table that we wrote, they are known to be scores.
+    if "settings" not in frame and (numbers := [name for name in filled if name in scores]):
+        notes.append(f"unknown columns were taken as scores for which higher is better: {_quoted(numbers)}.")
+    return notes
+
+
+def _row_notes(frame: pd.DataFrame, scores: list[str]) -> list[str]:
+    notes = []
+    if "status" in frame:
+        words = Counter(_as_text(row["status"]).strip().lower() for row in _rows(frame[["status"]]))
+        read_as = [
+            f"'{word}' as {_STATUS_OF.get(word, 'failed')} ({counted(count, 'row')})"
+            for word, count in sorted(words.items())
+            if word not in ("failed", *_STATUSES)
+        ]
+        if read_as and set(words) != {""}:
+            notes.append(f"only runs that are done are used, and the status was read so: {some(read_as, 8)}.")
+    if infinite := [name for name in scores if np.isinf(frame[name].astype(float)).any()]:
+        notes.append(f"infinite values count as undefined in {_quoted(infinite)}.")
+    if copies := int(frame.astype(str).duplicated().sum()):
+        notes.append(f"a row that repeats another counts once, which leaves out {counted(copies, 'row')}.")
+    return notes
+
+
+def _quoted(columns: list[str]) -> str:
+    return some([f"'{name}'" for name in columns], 8)

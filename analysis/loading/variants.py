@@ -4,13 +4,19 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from disweep import study
 from disweep.analysis.loading.run import Run
-from disweep.analysis.loading.settings import as_text, plain, spell
+from disweep.analysis.loading.settings import (
+    REPEAT,
+    USERS_LABEL,
+    absolute,
+    as_text,
+    default_of,
+    plain,
+    spell,
+    value_of,
+)
 from disweep.text import counted, listed, some
 
-USERS_LABEL = "variant"
-_REPEAT = "repeat"
 _VAGUE_ALONE = {"name", "_target_", "version", "content", "size", "variant", "path"}
 
 
@@ -24,11 +30,12 @@ def by_dataset_and_model(runs: Iterable[Run]) -> list[list[Run]]:
 def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
     """Each run once, with its `variant`; and notes on what was told apart."""
     distinct: list[Run] = []
+    disputed: list[str] = []
     split: dict[str, list[str]] = defaultdict(list)
     for group in by_dataset_and_model(runs):
         _relate_to_strength(group)
         _share_metric_settings(group)
-        group = _without_copies(group)
+        group = _without_copies(group, disputed)
         for run, label in zip(group, labels(group), strict=True):
             run.variant = label
         if keys := _differing_keys(group):
@@ -39,12 +46,30 @@ def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
         f"Runs that differ in {keys} are kept apart as variants, not pooled as seeds: {some(groups, 4)}."
         for keys, groups in split.items()
     ]
-    if repeats := sum(_REPEAT in run.settings for run in distinct):
+    if repeats := sum(REPEAT in run.settings for run in distinct):
         notes.append(
             f"{counted(repeats, 'run')} with the settings and seed of another, but other results, "
-            f"got a `{_REPEAT}` number. If they differ in a setting, name it in runs.csv's variant column."
+            f"got a `{REPEAT}` number. If they differ in a setting, name it in runs.csv's variant column."
+        )
+    if disputed:
+        notes.append(
+            f"{counted(len(disputed), 'run')} came twice under one id but with other results, and the first "
+            f"results were kept: {some(disputed, 4)}."
         )
     return distinct, notes
+
+
+def relabel_without(key: str, runs: Iterable[Run]) -> None:
+    """Label the variants as if `key`, and every setting that follows from it, were the same in all runs."""
+    for group in by_dataset_and_model(runs):
+        values = [value_of(run, key) for run in group]
+        for other in {name for run in group for name in run.settings}:
+            pairs = set(zip(values, (run.settings.get(other) for run in group), strict=True))
+            if other == key or len(pairs) == len(set(values)):
+                for run in group:
+                    run.settings.pop(other, None)
+        for run, label in zip(group, labels(group), strict=True):
+            run.variant = label
 
 
 def labels(group: Sequence[Run]) -> list[str]:
@@ -94,8 +119,7 @@ def _relate_to_strength(group: Sequence[Run]) -> None:
     """Spell a model's numbers as multiples of the strength, where that leaves fewer distinct values."""
     for key in {key for run in group for key in run.settings if key.startswith("model.")}:
         # A fixed lambda_d of 50 happens to be the study's at strength 5, where it went unrecorded.
-        usual = (study.objective(run.model, run.strength).get(key.removeprefix("model.")) for run in group)
-        values = [run.settings.get(key) or spell(value) for run, value in zip(group, usual, strict=True)]
+        values = [run.settings.get(key) or default_of(run, key) or "null" for run in group]
         runs, spelled = group, _simplest(values, [run.strength for run in group])
         if len(set(spelled)) > 1:
             if _follows_strength(group, key) and not any(value.endswith("strength") for value in values):
@@ -108,21 +132,15 @@ def _relate_to_strength(group: Sequence[Run]) -> None:
 
 def _simplest(spelled: list[str], strengths: list[float | None]) -> list[str]:
     try:
-        values = [_absolute(text, strength or 0) for text, strength in zip(spelled, strengths, strict=True)]
+        values = [float(absolute(text, strength)) for text, strength in zip(spelled, strengths, strict=True)]
     except ValueError:
         return spelled
-    absolute = [spell(value) for value in values]
+    numbers = [spell(value) for value in values]
     multiples = list(map(_multiple, values, strengths))
     # At strength 0 every multiple is 0, so such a run goes with the others.
     usual = Counter(filter(None, multiples)).most_common(1)
     relative = [multiple or (usual[0][0] if usual else "0") for multiple in multiples]
-    return relative if len(set(relative)) < len(set(absolute)) or set(relative) == {"strength"} else absolute
-
-
-def _absolute(spelled: str, strength: float) -> float:
-    if spelled.endswith("strength"):
-        return float(spelled.removesuffix("strength").removesuffix("*") or 1) * strength
-    return float(spelled)
+    return relative if len(set(relative)) < len(set(numbers)) or set(relative) == {"strength"} else numbers
 
 
 def _multiple(value: float, strength: float | None) -> str | None:
@@ -141,24 +159,34 @@ def _share_metric_settings(group: Sequence[Run]) -> None:
                 run.settings[key] = value
 
 
-def _without_copies(group: Sequence[Run]) -> list[Run]:
-    """Merge the copies of a run, and number other runs that have its settings and seed."""
+def _without_copies(group: Sequence[Run], disputed: list[str]) -> list[Run]:
+    """Merge the copies of a run, and number other runs that have its settings and seed.
+
+    The ids of copies whose values disagree are added to `disputed`.
+    """
     kept: dict[tuple[float | None, int, str], list[Run]] = defaultdict(list)
     for run in group:
         namesakes = kept[run.strength, run.seed, as_text(run.settings)]
         if original := next((other for other in namesakes if _is_copy(run, other)), None):
+            if not _agree(run, original):
+                disputed.append(run.id)
             known = {key: value for key, value in original.values.items() if not math.isnan(value)}
             original.values |= run.values | known
             original.folder = original.folder or run.folder
+            original.display_name = original.display_name or run.display_name
             continue
         namesakes.append(run)
         if len(namesakes) > 1:
-            run.settings[_REPEAT] = str(len(namesakes))
+            run.settings[REPEAT] = str(len(namesakes))
     return [run for namesakes in kept.values() for run in namesakes]
 
 
 def _is_copy(run: Run, other: Run) -> bool:
-    if run.id and run.id == other.id:
-        return True
-    pairs = ((value, other.values.get(key, math.nan)) for key, value in run.values.items())
+    return bool(run.id and run.id == other.id) or _agree(run, other)
+
+
+def _agree(run: Run, other: Run) -> bool:
+    pairs = (
+        (value, other.values.get(key, math.nan)) for key, value in run.values.items() if key != "seconds"
+    )
     return all(math.isnan(a + b) or math.isclose(a, b, rel_tol=1e-6) for a, b in pairs)

@@ -10,12 +10,19 @@ from collections.abc import Sequence
 import pandas as pd
 
 from disweep.analysis.stats.bootstrap import without_draws
-from disweep.analysis.stats.choosing import transfer_cells
+from disweep.analysis.stats.choosing import regret_cells, transfer_cells
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells
 from disweep.analysis.stats.grid import metric_columns, ranking_metrics, setting_quartiles, tidy
 from disweep.analysis.stats.variance import variance_cells
 
-__all__ = ["dataset_correlations", "metric_correlations", "setting_medians", "transfer", "variance_explained"]
+__all__ = [
+    "dataset_correlations",
+    "metric_correlations",
+    "regrets",
+    "setting_medians",
+    "transfer",
+    "variance_explained",
+]
 
 
 def setting_medians(runs: pd.DataFrame, metrics: Sequence[str] | None = None) -> pd.DataFrame:
@@ -42,8 +49,18 @@ def variance_explained(runs: pd.DataFrame, metrics: Sequence[str] | None = None)
 def transfer(runs: pd.DataFrame, metrics: Sequence[str] | None = None) -> pd.DataFrame:
     """How often the best setting is at least as good as a random one on another seed, metric or dataset.
 
-    Higher must be better for every metric, so the default is those of the paper's six that the table has.
+    The default is those of the paper's six that the table has.
     """
     return transfer_cells(
         tidy(runs), ranking_metrics(runs) if metrics is None else metric_columns(runs, metrics)
     )
+
+
+def regrets(runs: pd.DataFrame, metrics: Sequence[str] | None = None) -> pd.DataFrame:
+    """How far below the best run is the one picked at random, by ELBO, by UDR or by a few labels.
+
+    A row per dataset, metric and `chooser`. `regret` is the mean over seeds, each with a pick among its own
+    runs, and `versus_random` the gain over a random pick. `overall_regret` is for one pick among all runs.
+    """
+    chosen = ranking_metrics(runs) if metrics is None else metric_columns(runs, metrics)
+    return without_draws(regret_cells(tidy(runs), chosen))

@@ -1,5 +1,6 @@
-"""Does the best setting of one seed, metric and dataset stay good on another? (The paper's Tables 1 and 6.)
+"""Choosing a model without its labels: by a stand-in for the score, or by carrying a good setting over.
 
+Does the best setting of one seed, metric and dataset stay good on another? (The paper's Tables 1 and 6.)
 A trial draws a seed, a metric and a dataset and takes the best setting there. It then draws a target metric
 and dataset and another seed, and succeeds if that setting scores at least as well on the target as a rival
 setting drawn at random. The rival shares the target's seed and may be the chosen setting itself.
@@ -9,6 +10,7 @@ such a sample estimates. Settings that tie for best share the trial. A trial is 
 setting to choose from, or if the chosen setting has no run on the target.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -17,8 +19,26 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis.stats.bootstrap import FRACTION, interval_columns, ratio, seed_weights
-from disweep.analysis.stats.grid import RUN, SETTING, by_dataset, group_numbers, scored, seeds_per_setting
+from disweep.analysis.stats.grid import (
+    RUN,
+    SETTING,
+    by_dataset,
+    group_numbers,
+    oriented,
+    present,
+    scored,
+    seeds_per_setting,
+)
 
+CHOOSERS = {
+    "random": "At random",
+    "elbo": "ELBO",
+    "udr": "UDR",
+    "validation_mig": "Few labels (MIG)",
+    "validation_dci": "Few labels (DCI)",
+    "validation_sap": "Few labels (SAP)",
+}
+_REGRETS = [f"{name}{end}" for name in ("regret", "versus_random") for end in ("", "_low", "_high")]
 _COLUMNS = ["probability", "probability_low", "probability_high", "chance", "trials", "runs", "seeds"]
 
 
@@ -73,7 +93,7 @@ def _tasks(runs: pd.DataFrame, metrics: Sequence[str]) -> list[_Task]:
     tasks = []
     for (dataset, part), metric in product(by_dataset(runs), metrics):
         scores = np.full(tuple(places.max() + 1), np.nan)
-        scores[tuple(places.loc[part.index].to_numpy().T)] = part[metric].to_numpy(float, na_value=np.nan)
+        scores[tuple(places.loc[part.index].to_numpy().T)] = oriented(part, metric)
         tasks.append(_task(dataset, metric, scores))
     return tasks
 
@@ -86,3 +106,51 @@ def _task(dataset: str, metric: str, scores: np.ndarray) -> _Task:
     best = wins == 1
     chosen = best / np.maximum(best.sum(axis=0), 1)
     return _Task(dataset, metric, chosen, scored, wins, scored * wins.sum(axis=0) / np.maximum(rivals, 1))
+
+
+def regret_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """Per dataset, metric and way of choosing, how the run that it picks scores.
+
+    Each seed is a trial in which one of that seed's runs is picked. `regret` is the mean shortfall from the
+    trial's best run. `versus_random` is the mean gain over a random pick among the `runs` that have the value
+    to choose by. `overall_regret` is the shortfall of one pick among all runs, which has no honest interval.
+    """
+    cells = []
+    for (dataset, part), metric in product(by_dataset(runs), metrics):
+        pool = part[part[metric].notna()]
+        if len(pool) < 2:
+            continue
+        scores, trials = oriented(pool, metric), _trials(pool)
+        everything = np.ones((1, len(pool)), bool)
+        for chooser in ("random", *present(pool, list(CHOOSERS)[1:])):
+            values = np.zeros(len(pool)) if chooser == "random" else oriented(pool, chooser)
+            held = trials[(trials & np.isfinite(values)).sum(axis=1) > 1]
+            if not len(held):
+                continue
+            picked, weights = _pick(values, scores, held), seed_weights(len(held)) / len(held)
+            regret = weights @ (_pick(scores, scores, held) - picked).clip(min=0)
+            gain = weights @ (picked - _pick(0 * values, scores, held))
+            cells.append(
+                {"dataset": dataset, "metric": metric, "chooser": chooser}
+                | interval_columns("regret", regret, len(held), (0, np.inf))
+                | interval_columns("versus_random", gain, len(held), (-np.inf, np.inf))
+                | {"overall_regret": scores.max() - _pick(values, scores, everything)[0]}
+                | {"runs": int(np.isfinite(values).sum()), "seeds": len(held)}
+                | {"draws": regret, "versus_random_draws": gain}
+            )
+    columns = ["dataset", "metric", "chooser", *_REGRETS, "overall_regret", "runs", "seeds"]
+    return pd.DataFrame(cells, columns=[*columns, "draws", "versus_random_draws"])
+
+
+def _trials(runs: pd.DataFrame) -> np.ndarray:
+    """(trials, runs): who is in each. Where a seed offers no choice, a few seeds together make a trial."""
+    seeds = group_numbers(runs, ["seed"])
+    together = 1 if np.median(np.bincount(seeds)) > 1 else max(2, math.isqrt(seeds.max() + 1))
+    return np.asarray(np.unique(seeds // together)[:, None] == seeds // together)
+
+
+def _pick(values: np.ndarray, scores: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """Per trial, the score of the run with the highest value. Runs that tie share the pick."""
+    offered = np.where(trials & np.isfinite(values), values, -np.inf)
+    picks = offered == offered.max(axis=1, keepdims=True)
+    return np.asarray(picks @ scores / picks.sum(axis=1))

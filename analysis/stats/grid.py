@@ -5,7 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from disweep import records
 from disweep.analysis import names
+from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS
+from disweep.analysis.loading.settings import config_keys
 from disweep.analysis.stats.bootstrap import Estimate, estimate, ratio, run_weights
 from disweep.errors import InputError, unknown
 from disweep.text import listed
@@ -13,16 +16,22 @@ from disweep.text import listed
 METHOD = ["model", "variant"]
 SETTING = [*METHOD, "strength"]
 RUN = ["dataset", *SETTING, "seed"]
-_NOT_SCORES = {*RUN, "steps", "study", "id", "settings", "folder", "seconds", "mean_image_reconstruction"}
+_NOT_SCORES = {*LABEL_COLUMNS, *DETAIL_COLUMNS, *names.BOOKKEEPING}
 
 
 def tidy(runs: pd.DataFrame) -> pd.DataFrame:
-    """`runs` as the statistics expect it: names as text, a `variant` column, and no infinities."""
+    """`runs` as the statistics expect it: names as text, the usual columns, and no infinities."""
     absent = [column for column in RUN if column != "variant" and column not in runs]
     if absent:
         raise InputError(f"The table of runs has no column {listed(absent, 'or')}. See runs.csv.")
     variant = runs["variant"].fillna("") if "variant" in runs else ""
-    runs = runs.assign(variant=variant).astype(dict.fromkeys(["dataset", *METHOD], str))
+    if "learned_nothing" not in runs:
+        training = runs.filter(regex="reconstruction|^seed$").to_dict("records")
+        runs = runs.assign(learned_nothing=np.array([*map(records.learned_nothing, training)], bool))
+    supervision = runs["supervision"].fillna("") if "supervision" in runs else ""
+    runs = runs.assign(variant=variant, supervision=supervision).astype(
+        dict.fromkeys(["dataset", *METHOD], str)
+    )
     return runs.replace([np.inf, -np.inf], np.nan).reset_index(drop=True)
 
 
@@ -37,7 +46,7 @@ def scored(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
 
 
 def metric_columns(runs: pd.DataFrame, chosen: Sequence[str] | None = None) -> list[str]:
-    """`chosen`, or else the papers' disentanglement metrics and then the user's own.
+    """`chosen`, or else our disentanglement metrics and then the user's own.
 
     The further scores that come with a full scoring (IRS, explicitness...) are in none of the paper's
     figures, so they stand in only when there is nothing else.
@@ -48,19 +57,22 @@ def metric_columns(runs: pd.DataFrame, chosen: Sequence[str] | None = None) -> l
             if column not in numeric:
                 raise unknown("numeric column", column, numeric)
         return list(chosen)
-    known = {*_NOT_SCORES, *names.SCORES, *names.accuracies(numeric)}
-    own = [
-        key
-        for key in numeric
-        if key not in known and not key.startswith(("sampled_", names.ATTRIBUTE_ACCURACY))
-    ]
-    usual = present(runs, [*names.SIX_METRICS, *names.KUMAR_METRICS, *own])
-    return usual or present(runs, names.FURTHER_METRICS)
+    texts = runs["settings"].dropna().astype(str).unique() if "settings" in runs else []
+    others = {*_NOT_SCORES, *config_keys(numeric, texts)}
+    scores = [key for key in numeric if key not in others and not key.startswith("sampled_")]
+    scores = present(runs, dict.fromkeys([*(key for key in names.SCORES if key in scores), *scores]))
+    usual = [key for key in scores if names.role(key) == "disentanglement"]
+    return usual or [key for key in scores if names.role(key) == "further"]
 
 
 def ranking_metrics(runs: pd.DataFrame) -> list[str]:
     """The metrics behind the headline numbers: the paper's six, or whatever there is in their absence."""
-    return present(runs, names.SIX_METRICS) or metric_columns(runs)
+    return present(runs, names.SIX_METRICS) or [key for key in metric_columns(runs) if names.direction(key)]
+
+
+def oriented(runs: pd.DataFrame, score: str) -> np.ndarray:
+    """A score's values, negated if lower is better."""
+    return runs[score].to_numpy(float, na_value=np.nan) * (names.direction(score) or 1)
 
 
 def by_dataset(runs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

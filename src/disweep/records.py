@@ -78,6 +78,11 @@ def learned_nothing(training: Mapping[str, Any]) -> bool:
     loss, of_mean, least = (
         training.get(key) for key in ("reconstruction", "mean_image_reconstruction", "least_reconstruction")
     )
+    # An objective that owns its loss may give `reconstruction` in units of its own.
+    if (represented := training.get("represented_reconstruction")) is not None and not math.isnan(
+        represented
+    ):
+        loss = represented
     if loss is None or of_mean is None:
         return False
     known = least is not None and not math.isnan(least)

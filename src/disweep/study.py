@@ -4,7 +4,7 @@ The grid is that of conf/study/paper.yaml, and the settings are the defaults of 
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib import resources
 from typing import Any
 
@@ -34,7 +34,8 @@ _MULTIPLE_OF_STRENGTH = re.compile(r"\$\{strength\}|\$\{times:\$\{strength\},([0
 @cache
 def shipped(group: str, name: str) -> dict[str, Any]:
     """One of the configs that come with disweep, as it is written; empty for a user's own."""
-    for file in resources.files("disweep.conf").joinpath(group).iterdir():
+    folder = resources.files("disweep.conf").joinpath(group)
+    for file in folder.iterdir() if folder.is_dir() else ():
         if file.name == f"{name}.yaml":
             return dict(yaml.safe_load(file.read_text(encoding="utf-8")) or {})
     return {}
@@ -73,6 +74,7 @@ def objective(model: str, strength: float | None) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=4096)
 def settings(dataset: str, model: str, strength: float | None) -> dict[str, Any]:
     """The config that such a run has by default, which for the study's models and datasets is the study's."""
     return shipped("", "config") | {
@@ -80,4 +82,5 @@ def settings(dataset: str, model: str, strength: float | None) -> dict[str, Any]
         "dataset": shipped("dataset", dataset),
         "model": objective(model, strength),
         "network": shipped("network", "conv"),
+        "sampler": {"name": "uniform"},
     }

@@ -5,13 +5,15 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 import pytest
+from made_up_records import record, save
 from scipy import stats
 from simulated_comparisons import NULLS, STUDY
 
 from disweep.analysis.compare import compare
+from disweep.analysis.compare.text import as_text
 from disweep.analysis.compare.tuning import Estimate, tune
 from disweep.analysis.compare.verdict import Cell, holm, judge, seeds_needed
-from disweep.analysis.runs import results_from_table, write_runs_csv
+from disweep.analysis.runs import load_results, results_from_table, write_runs_csv
 from disweep.cli import main
 from disweep.errors import InputError
 
@@ -216,3 +218,170 @@ def test_the_command(tmp_path, capsys):
     assert "cars3d, mig: above the best baseline" in out and "sap" not in out
     assert "Verdict: better." in out
     assert "failed or diverged: mine 2 of 60" in err
+
+
+def test_crashed_runs_are_not_compared():
+    runs = sweep(0.08)
+    crashed = runs.eval("model == 'mine' and seed > 4")
+    comparison = compare(
+        runs.assign(mig=runs["mig"].mask(crashed, 0), status=np.where(crashed, "crashed", "finished")), "mine"
+    )
+    assert (comparison.verdict, set(comparison.cells["candidate_seeds"])) == ("better", {5})
+    assert any("failed or diverged: mine 30 of 60" in warning for warning in comparison.warnings)
+
+
+def test_an_error_names_the_rows_that_were_left_out():
+    runs = sweep()
+    merged = runs.assign(model=runs["model"].where(runs.index == 0))
+    with pytest.raises(InputError, match=r"179 rows of the table \(2, 3, .*no model.*merged cell"):
+        compare(merged, "mine")
+
+
+def test_a_row_shows_the_tuned_score_and_the_settings_plain_mean():
+    runs = sweep(strengths=(1, 4), datasets=["cars3d"])
+    comparison = compare(runs, "mine", metrics=["mig"])
+    (cell,) = comparison.cells.itertuples()
+    plain = runs.query(f"model == 'mine' and strength == {cell.candidate_strength}")["mig"].mean()
+    assert cell.candidate_setting_mean == pytest.approx(plain) != cell.candidate_score
+    heading, row = as_text(comparison).splitlines()[1:3]
+    assert "its mean  tuned score" in heading
+    assert row.split()[2:] == [f"{plain:.3f}", f"{cell.candidate_score:.3f}"]
+
+
+def test_the_summary_names_datasets_that_disagree():
+    runs = pd.concat([sweep(0.1, datasets=["cars3d", "shapes3d"]), sweep(-0.1, datasets=["dsprites"])])
+    comparison = compare(runs, "mine")
+    assert comparison.verdict == "inconclusive"
+    assert (
+        "The datasets disagree: on dsprites above in 0 of 2 and below in 2; on cars3d" in comparison.summary
+    )
+    runs = pd.concat([sweep(0.1, datasets=["cars3d", "shapes3d"]), sweep(-0.01, datasets=["dsprites"])])
+    comparison = compare(runs, "mine")
+    assert comparison.verdict == "better"
+    assert "on dsprites above in 0 of 2 and below in 0, and behind without" in comparison.summary
+
+
+def test_a_verdict_that_rests_on_runs_that_learned_nothing_says_so():
+    runs = sweep(strengths=[2], seeds=30).query("model != 'beta_vae'")
+    idle = runs.eval("model == 'beta_tcvae' and seed > 9")
+    runs = runs.assign(mig=runs["mig"].mask(idle, 0), mean_image_reconstruction=np.where(idle, 100, 200))
+    comparison = compare(runs, "mine", metrics=["mig"])
+    assert (comparison.verdict, list(comparison.methods["learned_nothing"])) == ("better", [0, 20] * 2)
+    assert (
+        "beta_tcvae 40 of 60. They are counted. Without them the verdict is inconclusive"
+        in comparison.summary
+    )
+    assert "the verdict is the same" in compare(runs, "mine", metrics=["sap"]).warnings[-1]
+
+
+def test_unequal_widths_are_warned_of():
+    runs = sweep()
+    warnings = compare(runs.assign(latents=np.where(runs["model"] == "mine", 72, 10)), "mine").warnings
+    assert any("10 or 72 latents" in warning for warning in warnings)
+    assert compare(runs.assign(latents=72), "mine").warnings == []
+
+
+def test_a_score_for_which_lower_is_better():
+    runs = sweep(0.08)
+    higher = compare(runs, "mine", metrics=["mig"])
+    lower = compare(runs.assign(unfairness=1 - runs["mig"]), "mine", metrics=["unfairness"])
+    assert (lower.verdict, set(lower.cells["baseline"])) == ("better", {"beta_tcvae"})
+    for column, expected in {
+        "difference": -higher.cells["difference"],
+        "low": -higher.cells["high"],
+        "candidate_score": 1 - higher.cells["candidate_score"],
+        "candidate_strength": higher.cells["candidate_strength"],
+        "probability_of_improvement": higher.cells["probability_of_improvement"],
+    }.items():
+        assert list(lower.cells[column]) == pytest.approx(list(expected))
+    assert "unfairness (lower is better): better than the best baseline" in as_text(lower)
+
+
+def ablation():
+    """`mine` gains 0.08 from 20 latents, and has a failed run with 5."""
+    parts = [
+        sweep(gain, random_seed=latents, datasets=["cars3d"]).assign(latents=latents, status="done")
+        for latents, gain in ((5, -0.08), (10, 0), (20, 0.08))
+    ]
+    parts[0].loc[0, "status"] = "failed"
+    return pd.concat(parts)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "baselines", "verdict", "against"),
+    [
+        ("mine:latents=20", None, "better", ["mine:latents=5", "mine:latents=10"]),
+        ("mine:latents=10.0", ["mine:latents=5"], "better", ["mine:latents=5"]),
+        ("mine:default", ["mine:latents=2e1"], "worse", ["mine:latents=2e1"]),
+        ("mine:latents=20", ["beta_tcvae"], "better", ["beta_tcvae"]),
+        (
+            "mine:strength=2:latents=10",
+            ["mine:strength=1:latents=20"],
+            "worse",
+            ["mine:strength=1:latents=20"],
+        ),
+        ("beta_vae:latents=20", None, "inconclusive", ["beta_vae:latents=5", "beta_vae:latents=10"]),
+    ],
+)
+def test_one_variant_against_another(candidate, baselines, verdict, against):
+    comparison = compare(ablation(), candidate, baselines=baselines)
+    assert (comparison.verdict, list(comparison.differences["baseline"].unique())) == (verdict, against)
+
+
+def test_a_variant_answers_for_its_own_failures_also_through_runs_csv(tmp_path):
+    write_runs_csv(results_from_table(ablation()), tmp_path / "runs.csv")
+    comparison = compare(load_results(tmp_path / "runs.csv"), "mine:latents=20")
+    assert comparison.methods[["done", "failed"]].to_numpy().tolist() == [[30, 0], [29, 1], [30, 0]]
+    assert not any("also differs" in warning for warning in comparison.warnings)
+
+    beside = tmp_path / "runs_unfinished.csv"
+    pd.read_csv(beside).drop(columns=["settings", "steps"]).to_csv(beside, index=False)
+    comparison = compare(load_results(tmp_path / "runs.csv"), "mine:latents=20")
+    assert comparison.methods["failed"].sum() == 0
+    assert any("not known" in warning for warning in comparison.warnings)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "baselines", "message"),
+    [
+        ("mine:latents=7", None, "Its runs have 5, 10 or 20"),
+        ("mine:lr=1", None, "no config key that varies"),
+        ("mine:wide", None, "one of its variants: default"),
+        ("latents=20", None, "Name the model too"),
+        ("mine:latents=20", ["mine"], "share runs"),
+        ("mine:latents=20:latents=5", None, "has all of"),
+    ],
+)
+def test_bad_variants(candidate, baselines, message):
+    with pytest.raises(InputError, match=message):
+        compare(ablation(), candidate, baselines=baselines)
+
+
+def test_supervision_is_named_also_from_runs_csv(tmp_path):
+    for model, sampler in (("mine", {"sampler": {"name": "pairs"}}), ("beta_vae", {})):
+        save(tmp_path, *(record(model=model, seed=seed, **sampler) for seed in range(4)))
+    write_runs_csv(load_results(tmp_path), tmp_path / "runs.csv")
+    results = load_results(tmp_path / "runs.csv")
+    assert set(results.runs["variant"]) == {""}
+    for candidate in ("mine", "beta_vae"):
+        comparison = compare(results, candidate)
+        (warning,) = comparison.warnings
+        assert warning.startswith("mine had supervision that beta_vae lacked: pairs")
+        assert warning in comparison.summary
+
+
+def test_the_command_writes_an_ablations_verdict_as_a_table(tmp_path, capsys):
+    runs = ablation().query("latents > 5").assign(display_name="My_VAE")
+    runs["network.channels"] = runs.pop("latents").map({10: "[8,8]", 20: "[16,16]"})
+    runs.to_csv(tmp_path / "runs.csv", index=False)
+    sides = ["--candidate", "mine:channels=[16,16]", "--baselines", "mine:channels=[8, 8]"]
+    assert (
+        main(["compare", str(tmp_path / "runs.csv"), *sides, "--table", str(tmp_path / "new" / "v.tex")]) == 0
+    )
+    assert "Verdict: better." in capsys.readouterr().out
+    table = pd.read_csv(tmp_path / "new" / "v.csv")
+    assert table[["metric", "outcome", "verdict"]].to_numpy().tolist() == [
+        [key, "above", "better"] for key in ("mig", "sap")
+    ]
+    latex = (tmp_path / "new" / "v.tex").read_text()
+    assert f"Cars3D & MIG & {table['candidate_score'][0]:.3f} & My\\_VAE (channels=" in latex

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -56,6 +57,7 @@ def test_scores_that_share_a_column_get_their_own_keys(tmp_path):
         "seed": 0,
         "steps": 300_000,
         "id": "a",
+        "learned_nothing": False,
         "elbo": -30,
         "beta_vae": 0.8,
         "factor_vae": 0.7,
@@ -145,3 +147,32 @@ def test_the_real_aggregate(shared, tmp_path):
 
     write_runs_csv(results, tmp_path / "runs.csv")
     pd.testing.assert_frame_equal(load_results([tmp_path / "runs.csv", path]).runs, results.runs)
+
+
+@pytest.mark.parametrize(
+    ("bindings", "seeds"),
+    [
+        ([{"model_seed": seed} for seed in (3, 4, 5)], [3, 4, 5]),
+        ([{"model_seed": 0, "supervised_data_seed": seed} for seed in (3, 4, 5)], [3, 4, 5]),
+        ([{"model_seed": a, "supervised_data_seed": b} for a, b in ((0, 0), (0, 1), (1, 0))], [0, 1, 2]),
+    ],
+)
+def test_the_few_label_trainers_seeds_are_seeds(tmp_path, bindings, seeds):
+    records = []
+    for uuid, own in zip("abc", bindings, strict=True):
+        (record,) = evaluations(uuid, {"model.model": "@s2_vae()", "s2_vae.beta": "4.0"})
+        del record["train_config.model.random_seed"]
+        records.append(record | {f"train_config.model.{key}": str(seed) for key, seed in own.items()})
+    runs = aggregate(tmp_path, *records).runs
+    assert runs[["seed", "variant", "supervision"]].to_numpy().tolist() == [
+        [s, "", "labelled"] for s in seeds
+    ]
+
+
+@pytest.mark.parametrize(
+    ("usual", "forks"), [("train_", "train_final_"), ("train_", "fit_"), ("evaluation_", "test_")]
+)
+def test_a_forks_name_for_a_stage(tmp_path, usual, forks):
+    records = list(evaluations(metrics=STUDY_METRICS))
+    renamed = [{re.sub(f"^{usual}", forks, key): value for key, value in row.items()} for row in records]
+    pd.testing.assert_frame_equal(aggregate(tmp_path, *renamed).runs, aggregate(tmp_path, *records).runs)

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from made_up_records import record, save
 
-from disweep.analysis.runs import load_results, write_runs_csv
+from disweep.analysis import names
+from disweep.analysis.runs import load_curves, load_results, results_from_table, write_runs_csv
+from disweep.analysis.stats.grid import metric_columns
 from disweep.errors import InputError
 
 HEADER = "dataset,model,strength,seed,mig"
@@ -32,7 +34,7 @@ def test_a_row_per_run_with_the_promised_columns(tmp_path):
     runs = load_and_round_trip(tmp_path).runs
     assert " ".join(runs) == (
         "dataset model strength seed reconstruction kl elbo mig my_score sampled_mig sampled_my_score "
-        "steps study id variant settings folder"
+        "steps study id variant settings learned_nothing supervision display_name folder"
     )
     assert runs["mig"].isna().tolist() == [True, False]
     assert runs.loc[0, ["sampled_my_score", "steps", "study", "variant", "settings", "folder"]].tolist() == [
@@ -195,7 +197,7 @@ def test_a_users_column_that_tells_a_seeds_rows_apart_makes_variants(tmp_path, c
     rows = [f"a,b,1,{seed},0.{width}{seed},{width}" for width in (1, 2) for seed in (0, 1)]
     results = from_csv(tmp_path, f"{HEADER},{column}", *rows)
     assert " ".join(results.runs["variant"].unique()) == labels
-    assert "width" not in results.runs
+    assert metric_columns(results.runs) == ["mig"]
     write_runs_csv(results, tmp_path / "runs.csv")
     pd.testing.assert_frame_equal(load_results(tmp_path / "runs.csv").runs, results.runs)
 
@@ -232,3 +234,163 @@ def test_what_is_no_result_is_refused(tmp_path):
         from_csv(tmp_path, "dataset,model,mig", "a,b,0.1")
     with pytest.raises(InputError, match="column 'mig' has 'good'"):
         from_csv(tmp_path, HEADER, "a,b,1,0,good", "a,b,1,1,bad")
+
+
+@pytest.mark.parametrize("column", ["status", "State"])
+def test_only_done_counts_as_done(tmp_path, column):
+    words = ["done", "Finished", "", "crashed", "killed", "TIMEOUT", "0", "running", "diverged"]
+    results = from_csv(
+        tmp_path,
+        f"{HEADER},id,{column}",
+        *(f"a,b,1,{seed},0.{seed},sweep7,{word}" for seed, word in enumerate(words)),
+    )
+    assert list(results.runs["seed"]) == [0, 1, 2]
+    assert list(results.unfinished["status"]) == [*["failed"] * 4, "missing", "diverged"]
+    assert results.unfinished["cause"][0] == "Its status is 'crashed'."
+    assert "'crashed' as failed (1 row)" in results.notes[0]
+
+
+def test_a_record_with_another_status_is_not_done(tmp_path):
+    save(tmp_path, record(seed=0), record(seed=1) | {"status": "crashed"})
+    assert list(load_results(tmp_path).unfinished["status"]) == ["failed"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "note"),
+    [
+        ([f"{HEADER},remark", "a,b,1,0,0.1,good"], "not all numbers were left out: 'remark'"),
+        ([f"{HEADER},epoch", "a,b,1,0,0.1,7"], "taken as scores for which higher is better: 'epoch'"),
+        ([HEADER, "a,b,1,0,inf"], "infinite values count as undefined in 'mig'"),
+        ([HEADER, "a,b,1,0,0.1", "a,b,1,0,0.1"], "leaves out 1 row"),
+        ([f"{HEADER},id", "a,b,1,0,0.1,x", "a,b,1,0,0.2,x"], "the first results were kept: x"),
+    ],
+)
+def test_nothing_in_a_table_is_dropped_or_reinterpreted_without_a_word(tmp_path, lines, note):
+    (said,) = from_csv(tmp_path, *lines).notes
+    assert note in said
+
+
+def test_values_that_a_model_without_a_posterior_lacks(tmp_path):
+    save(tmp_path, record(model="mine") | {"training": {"reconstruction": 9, "kl": None, "elbo": None}})
+    (run,) = load_and_round_trip(tmp_path).runs.itertuples()
+    assert (run.reconstruction, run.mig, pd.isna(run.kl), pd.isna(run.elbo)) == (9, 0.1, True, True)
+
+
+def test_a_run_that_learned_nothing_is_flagged(tmp_path):
+    trainings = [
+        {"reconstruction": 1400},
+        {"reconstruction": 2299},
+        {"reconstruction": 0.2, "represented_reconstruction": 2299},
+    ]
+    for seed, training in enumerate(trainings):
+        save(tmp_path, record(seed=seed) | {"training": training | {"mean_image_reconstruction": 2300}})
+    runs = load_and_round_trip(tmp_path).runs
+    assert list(runs["learned_nothing"]) == [False, True, True]
+    assert metric_columns(runs) == ["mig"]
+
+
+@pytest.mark.parametrize(
+    ("change", "key", "values"),
+    [
+        ({"latents": 20}, "latents", [10, 20]),
+        ({"steps": 9}, "steps", [300_000, 9]),
+        ({"optimizer__lr": 1e-3}, "optimizer.lr", [1e-4, 1e-3]),
+        ({"holdout": 0.1}, "holdout", [0, 0.1]),
+        ({"precision": "bfloat16"}, "precision", ["float32", "bfloat16"]),
+        ({"network__channels": [8, 8]}, "network.channels", ["[32,32,64,64]", "[8,8]"]),
+        ({"scoring__disjoint": True}, "scoring.disjoint", ["false", "true"]),
+        ({"model__lambda_d": 12}, "model.lambda_d", [40, 12]),
+        ({"width": 8}, "width", [-1, 8]),
+    ],
+)
+def test_a_key_that_varies_is_a_column(tmp_path, change, key, values):
+    save(tmp_path, record(model="dip_vae_i", seed=0), record(model="dip_vae_i", seed=1, **change))
+    results = load_and_round_trip(tmp_path)
+    assert results.varying == [key]
+    assert list(results.runs.sort_values("seed")[key].fillna(-1)) == values
+    assert key in pd.read_csv(tmp_path / "runs.csv")
+    assert metric_columns(results.runs) == ["mig"]
+
+
+def test_a_key_that_only_differs_from_the_study_is_no_column(tmp_path):
+    annealed = record(model="annealed_vae", latents=5, model__gamma=100)
+    save(
+        tmp_path,
+        annealed,
+        *(record(model="factor_vae", strength=s, latents=5, steps=300_000) for s in (1, 2)),
+    )
+    assert load_results(tmp_path).varying == []
+
+
+def test_another_network_does_not_get_the_defaults_of_ours(tmp_path):
+    save(tmp_path, record(seed=0), record(seed=1, network={"name": "dense", "hidden": 256}))
+    results = load_and_round_trip(tmp_path)
+    assert results.key("network") == "network.name"
+    assert set(results.runs["settings"]) == {"", "network.hidden=256 network.name=dense"}
+
+
+def test_a_keys_column_holds_without_the_settings_column_and_wins_over_it(tmp_path):
+    save(tmp_path, record(latents=10), record(latents=20, scores={"mig": 0.3}))
+    runs = load_results(tmp_path).runs.drop(columns=["id", "variant"])
+    assert list(results_from_table(runs.drop(columns="settings")).runs["settings"]) == ["", "latents=20"]
+    assert list(results_from_table(runs.replace({"latents": {20: 30}})).runs["settings"]) == [
+        "",
+        "latents=30",
+    ]
+
+
+def test_runs_along_a_key(tmp_path):
+    grid = [(latents, lr) for latents in (5, 10, 20) for lr in (1e-4, 1e-3)]
+    save(tmp_path, *(record(latents=n, network__hidden=8 * n, optimizer__lr=lr) for n, lr in grid))
+    results = load_results(tmp_path)
+    curves = results.along("latents").groupby("variant")["latents"].apply(sorted).to_dict()
+    assert curves == {"default": [5, 10, 20], "lr=0.001": [5, 10, 20]}
+    assert results.along("lr")["variant"].value_counts().tolist() == [2, 2, 2]
+    with pytest.raises(InputError, match=r"'batch_size' is no config key that varies.*These do: latents"):
+        results.along("batch_size")
+
+
+def test_a_users_names_and_declarations_reach_runs_csv_and_back(tmp_path, monkeypatch):
+    own = record(model="mine", scores={"mig": 0.1, "my_error": 0.2, "my_task": 0.3})
+    own["config"]["model"] = {"name": "mine", "display_name": "My VAE"}
+    own["training"]["mmd"] = 0.5
+    own["metrics"]["own"] = {
+        "scores": {
+            "my_error": {"label": "Error", "role": "disentanglement", "direction": "lower"},
+            "my_task": {"label": "Task", "role": "downstream", "direction": "higher"},
+        }
+    }
+    save(tmp_path, own, record(model="mine", seed=1))
+    load_and_round_trip(tmp_path)
+    monkeypatch.setattr(names, "_display_names", {})
+    monkeypatch.setattr(names, "_declared", {})
+    runs = load_results(tmp_path / "runs.csv").runs
+    assert runs[["display_name", "variant"]].to_numpy().tolist() == [["My VAE", ""]] * 2
+    assert (names.method_label("mine", ""), names.score_label("sampled_my_error")) == (
+        "My VAE",
+        "Error (sampled)",
+    )
+    assert (names.direction("my_error"), metric_columns(runs)) == (-1, ["mig", "my_error"])
+
+
+@pytest.mark.parametrize(
+    "damaged", ["step,mig\n10,0.1\n20,0.", "step,mig\n10\n", "", "mig\n0.1\n", "\0\xff\n"]
+)
+def test_curves_load_and_a_damaged_one_is_named(tmp_path, damaged):
+    whole, cut, _ = (save(tmp_path, record(seed=seed)).with_name("scores.csv") for seed in range(3))
+    whole.write_text("step,mig,kl\n10,0.1,\n20,0.25,\n")
+    cut.write_text(damaged, encoding="latin-1")
+    curves, problems = load_curves(load_results(tmp_path))
+    assert curves[["seed", "step", "mig"]].to_numpy().tolist() == [[0, 10, 0.1], [0, 20, 0.25]]
+    assert [path for path, _ in problems] == [str(cut)]
+
+
+def test_udr_comes_from_the_selection(tmp_path):
+    save(tmp_path, record(seed=0), record(seed=1))
+    selection = tmp_path / "selection.json"
+    selection.write_text(json.dumps({"format": 1, "udr": {record(seed=1)["id"]: 0.4, "gone": 0.9}}))
+    runs = load_and_round_trip(tmp_path).runs
+    assert (list(runs["udr"].fillna(-1)), metric_columns(runs)) == ([-1, 0.4], ["mig"])
+    selection.write_text("{")
+    results = load_results(tmp_path)
+    assert (len(results.runs), results.problems[0][0]) == (2, str(selection))

@@ -198,3 +198,39 @@ def test_a_wrong_table_or_metric_is_named(ragged):
         stats.transfer(ragged.drop(columns="seed"))
     with pytest.raises(InputError, match="Did you mean 'mig'"):
         stats.variance_explained(ragged, ["migg"])
+
+
+def test_regrets_of_each_way_of_choosing():
+    runs = pd.DataFrame(
+        {
+            "dataset": "a",
+            "model": "m",
+            "strength": [1, 2, 4] * 2,
+            "seed": [0, 0, 0, 1, 1, 1],
+            "mig": [0.1, 0.2, 0.6, 0.3, 0.5, np.nan],
+            "elbo": [-1, -2, -3, -4, -5, 0],
+            "udr": [np.nan, 0.5, 0.5, 0.1, 0.2, 0.9],
+            "validation_mig": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6],
+        }
+    )
+    for metric in ("mig", "unfairness"):
+        table = stats.regrets(runs.assign(unfairness=1 - runs["mig"]), [metric])
+        assert list(table["chooser"]) == ["random", "elbo", "udr", "validation_mig"]
+        assert list(table["regret"]) == pytest.approx([0.2, 0.35, 0.1, 0])
+        assert list(table["versus_random"]) == pytest.approx([0, -0.15, 0.05, 0.2])
+        assert list(table["overall_regret"]) == pytest.approx([0.26, 0.5, 0.2, 0.1])
+
+
+@pytest.mark.parametrize(("settings", "seeds"), [(6, 5), (1, 50)])
+def test_a_blind_chooser_is_rarely_said_to_beat_chance_and_a_good_one_mostly_is(settings, seeds):
+    rng = np.random.default_rng(0)
+    runs = pd.MultiIndex.from_product([range(100), ["m"], range(settings), range(seeds)]).to_frame(
+        index=False
+    )
+    runs.columns = ["dataset", "model", "strength", "seed"]
+    runs["mig"], runs["elbo"] = rng.normal(size=(2, len(runs)))
+    runs["udr"] = runs["mig"] + rng.normal(0, 0.2, len(runs))
+    table = stats.regrets(runs)
+    said_to_differ = (table["versus_random_low"] > 0) | (table["versus_random_high"] < 0)
+    shares = said_to_differ.groupby(table["chooser"]).mean()
+    assert shares["elbo"] <= 0.1 and shares["udr"] >= 0.8

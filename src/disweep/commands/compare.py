@@ -1,16 +1,20 @@
 """Say whether a method is better than the baselines, worse, or not clearly either.
 
 Each method's strength is chosen on other seeds than those it is scored on. `better` means significantly
-above the best baseline in most dataset and metric cells, and below it in none; `worse` is the mirror.
-A verdict needs at least 4 seeds per setting.
+above the best baseline in most dataset and metric cells, and below it in none. `worse` means significantly
+below it in most cells, and above it in none. A verdict needs at least 4 seeds per setting.
+
+A candidate or baseline is a model, or one variant of a model, written MODEL:KEY=VALUE.
 
 examples:
   disweep compare results --candidate my_model
+  disweep compare results --candidate beta_vae:latents=20 --table verdict.tex
   disweep compare mine published/runs.csv --candidate my_model --metrics mig,sap --json
 """
 
 import argparse
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -22,14 +26,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="results folders, runs.csv files, or disentanglement_lib's aggregate JSON or output folder",
     )
-    parser.add_argument("--candidate", required=True, metavar="MODEL", help="the model to judge")
-    parser.add_argument("--baselines", type=_names, metavar="A,B", help="default: every other model")
+    parser.add_argument("--candidate", required=True, metavar="MODEL", help="the model or variant to judge")
+    parser.add_argument(
+        "--baselines",
+        type=_names,
+        metavar="A,B",
+        help="default: every other model, or the other values of a variant's key",
+    )
     parser.add_argument("--metrics", type=_names, metavar="A,B", help="default: the study's six")
+    parser.add_argument(
+        "--table", type=Path, metavar="FILE", help="also write the verdict as FILE.csv and FILE.tex"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
+    """Split at commas, other than those within a list such as `[16,16]`."""
+    return [name.strip() for name in re.split(r",(?![^\[]*\])", text)]
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -41,6 +54,8 @@ def main(arguments: argparse.Namespace) -> int:
     comparison = compare(
         results, arguments.candidate, baselines=arguments.baselines, metrics=arguments.metrics
     )
+    if arguments.table:
+        comparison.write_table(arguments.table)
     text = (
         json.dumps(comparison.to_dict(), indent=1, allow_nan=False) if arguments.json else as_text(comparison)
     )

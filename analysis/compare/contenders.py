@@ -1,0 +1,155 @@
+"""Who is compared: whole models, or variants of one, written `MODEL:KEY=VALUE`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from disweep.analysis import names
+from disweep.analysis.loading import settings
+from disweep.analysis.loading.run import Run
+from disweep.analysis.runs import Results, as_runs
+from disweep.errors import InputError, unknown
+from disweep.text import counted, some
+
+
+def contenders(
+    results: Results, candidate: str, baselines: Sequence[str] | None
+) -> tuple[list[str], Results]:
+    """The names of the candidate and its baselines, and their runs with those names as `model`.
+
+    The column `objective` keeps the model itself.
+    """
+    field = _Field(results)
+    ours = field.members(candidate)
+    if not ours[: len(results.runs)].any():
+        raise InputError(f"No run of {candidate} has finished. `disweep status` says why.")
+    rivals = field.usual_rivals(candidate) if baselines is None else baselines
+    members = {name: field.members(name) for name in (candidate, *rivals)}
+    if len(members) == 1:
+        raise InputError(f"There is no model to compare {candidate} with. Add the baselines' results.")
+    order = [candidate, *names.ordered(set(members) - {candidate}, names.MODELS)]
+    owners = np.full(len(ours), "", dtype=object)
+    for name in order:
+        if taken := set(owners[members[name]]) - {""}:
+            raise InputError(
+                f"{min(taken)} and {name} share runs. Name a variant of each, as MODEL:KEY=VALUE."
+            )
+        owners[members[name]] = name
+
+    def owned(table: pd.DataFrame, owner: np.ndarray) -> pd.DataFrame:
+        return table.assign(objective=table["model"], model=owner)[owner != ""].reset_index(drop=True)
+
+    done, unfinished = np.split(owners, [len(results.runs)])
+    runs = owned(results.runs, done)
+    # A contender's name already says which variant it is, unless it has several.
+    alone = runs.groupby(["dataset", "model"])["variant"].transform("nunique") == 1
+    return order, replace(
+        results,
+        runs=runs.assign(variant=runs["variant"].mask(alone, "")),
+        unfinished=owned(results.unfinished, unfinished),
+        notes=[*results.notes, *field.unassigned(order)],
+    )
+
+
+class _Field:
+    """All runs, the finished ones first."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._runs = [*as_runs(results.runs), *as_runs(results.unfinished)]
+        self._models = names.ordered((run.model for run in self._runs), names.MODELS)
+
+    def members(self, name: str) -> np.ndarray:
+        model, conditions = self._parts(name)
+        tests = [self._test(model, condition) for condition in conditions]
+        found = np.array([run.model == model and all(test(run) for test in tests) for run in self._runs])
+        if not found.any():
+            raise InputError(f"No run of {model} has all of {', '.join(conditions)}. Leave one out.")
+        return found
+
+    def usual_rivals(self, candidate: str) -> list[str]:
+        """The other models; or for a variant, the same model at each other value of its keys."""
+        model, conditions = self._parts(candidate)
+        if not conditions:
+            return [name for name in self._models if name != model]
+        done = zip(self._runs[: len(self._results.runs)], self.members(candidate), strict=False)
+        others = [run for run, is_ours in done if run.model == model and not is_ours]
+        keys = [self._key(model, condition) for condition in conditions]
+        return list(
+            dict.fromkeys(
+                ":".join([model, *(f"{key}={_value(run, key)}" if key else run.variant for key in keys)])
+                for run in others
+            )
+        )
+
+    def unassigned(self, chosen: list[str]) -> list[str]:
+        """A note on unfinished runs of which we cannot tell whose they are."""
+        members = np.any([self.members(name) for name in chosen], axis=0)
+        labelled = {
+            model for model, parts in map(self._parts, chosen) if any("=" not in part for part in parts)
+        }
+        split = {model for model, parts in map(self._parts, chosen) if parts}
+        count = sum(
+            not member and run.model in (split if _is_unknown(run) else labelled)
+            for run, member in list(zip(self._runs, members, strict=True))[len(self._results.runs) :]
+        )
+        return [f"It is not known to which variant {counted(count, 'unfinished run')} belong."] * (count > 0)
+
+    def _parts(self, name: str) -> tuple[str, list[str]]:
+        model, *conditions = [name] if name in self._models else name.split(":")
+        if model not in self._models:
+            if "=" in model:
+                raise InputError(f"Name the model too, as in {self._models[0]}:{name}.")
+            raise unknown("model", model, self._models)
+        return model, conditions
+
+    def _key(self, model: str, condition: str) -> str:
+        """The config key of a condition, or nothing if it is a label from the column `variant`."""
+        labels = {run.variant for run in self._runs if run.model == model} - {""}
+        typed, is_pair, _ = condition.partition("=")
+        if condition in labels and (not is_pair or " " in condition or typed == settings.REPEAT):
+            return ""
+        if not is_pair:
+            choices = f" or one of its variants: {some(sorted(labels), 8, 'or')}" if labels else ""
+            raise InputError(f"After '{model}:' comes KEY=VALUE{choices}.")
+        return self._results.key(typed)
+
+    def _test(self, model: str, condition: str) -> Callable[[Run], bool]:
+        key, typed = self._key(model, condition), condition.partition("=")[2]
+        if not key:
+            return lambda run: condition in (run.variant, run.settings.get(settings.USERS_LABEL))
+        spellings = _spellings(typed)
+
+        def test(run: Run) -> bool:
+            return not _is_unknown(run) and any(
+                settings.absolute(spelled, run.strength) == (settings.value_of(run, key) or "null")
+                for spelled in spellings
+            )
+
+        own = [run for run in self._runs if run.model == model]
+        if not any(map(test, own)):
+            values = names.ordered((_value(run, key) for run in own), {})
+            raise InputError(f"No run of {model} has {key}={typed}. Its runs have {some(values, 8, 'or')}.")
+        return test
+
+
+def _is_unknown(run: Run) -> bool:
+    return run.settings.get(settings.FREE_TEXT) == "unknown"
+
+
+def _value(run: Run, key: str) -> str:
+    spelled = run.settings.get(key) if key != "steps" else None
+    return settings.plain(spelled or settings.value_of(run, key) or "null")
+
+
+def _spellings(typed: str) -> set[str]:
+    """A value as it was typed, and as we spell what it means: 1e-3 is 0.001."""
+    found = {settings.spell(typed)}
+    for parse in (float, yaml.safe_load):
+        with suppress(ValueError, yaml.YAMLError):
+            found.add(settings.spell(parse(typed)))
+    return found
