@@ -36,18 +36,20 @@ class Recipe(NamedTuple):
             return Adam(trained, _ADAM_UPDATES[self.kind], **{**_ADAM_DEFAULTS, **self.settings})
         return AnyOptimizer(trained, self)
 
-    def check(self) -> None:
-        """Make one step on one weight, so that settings which do not fit are refused before a launch."""
+    def check(self, steps: int = 1) -> None:
+        """Make one step on one weight, to refuse before a launch what would stop a run of `steps`."""
         weight = nn.Parameter(torch.zeros(2, 2))
         try:
             optimizer = self.build([("weight", weight)])
             weight.grad = torch.ones(2, 2)
             optimizer.step()
             optimizer.tensors()
+            if (total := getattr(getattr(optimizer, "schedule", None), "total_steps", steps)) < steps:
+                raise ValueError(f"its total steps are {total:,}, and the run has {steps:,}")
         except (TypeError, ValueError, RuntimeError, KeyError) as error:
             raise InputError(
                 f"The optimizer {self.kind.__name__}{' or its schedule' if self.schedule else ''} does not "
-                f"work with these settings: {str(error).rstrip('.')}. Each must step without an argument."
+                f"work with these settings: {str(error).rstrip('.')}."
             ) from error
 
 
@@ -138,14 +140,14 @@ class AnyOptimizer:
             if key in takes or key not in _ADAM_DEFAULTS or value != _ADAM_DEFAULTS[key]
         }
         self._optimizer = self._recipe.kind(list(self.parameters.values()), **settings)
-        self._schedule = self._recipe.schedule(self._optimizer) if self._recipe.schedule else None
+        self.schedule = self._recipe.schedule(self._optimizer) if self._recipe.schedule else None
         self._optimizer.zero_grad()
 
     def step(self) -> None:
         self._optimizer.step()
         self._optimizer.zero_grad()
-        if self._schedule is not None:
-            self._schedule.step()
+        if self.schedule is not None:
+            self.schedule.step()
 
     def tensors(self) -> dict[str, Tensor]:
         (group,) = self._optimizer.param_groups
@@ -170,10 +172,10 @@ class AnyOptimizer:
     def restore(self, snapshot: Mapping[str, Tensor]) -> None:
         self._start()
         # A schedule's own state holds functions, so it is stepped to where it was instead.
-        if self._schedule is not None:
+        if self.schedule is not None:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 for _ in range(int(snapshot["step"])):
-                    self._schedule.step()
+                    self.schedule.step()
         for stored, tensor in snapshot.items():
             if not stored.startswith("optimizer."):
                 continue
