@@ -1,7 +1,7 @@
 """The three things that a new method can replace: the objective, the network and the sampler."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -65,6 +65,9 @@ class Objective(nn.Module, ABC):
     tensor operations only (no `.item()`, no `if` on a tensor), or the step cannot be captured on a GPU.
     """
 
+    needs: ClassVar[str | None] = None
+    """The kind of batch that `loss` needs, as a sampler's `gives` names it. None takes any."""
+
     def setup(self, latents: int) -> None:
         """Create whatever depends on the number of latents. Parameters made here are trained and kept."""
 
@@ -106,6 +109,11 @@ class Objective(nn.Module, ABC):
         """What is kept with the trained weights. Leave out a large part that only training needs."""
         return self.state_dict()
 
+    def check_sampler(self, sampler: "Sampler", latents: int) -> None:
+        """Raise `InputError` if this sampler cannot serve. An override calls this one."""
+        if self.needs not in (None, sampler.gives):
+            raise InputError(f"It needs the batches of sampler={self.needs}.")
+
 
 def overrides(objective: Objective, method: str) -> bool:
     return getattr(type(objective), method) is not getattr(Objective, method)
@@ -141,6 +149,10 @@ class Sampler(nn.Module, ABC):
     A sampler has no state that changes, so a resumed run needs nothing of it.
     """
 
+    gives: ClassVar[str | None] = None
+    """The supervision in its batches: "pairs" or "labelled" if they have the form of those samplers'."""
+    labelled_factors = 0
+    """How many factors its labels speak of. A dry run opens no dataset, and leaves it at 0."""
     rows: Tensor
     """The rows that training may see: all but those that are held out."""
 

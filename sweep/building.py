@@ -139,7 +139,13 @@ def build_sampler(config: Config, data: ImageSet) -> "Sampler":
     from disweep.models.base import Sampler
 
     sampler: Sampler = _build("sampler", Sampler, config.sampler)
-    sampler.setup(data, split_rows(len(data), config.holdout)[0], config.seed)
+    rows, _ = split_rows(len(data), config.holdout)
+    try:
+        sampler.setup(data, rows, config.seed)
+    except InputError as error:
+        raise InputError(
+            f"sampler={config.sampler.name} cannot draw from dataset={config.dataset.name}. {error}"
+        ) from error
     return sampler
 
 
@@ -167,14 +173,26 @@ def optimizer_recipe(config: Config) -> "Recipe":
 
 def check_training(config: Config, data: ImageSet | None) -> None:
     """Refuse what would stop a run at its start. A dry run has no `data`."""
-    from disweep.models.base import Sampler
-
     optimizer_recipe(config).check()
-    if data is None:
-        _build("sampler", Sampler, config.sampler)
-    else:
-        build_sampler(config, data)
+    _check_sampler(config, data)
     if config.tensorboard and importlib.util.find_spec("tensorboard") is None:
         raise InputError(
             'tensorboard=true needs an extra. In the checkout, run: pip install ".[tensorboard]"'
         )
+
+
+def _check_sampler(config: Config, data: ImageSet | None) -> None:
+    import torch
+
+    from disweep.models.base import Sampler
+
+    sampler = _build("sampler", Sampler, config.sampler) if data is None else build_sampler(config, data)
+    # A user's constructor may read its tensors' values, which the meta device does not have.
+    with torch.device("meta" if config.model.is_ours else "cpu"):
+        objective = _build_objective(config)
+    try:
+        objective.check_sampler(sampler, config.latents)
+    except InputError as error:
+        raise InputError(
+            f"model={config.model.name} cannot train with sampler={config.sampler.name}. {error}"
+        ) from error

@@ -1,0 +1,187 @@
+"""The semi-supervised (S2) objectives of Locatello et al., "Disentangling Factors of Variation Using Few
+Labels" (ICLR 2020).
+
+A regulariser R ties the mean z_f of a labelled image's latent f to its label y_f, one of n_f values.
+"""
+
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from disweep import checks
+from disweep.errors import InputError, unknown
+from disweep.models.base import Batch, Network, Objective, Sampler
+from disweep.models.factor_vae import FactorVAE
+from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
+
+# `draw_labels` bins a factor that has more. A table of this width needs no dataset to be built.
+_MOST_VALUES = 256
+
+
+class _CrossEntropy(nn.Module):
+    """The cross-entropy of the logit z_f against y_f / n_f, summed over factors and the batch."""
+
+    def forward(self, mean: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
+        logits = mean[:, : values.shape[1]]
+        return functional.binary_cross_entropy_with_logits(logits, values / sizes, reduction="sum")
+
+
+class _SquaredError(nn.Module):
+    """(b z_f - y_f)^2, summed over factors and the batch. b is learned, from 1."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(()))
+
+    def forward(self, mean: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
+        return (self.scale * mean[:, : values.shape[1]] - values).square().sum()
+
+
+class _Covariance(nn.Module):
+    """The sum of Cov(z_a, y_f)^2 over all a != f."""
+
+    def forward(self, mean: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
+        covariance = (mean - mean.mean(0)).T @ (values - values.float().mean(0)) / len(mean)
+        return (covariance.triu(1) + covariance.tril(-1)).square().sum()
+
+
+class _Embedding(nn.Module):
+    """The cross-entropy of y_f on the logits -(sigma (z_f - e))^2, summed over factors, per image.
+
+    Each value of a factor has a learned point e. They start evenly spaced over [-1, 1].
+    """
+
+    def __init__(self, latents: int, sigma: float) -> None:
+        super().__init__()
+        self.sigma = sigma
+        self.shifts = nn.Parameter(torch.zeros(latents, _MOST_VALUES))
+
+    def forward(self, mean: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
+        factors, sizes = values.shape[1], sizes[0, :, None]
+        ranks = torch.arange(_MOST_VALUES, device=mean.device)
+        points = 2 * ranks / (sizes - 1) - 1 + self.shifts[:factors]
+        logits = -(self.sigma * (mean[:, :factors, None] - points)).square()
+        log_chances = logits.masked_fill(ranks >= sizes, -torch.inf).log_softmax(2)
+        return -torch.where(ranks == values[:, :, None], log_chances, 0).sum() / len(mean)
+
+
+_REGULARIZERS: dict[str, Callable[[int, float], nn.Module]] = {
+    "xent": lambda latents, sigma: _CrossEntropy(),
+    "l2": lambda latents, sigma: _SquaredError(),
+    "cov": lambda latents, sigma: _Covariance(),
+    "embed": _Embedding,
+}
+_SCHEDULES: dict[str, Callable[[Tensor, int], Tensor | float]] = {
+    "constant": lambda step, steps: 1.0,
+    "anneal": lambda step, steps: (step / steps).clamp(max=1),
+    "fine_tune": lambda step, steps: step > steps,
+}
+
+
+def _choice(key: str, value: Any, known: Collection[str]) -> str:
+    if str(value) not in known:
+        raise unknown(key, str(value), list(known))
+    return str(value)
+
+
+class SemiSupervised(Objective):
+    """Adds gamma_sup R to the loss of any objective, as in `class S2Mine(SemiSupervised, Mine)`.
+
+    `sup_regularizer` is R: xent, l2, cov, or embed with its `sup_sigma`. By `sup_schedule`, gamma_sup is
+    constant, rises linearly over `sup_steps` (anneal), or is 0 until after them (fine_tune). Any other
+    keys go to the other objective.
+    """
+
+    needs = "labelled"
+
+    def __init__(
+        self,
+        *,
+        gamma_sup: float,
+        sup_regularizer: str = "xent",
+        sup_sigma: float = 1,
+        sup_schedule: str = "constant",
+        sup_steps: int = 100_000,
+        **others: Any,
+    ) -> None:
+        try:
+            inspect.signature(super().__init__).bind(**others)
+        except TypeError as error:
+            raise InputError(f"The keys of the model do not fit {type(self).__name__}: {error}.") from error
+        super().__init__(**others)
+        self.gamma_sup = checks.non_negative("model.gamma_sup", gamma_sup)
+        self.sup_regularizer = _choice("model.sup_regularizer", sup_regularizer, _REGULARIZERS)
+        self.sup_sigma = checks.positive("model.sup_sigma", sup_sigma)
+        self.sup_schedule = _choice("model.sup_schedule", sup_schedule, _SCHEDULES)
+        self.sup_steps = checks.whole("model.sup_steps", sup_steps)
+
+    def setup(self, latents: int) -> None:
+        super().setup(latents)
+        self.sup_term = _REGULARIZERS[self.sup_regularizer](latents, self.sup_sigma)
+
+    def supervised_loss(self, network: Network, images: Tensor, labels: Tensor) -> Tensor:
+        """R on these images, whose labels are in the form that the `labelled` sampler gives."""
+        loss: Tensor = self.sup_term(network.encode(images)[0], *labels.unbind(2))
+        return loss
+
+    def unsupervised_loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        return super().loss(network, batch)
+
+    def loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        assert batch.labelled_images is not None and batch.labels is not None
+        terms = self.unsupervised_loss(network, batch)
+        supervised = self.supervised_loss(network, batch.labelled_images, batch.labels)
+        weight = self.gamma_sup * _SCHEDULES[self.sup_schedule](batch.step, self.sup_steps)
+        return {**terms, "loss": terms["loss"] + weight * supervised, "supervised": supervised}
+
+    def kept_state(self) -> dict[str, Tensor]:
+        return {**super().kept_state(), **self.sup_term.state_dict(prefix="sup_term.")}
+
+    def check_sampler(self, sampler: Sampler, latents: int) -> None:
+        super().check_sampler(sampler, latents)
+        if latents < sampler.labelled_factors:
+            raise InputError(
+                f"It ties each of the {sampler.labelled_factors} labelled factors to a latent of its own, "
+                f"and there are {latents}. Set latents={sampler.labelled_factors} or more."
+            )
+
+
+class S2BetaVAE(SemiSupervised, BetaVAE):
+    """beta-VAE's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+
+
+class S2AnnealedVAE(SemiSupervised, AnnealedVAE):
+    """AnnealedVAE's loss + gamma_sup R, after Locatello et al. (ICLR 2020)."""
+
+
+class S2FactorVAE(SemiSupervised, FactorVAE):
+    """FactorVAE's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+
+
+class S2BetaTCVAE(SemiSupervised, BetaTCVAE):
+    """beta-TCVAE's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+
+
+class S2DIPVAEI(SemiSupervised, DIPVAEI):
+    """DIP-VAE-I's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+
+
+class S2DIPVAEII(SemiSupervised, DIPVAEII):
+    """DIP-VAE-II's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+
+
+class Supervised(SemiSupervised):
+    """The baseline: the encoder learns from R alone, the decoder from a detached z (Locatello et al. 2020).
+
+    Nothing trains the log-variance, so the model reports no KL and counts as having no posterior.
+    """
+
+    def unsupervised_loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        with torch.no_grad():
+            z = batch.sample(*network.encode(batch.images))
+        reconstruction = batch.reconstruction_loss(network.decode(z))
+        return {"loss": reconstruction, "reconstruction": reconstruction}
