@@ -5,7 +5,7 @@ A regulariser R ties the mean z_f of a labelled image's latent f to its label y_
 """
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import torch
@@ -123,20 +123,21 @@ class SemiSupervised(Objective):
         super().setup(latents)
         self.sup_term = _REGULARIZERS[self.sup_regularizer](latents, self.sup_sigma)
 
-    def supervised_loss(self, network: Network, images: Tensor, labels: Tensor) -> Tensor:
-        """R on these images, whose labels are in the form that the `labelled` sampler gives."""
-        loss: Tensor = self.sup_term(network.encode(images)[0], *labels.unbind(2))
-        return loss
-
     def unsupervised_loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
         return super().loss(network, batch)
 
     def loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
         assert batch.labelled_images is not None and batch.labels is not None
         terms = self.unsupervised_loss(network, batch)
-        supervised = self.supervised_loss(network, batch.labelled_images, batch.labels)
+        supervised = self.sup_term(network.encode(batch.labelled_images)[0], *batch.labels.unbind(2))
         weight = self.gamma_sup * _SCHEDULES[self.sup_schedule](batch.step, self.sup_steps)
         return {**terms, "loss": terms["loss"] + weight * supervised, "supervised": supervised}
+
+    @torch.no_grad()
+    def validation_loss(self, network: Network, batches: Iterable[Tensor], labels: Tensor) -> float:
+        """R on all these images at once."""
+        mean = torch.cat([network.encode(images)[0] for images in batches])
+        return float(self.sup_term(mean, *labels.to(mean.device).unbind(2)))
 
     def kept_state(self) -> dict[str, Tensor]:
         return {**super().kept_state(), **self.sup_term.state_dict(prefix="sup_term.")}

@@ -129,7 +129,9 @@ class Labelled(Uniform):
 
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
         super().setup(data, rows, seed)
-        drawn = draw_labels(_factors_of(data), count=self._count, corruption=self._corruption, draw=self._draw)
+        drawn = draw_labels(
+            _factors_of(data), count=self._count, corruption=self._corruption, draw=self._draw
+        )
         if len(rows) < len(data):
             raise InputError("Its labels are drawn from all the images, held-out ones too. Set holdout=0.")
         self.labelled_factors, self._cycled = len(drawn.sizes), drawn.training

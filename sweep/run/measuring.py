@@ -15,9 +15,12 @@ from disweep import records
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.files import replacing
-from disweep.metrics.core.sample import choose_rows
+from disweep.metrics.core.sample import choose_rows, dataset_factors
+from disweep.metrics.core.scoring import encode_extras
 from disweep.models import evaluation, pictures
 from disweep.models.base import Sampler
+from disweep.models.few_labels import SemiSupervised
+from disweep.models.samplers import Labelled
 from disweep.models.training.batches import Batches, Images
 from disweep.models.training.storage import Stored
 from disweep.models.vae import VAE
@@ -76,6 +79,10 @@ class Measurer:
             _, held_out = building.split_rows(len(self.images), config.holdout)
             shown = evaluation.rendered(self.images, held_out, stream_seed(config.seed, "holdout"))
             values["reconstruction_error"] = evaluation.squared_error_per_pixel(vae, shown)
+        if isinstance(vae.objective, SemiSupervised) and isinstance(self._sampler, Labelled):
+            rows, labels = self._sampler.validation()
+            shown = evaluation.rendered(self.images, rows.cpu().numpy(), stream_seed(config.seed, "labels"))
+            values["validation_loss"] = vae.objective.validation_loss(vae.network, shown, labels)
         if not all(value is None or math.isfinite(value) for value in values.values()):
             raise DivergedError("the trained model's loss is not finite")
         return values
@@ -101,7 +108,9 @@ class Measurer:
         rows = choose_rows(len(data), seed=self.config.seed, **sizes)
         codes, logvar = self._encode(vae, rows.images)
         factors = None if data.factors is None else np.asarray(data.factors[rows.images])
-        return Pool(codes, logvar, factors, data.factor_names, data.categorical, rows)
+        whole = dataset_factors(data.factors, data.factor_names, data.categorical)
+        extras = encode_extras(metrics, whole, self.config.seed, lambda name, at: self._encode(vae, at, name))
+        return Pool(codes, logvar, factors, data.factor_names, data.categorical, rows, extras)
 
     def _encode(self, vae: VAE, rows: NDArray[Any], *stream: str) -> tuple[NDArray[Any], NDArray[Any] | None]:
         shown = evaluation.rendered(self.images, rows, stream_seed(self.config.seed, "pool", *stream))

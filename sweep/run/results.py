@@ -1,7 +1,7 @@
 """A run's metrics.json: what it still lacks, and adding to it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from disweep.config import run_id
 from disweep.errors import InputError
 from disweep.files import replacing, write_json
 from disweep.metrics.catalog import declared_scores
+from disweep.metrics.core.definition import Extra
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
 from disweep.records import Json
@@ -105,6 +106,8 @@ class Pool:
     factor_names: tuple[str, ...]
     categorical: tuple[bool, ...]
     rows: Rows
+    extras: Mapping[str, Extra | str]
+    """The images that some metrics choose for themselves, encoded."""
 
 
 def score_and_store(job: Job, result: Json, pool: Pool | None, *, ends_curves: bool = False) -> Row:
@@ -151,6 +154,8 @@ def _add_lacking(result: Json, job: Job, pool: Pool) -> dict[str, Any]:
         seed=job.seed,
         metrics=lacking,
         representations=job.config.scoring.representations,
+        extras=pool.extras,
+        taken={key: name for name, entry in result["metrics"].items() for key in entry["keys"]},
     ):
         entry = result["metrics"][name]
         entry["keys"] = list(dict.fromkeys([*entry["keys"], *scored.values]))

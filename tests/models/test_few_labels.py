@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from disweep.models import Batch, Objective
-from disweep.models.few_labels import S2BetaVAE, SemiSupervised, Supervised
+from disweep.models.few_labels import SemiSupervised
 
 
 class ImagesAreMeans:

@@ -1,4 +1,3 @@
-import itertools
 import json
 
 import numpy as np
@@ -6,7 +5,7 @@ import pytest
 import torch
 
 from disweep.datasets.base import ImageSet
-from disweep.models.samplers import Labelled, Pairs
+from disweep.models.samplers import Pairs
 
 
 def grid(*sizes):
