@@ -158,6 +158,8 @@ def _results(reading: Reading) -> Results:
     for run in done:
         run.display_name = display_names[run.model]
     names.adopt(display_names, reading.declared)
+    if imported := sum(run.settings.get("imported") == settings.ORIGINAL for run in done):
+        notes.append(f"Trained by disentanglement_lib and imported: {counted(imported, 'run')}.")
     taken = {key for run in done for key in run.values}
     varying = [key for key in settings.varying_keys(done) if key not in taken]
     return Results(

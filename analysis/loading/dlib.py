@@ -152,7 +152,7 @@ class Record:
         return found
 
 
-def _read_records(path: Path) -> list[Record]:
+def read_records(path: Path) -> list[Record]:
     """The records of an aggregate (by column, or as a list) or of one stage's file."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -219,7 +219,7 @@ def _gin_value(text: str) -> Any:
 
 
 def read_aggregate(path: Path, reading: Reading) -> None:
-    _add_runs(_read_records(path), reading)
+    _add_runs(read_records(path), reading)
 
 
 def last_stage(files: list[str]) -> list[str]:
@@ -236,7 +236,7 @@ def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
     records: list[Record] = []
     for path in paths:
         try:
-            records += _read_records(path)
+            records += read_records(path)
         except InputError as error:
             reading.pass_over(path, error)
     _add_runs(records, reading)
@@ -245,15 +245,15 @@ def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
 def _add_runs(records: Iterable[Record], reading: Reading) -> None:
     by_model: dict[str, list[Record]] = defaultdict(list)
     for record in records:
-        trained = record.entries.get("train_results.uuid") or sorted(record.section("train_config").items())
-        by_model[str(trained)].append(record)
+        model = record.entries.get("train_results.uuid") or sorted(record.section("train_config").items())
+        by_model[str(model)].append(record)
     left_out: Counter[str] = Counter()
     unseeded = count(-1, -1)
     seeds = _seeds([same_model[0] for same_model in by_model.values()], reading)
     for same_model, seed in zip(by_model.values(), seeds, strict=True):
         try:
-            run = _trained(same_model[0], next(unseeded) if seed is None else seed)
-            left_out.update(_add_scores(run, same_model))
+            run = trained(same_model[0], next(unseeded) if seed is None else seed)
+            left_out.update(add_scores(run, same_model))
             reading.runs.append(run)
         except MALFORMED as error:
             reading.pass_over(same_model[0].origin, error)
@@ -284,7 +284,7 @@ def _seeds(records: list[Record], reading: Reading) -> list[Any]:
     return [numbers[combination] for combination in spelled]
 
 
-def _trained(record: Record, seed: Any) -> Run:
+def trained(record: Record, seed: Any) -> Run:
     config, results = record.section("train_config"), record.section("train_results")
     model, strength_key = _model(config)
     dataset = str(config["dataset.name"])
@@ -294,6 +294,7 @@ def _trained(record: Record, seed: Any) -> Run:
         strength_of(config.pop(strength_key) if strength_key else None),
         whole_number("seed", seed),
         values=_losses(results),
+        study=settings.ORIGINAL,
         id=str(results.get("uuid") or ""),
         supervision=next((kind for start, kind in SUPERVISION.items() if model.startswith(start)), ""),
     )
@@ -332,10 +333,12 @@ def _model(config: Json) -> tuple[str, str | None]:
     return function, usual[0] if usual else numbers[0] if len(numbers) == 1 else None
 
 
-def _add_scores(run: Run, records: list[Record]) -> list[str]:
+def add_scores(run: Run, records: list[Record]) -> list[str]:
     """Give `run` its scores, and say which evaluations gave none."""
-    trained = records[0].section("train_config")
-    evaluations = [_Evaluation(record, trained) for record in records if record.section("evaluation_results")]
+    bindings = records[0].section("train_config")
+    evaluations = [
+        _Evaluation(record, bindings) for record in records if record.section("evaluation_results")
+    ]
     left_out, used = [], set()
     # Where two evaluations give the same score, the one nearer the study's goes first.
     evaluations.sort(key=lambda found: (found.function == "unified_scores", len(found.settings)))
@@ -359,7 +362,7 @@ def _add_scores(run: Run, records: list[Record]) -> list[str]:
 class _Evaluation:
     """One metric of one representation, in our terms."""
 
-    def __init__(self, record: Record, trained: Json) -> None:
+    def __init__(self, record: Record, bindings: Json) -> None:
         config, results = record.section("evaluation_config"), record.section("evaluation_results")
         extracted = record.section("postprocess_config")
         self.representation = str(
@@ -375,7 +378,7 @@ class _Evaluation:
         own = {
             key.removeprefix(f"{self.function}."): value
             for key, value in config.items()
-            if not key.startswith("evaluation.") and value != trained.get(key)
+            if not key.startswith("evaluation.") and value != bindings.get(key)
         }
         shown = {key: value for key, value in own.items() if key not in NOT_METRIC_SETTINGS}
         self.settings = settings.differences(shown, _study_metric(self.function), f"metrics.{self.function}.")

@@ -12,6 +12,8 @@ from disweep.text import listed
 
 USERS_LABEL, REPEAT, FREE_TEXT = "variant", "repeat", "settings"
 """Entries among a run's settings that tell it from others but are no config keys."""
+ORIGINAL = "disentanglement_lib"
+"""The `study` of runs read from its output. It also marks imported runs, and the scores that it computed."""
 SUPERVISION = {"pairs": "pairs of images that share factors", "labelled": "images with labelled factors"}
 """The samplers that give a model more than single images, and what they give."""
 
@@ -21,6 +23,7 @@ _CONFIG_KEY = re.compile(
     r"steps|batch_size|latents|eval_batches|holdout|precision|likelihood|lr|sampler|network|schedule"
     r"|(model|network|optimizer|schedule|sampler|dataset|scoring|metrics)\..+"
 )
+_VERSION = re.compile(r"metrics\.[^.]+\.version")
 _PAIR = re.compile(r'([^\s=]+)=("(?:[^"\\]|\\.)*"|[^\s"]+)\s*')
 
 
@@ -69,6 +72,15 @@ def as_text(settings: Mapping[str, str]) -> str:
 def from_text(text: str) -> dict[str, str]:
     """The inverse of `as_text`. Anything else that a user wrote there is kept as one value."""
     return {FREE_TEXT: spell(text)} if _PAIR.sub("", text) else dict(_PAIR.findall(text))
+
+
+def departures(text: str) -> dict[str, str]:
+    """The settings in `text` by which a run departs from the study, which being the original's is not."""
+    return {
+        key: value
+        for key, value in from_text(text).items()
+        if value != ORIGINAL and not (key.endswith(".step_limit") and value == "null")
+    }
 
 
 def config_keys(columns: Iterable[str], texts: Iterable[str]) -> list[str]:
@@ -130,7 +142,7 @@ def varying_keys(runs: Sequence[Run]) -> list[str]:
     """The config keys that have more than one value among `runs`."""
     alike = {(run.dataset, run.model, run.strength, as_text(run.settings)): run for run in runs}.values()
     keys = {key for run in alike for key in run.settings} - {*LABEL_COLUMNS, *DETAIL_COLUMNS, REPEAT}
-    varying = [key for key in sorted(keys) if _varies(key, alike)]
+    varying = [key for key in sorted(keys) if not _VERSION.fullmatch(key) and _varies(key, alike)]
     return ["steps", *varying] if len({run.steps for run in runs} - {None}) > 1 else varying
 
 

@@ -101,7 +101,7 @@ THIRDS = ("bottom", "middle", "top")
 
 def setting_quartiles(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
     keys = ["dataset", *SETTING, "strength_rank"]
-    return _quartiles(runs.assign(strength_rank=strength_ranks(runs)), keys, scores)
+    return quartiles(runs.assign(strength_rank=strength_ranks(runs)), keys, scores)
 
 
 def median_table(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
@@ -119,7 +119,7 @@ def accuracy_by_third(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     runs = runs[runs[metric].notna()]
     scores = runs.groupby("dataset")[metric]
     third = (3 * (scores.rank() - 0.5) // scores.transform("size")).astype(int)
-    table = _quartiles(runs.assign(third=third), ["dataset", "third"], list(sizes))
+    table = quartiles(runs.assign(third=third), ["dataset", "third"], list(sizes))
     table = table.assign(third=table["third"].map(dict(enumerate(THIRDS))), metric=table["metric"].map(sizes))
     return table.rename(columns={"metric": "rows"}).sort_values(["dataset", "rows"], kind="stable")
 
@@ -136,7 +136,7 @@ def mean_difference(runs: pd.DataFrame, values: pd.Series, first: str, second: s
     return estimate(means[0] - means[1], seeds_per_setting(runs), (-np.inf, np.inf))
 
 
-def _quartiles(runs: pd.DataFrame, keys: list[str], scores: Sequence[str]) -> pd.DataFrame:
+def quartiles(runs: pd.DataFrame, keys: list[str], scores: Sequence[str]) -> pd.DataFrame:
     groups = runs.groupby(keys, dropna=False)
     tables = [
         pd.DataFrame(

@@ -56,6 +56,7 @@ def test_scores_that_share_a_column_get_their_own_keys(tmp_path):
         "strength": 4,
         "seed": 0,
         "steps": 300_000,
+        "study": "disentanglement_lib",
         "id": "a",
         "learned_nothing": False,
         "elbo": -30,

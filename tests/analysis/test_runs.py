@@ -6,6 +6,7 @@ import pytest
 from made_up_records import record, save
 
 from disweep.analysis import names
+from disweep.analysis.loading.settings import departures
 from disweep.analysis.runs import load_curves, load_results, results_from_table, write_runs_csv
 from disweep.analysis.stats.grid import metric_columns
 from disweep.errors import InputError
@@ -394,3 +395,13 @@ def test_udr_comes_from_the_selection(tmp_path):
     selection.write_text("{")
     results = load_results(tmp_path)
     assert (len(results.runs), results.problems[0][0]) == (2, str(selection))
+
+
+def test_imported_runs_are_counted_and_kept_apart_but_do_not_depart_from_the_study(tmp_path):
+    theirs = record(imported="disentanglement_lib", scores={"mig": 0.2})
+    theirs["metrics"]["mig"] = {"version": "disentanglement_lib", "settings": {}}
+    save(tmp_path, theirs, record())
+    results = load_and_round_trip(tmp_path)
+    assert list(results.runs["variant"]) == ["default", "imported=disentanglement_lib"]
+    assert (results.varying, departures(results.runs["settings"][1])) == (["imported"], {})
+    assert "imported: 1 run" in results.notes[-1]
