@@ -14,7 +14,7 @@ from PIL import Image
 from disweep.arrays import BadFileError, StoredArray, advising, reading
 from disweep.datasets.base import Dataset, ImageSet, Render
 from disweep.datasets.io.cache import open_cache
-from disweep.datasets.io.contents import Contents
+from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.files import cache_dir
 from disweep.datasets.io.pixels import Pixels, decode_image
 from disweep.datasets.io.sources import Form, Found, Source, fetch_command
@@ -40,6 +40,8 @@ class Conversion:
     recipe: dict[str, Any]
     """Everything that determines the contents. Each run records it."""
     read: Callable[[], Contents]
+    factors: Callable[[], StoredFactors | None] | None = None
+    """Reads a user's factors afresh, since a cache may hold what an earlier release made of them."""
 
 
 class ConvertedDataset(Dataset):
@@ -77,12 +79,12 @@ class ConvertedDataset(Dataset):
             painting, provenance["painting"] = open_painting(data_dir, self.size)
         with advising(self.advice(data_dir)):
             cached = open_cache(conversion.label, conversion.recipe, self.size, data_dir, conversion.read)
+            factors = conversion.factors() if conversion.factors else cached.factors
         if self.variant and not cached.binary:
             raise InputError(
                 f"dataset.variant={self.variant} needs binary images, with one channel that is only black "
                 "or white. Threshold the images, or leave the variant out."
             )
-        factors = cached.factors
         return ImageSet(
             stored=cached.stored,
             shape=(3 if self.variant else cached.channels, self.size, self.size),

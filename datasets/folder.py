@@ -2,9 +2,10 @@
 
 import posixpath
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from disweep.arrays import reading
 from disweep.datasets.converted import Conversion, ConvertedDataset
-from disweep.datasets.io.contents import Contents, StoredFactors, factors_from_columns
+from disweep.datasets.io.contents import Contents, StoredFactors, factors_from_columns, warn
 from disweep.datasets.io.files import cache_dir, file_digest, folder_digest, member_names, read_members
 from disweep.datasets.io.pixels import (
     SUFFIXES,
@@ -27,6 +28,7 @@ from disweep.datasets.io.pixels import (
     to_bytes,
 )
 from disweep.errors import InputError
+from disweep.text import some
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,12 +75,13 @@ class Folder(ConvertedDataset):
             content = folder_digest(self.path, names, notes)
             if table:
                 content += f" {file_digest(table, notes)}"
-        return Conversion("folder", {"content": content}, partial(self._contents, names, table))
+        factors = cache(partial(self._factors, names, table))
+        return Conversion("folder", {"content": content}, lambda: self._contents(names, factors()), factors)
 
     def as_in_training(self, shape: Sequence[int]) -> FolderImages:
         """The images as a model that takes `shape` would have been given them. Nothing is cached."""
         names = self._image_names()
-        contents = self._contents(names, self._table())
+        contents = self._contents(names, self._factors(names, self._table()))
         images = (model_input(image, shape, binary=contents.binary)[0] for image in contents.batches)
         batches = iter(lambda: list(islice(images, _BATCH)), [])
         return FolderImages(names, contents.factors, map(np.stack, batches))
@@ -96,13 +99,28 @@ class Folder(ConvertedDataset):
             raise InputError(f"There is no file {table}. Check dataset.factors_path.")
         return table if table.is_file() else None
 
-    def _contents(self, names: list[str], table: Path | None) -> Contents:
-        factors = _read_factor_table(table, names) if table else None
-        grey, shapes = True, set()
+    def _factors(self, names: list[str], table: Path | None) -> StoredFactors | None:
+        others = [name for name in member_names(self.path, ("",)) if not name.lower().endswith(SUFFIXES)]
+        if unread := [name for name in others if self.path / name != table]:
+            cure = (
+                ""
+                if table
+                else " A table of factors is called factors.csv, or given as dataset.factors_path."
+            )
+            warn(f"Not read from {self.path}: {some(unread, 4)}.{cure}")
+        return _read_factor_table(table, names) if table else None
+
+    def _contents(self, names: list[str], factors: StoredFactors | None) -> Contents:
+        grey, shapes, stacks = True, set(), []
         for path in (self.path / name for name in names):
             with open_image(path, path) as image:
                 grey = grey and is_grey(image)
                 shapes.add((image.height, image.width))
+                stacks += [path.name] if getattr(image, "is_animated", False) else []
+        if stacks:
+            warn(
+                f"Only the first frame is used of {some(stacks, 4)}. Save each frame as an image of its own."
+            )
         channels = 1 if grey else 3
         levels = measure_range(self._images(names, channels), str(self.path))
         batches = (to_bytes(image, levels.white) for image in self._images(names, channels))
@@ -117,15 +135,20 @@ class Folder(ConvertedDataset):
 
 def _read_factor_table(path: Path, images: Sequence[str]) -> StoredFactors:
     """The factors in the order of `images`, which are sorted paths relative to the folder."""
-    from disweep.tables import read_table  # only a conversion should wait for pandas
+    # Only a folder with a table should wait for pandas.
+    from disweep.tables.labels import is_counter
+    from disweep.tables.reading import read_labelled
 
-    table = read_table(path)
-    index = _ImageIndex(images)
-    column = next((str(name) for name in table if _lists_files(table[name], index)), None)
-    if column is None:
-        _check_order_is_plain(path, len(table), images)
+    given, index = read_labelled(path), _ImageIndex(images)
+    table = given.frame
+    labels = [labels.to_series() for labels in given.labels if not is_counter(labels)]
+    # Names say more than numbers, which may fit the files by chance.
+    candidates = sorted([*(table[name] for name in table), *labels], key=_is_numeric)
+    files = next((column for column in candidates if _lists_files(column, index)), None)
+    if files is None:
+        _check_order_is_plain(path, len(table), images, labels)
     else:
-        table = table.iloc[_row_of_each_image(path, table.pop(column), index)]
+        table = table.drop(columns=[files.name], errors="ignore").iloc[_row_of_each_image(path, files, index)]
     if table.columns.empty:
         raise InputError(f"{path} has file names but no factors. Add a column for each factor.")
     names = [f"factor_{name}" if str(name).isdigit() else str(name) for name in table]
@@ -137,23 +160,33 @@ class _ImageIndex:
 
     def __init__(self, images: Sequence[str]) -> None:
         self.images = images
-        self._by_path = {image: number for number, image in enumerate(images)}
+        self._by_path: dict[str, set[int]] = defaultdict(set)
         self._by_short_name: dict[str, set[int]] = defaultdict(set)
-        for number, image in enumerate(images):
+        for number, image in enumerate(map(_composed, images)):
+            self._by_path[image].add(number)
             file, stem = posixpath.basename(image), image.rpartition(".")[0]
             for name in (file, stem, _unpadded(posixpath.basename(stem))):
                 self._by_short_name[name].add(number)
 
     def find(self, cell: object) -> set[int]:
-        parts = _unpadded(str(cell).strip()).replace("\\", "/").split("/")
+        parts = _unpadded(_composed(str(cell)).strip()).replace("\\", "/").split("/")
         # A table may give paths from a folder higher up, or absolute ones from another machine.
         for start in range(len(parts)):
             name = "/".join(parts[start:])
             if name in self._by_path:
-                return {self._by_path[name]}
+                return self._by_path[name]
             if name in self._by_short_name:
                 return self._by_short_name[name]
         return set()
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent in a file's name as a character of its own."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _is_numeric(column: "pd.Series[Any]") -> bool:
+    return column.dtype.kind in "biuf"
 
 
 def _unpadded(name: str) -> str:
@@ -162,8 +195,10 @@ def _unpadded(name: str) -> str:
 
 
 def _lists_files(column: "pd.Series[Any]", index: _ImageIndex) -> bool:
-    if column.dtype.kind in "biuf":
-        return bool(_NAMES_A_FILE.fullmatch(str(column.name))) and any(index.find(cell) for cell in column)
+    if _is_numeric(column):
+        return bool(_NAMES_A_FILE.fullmatch(str(column.name or ""))) and any(
+            index.find(cell) for cell in column
+        )
     if any(str(cell).lower().endswith(SUFFIXES) for cell in column):
         return True
     return sum(bool(index.find(cell)) for cell in column.unique()) > len(column) / 2
@@ -190,11 +225,19 @@ def _row_of_each_image(path: Path, files: "pd.Series[Any]", index: _ImageIndex) 
     return rows
 
 
-def _check_order_is_plain(path: Path, rows: int, images: Sequence[str]) -> None:
+def _check_order_is_plain(
+    path: Path, rows: int, images: Sequence[str], labels: "list[pd.Series[Any]]"
+) -> None:
     """Without file names rows go by position, which is a guess if 10.png might come before or after 2.png."""
     cure = "Add a column of file names."
     if rows != len(images):
         raise InputError(f"{path} has {rows:,} rows for {len(images):,} images, and names no files. {cure}")
+    for column in labels:
+        if not (_is_numeric(column) and column.is_monotonic_increasing):
+            raise InputError(
+                f"{path} labels its rows ('{column.iloc[0]}', ...), but not with the names of the images, so "
+                f"their order is unknown. {cure}"
+            )
     as_counted = sorted(images, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     if as_counted != list(images):
         raise InputError(
@@ -203,6 +246,6 @@ def _check_order_is_plain(path: Path, rows: int, images: Sequence[str]) -> None:
 
 
 def _values(column: "pd.Series[Any]") -> NDArray[Any]:
-    if column.dtype.kind in "biuf":
+    if _is_numeric(column):
         return column.to_numpy(float, na_value=np.nan) if column.hasnans else np.array(column.tolist())
     return np.array([str(cell) for cell in column.astype(object).where(column.notna(), "")])

@@ -1,23 +1,27 @@
 """A user's images and factors in one file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from disweep.arrays import ArrayFile, as_array, reading
+from disweep.arrays import FACTOR_KEYS, ArrayFile, StoredArray, as_array, reading
 from disweep.datasets.converted import Conversion, ConvertedDataset
-from disweep.datasets.io.contents import Contents, StoredFactors, factors_from_columns
+from disweep.datasets.io.contents import Contents, StoredFactors, factors_from_columns, warn
 from disweep.datasets.io.files import cache_dir, file_digest
 from disweep.datasets.io.pixels import channels_last, measure_range, model_input, to_bytes
 from disweep.errors import InputError
+from disweep.text import listed, some
 
+_IMAGE_KEYS = ("imgs", "images")
+_MOST_FACTOR_BYTES = 10**9
 _LAYOUTS = "(rows, height, width), (rows, height, width, channels) or (rows, channels, height, width)"
 
 
 class Npz(ConvertedDataset):
-    """Images in `imgs` or `images`; optional factors in `latents_classes` or `factors`, on a grid or not."""
+    """Images in `imgs` or `images`; optional factors, on a grid or not, under one of `FACTOR_KEYS`."""
 
     location_keys = ("path",)
 
@@ -36,16 +40,31 @@ class Npz(ConvertedDataset):
             return file_digest(self.path, cache_dir(data_dir))
 
     def conversion(self, data_dir: Path) -> Conversion:
-        return Conversion("npz", {"content": self.fingerprint(data_dir)}, self._contents)
+        factors = cache(self._factors)
+        return Conversion(
+            "npz", {"content": self.fingerprint(data_dir)}, lambda: self._contents(factors), factors
+        )
 
-    def _contents(self) -> Contents:
+    def _factors(self) -> StoredFactors | None:
         file = ArrayFile(self.path)
-        images = file.require("imgs", "images")
+        images, array = file.require(*_IMAGE_KEYS), file.find(*FACTOR_KEYS)
+        factors = array and _read_factors(file, array, images.shape[0])
+        read = (images.name, *((array.name, "factor_names") if array else ()))
+        if unread := [name for name in file.names if name not in read]:
+            warn(
+                f"Not read from {self.path}: {some(unread, 12)}. Images are looked for in "
+                f"{listed(_IMAGE_KEYS, 'or')}, factors in {listed(FACTOR_KEYS[:3], 'or')}, "
+                "and their names in factor_names."
+            )
+        return factors
+
+    def _contents(self, read_factors: Callable[[], StoredFactors | None]) -> Contents:
+        images = ArrayFile(self.path).require(*_IMAGE_KEYS)
         layout = channels_last(np.broadcast_to(np.uint8(0), images.shape))
         if not _are_images(layout.shape):
             raise images.refusal(f"not {_LAYOUTS} with 1 to 4 channels")
         count, height, width, channels = layout.shape
-        factors = _read_factors(file, count)
+        factors = read_factors()
         levels = measure_range(images.batches(), f"'{images.name}' in {self.path}")
         batches = (to_bytes(channels_last(batch), levels.white) for batch in images.batches())
         binary = levels.two_valued and channels == 1
@@ -73,19 +92,18 @@ def _are_images(shape: tuple[int, ...]) -> bool:
     return len(shape) == 4 and shape[3] <= 4 and 0 not in shape
 
 
-def _read_factors(file: ArrayFile, count: int) -> StoredFactors | None:
-    array = file.find("latents_classes", "factors")
-    if array is None:
-        return None
+def _read_factors(file: ArrayFile, array: StoredArray, count: int) -> StoredFactors:
     if array.shape[:1] != (count,) or len(array.shape) > 2 or 0 in array.shape:
         raise array.refusal(f"not a row for each of the {count:,} images and a column per factor")
+    if array.size > _MOST_FACTOR_BYTES:
+        raise array.refusal("over the limit of 1 GB for factors")
     values = array.read()
     if fields := values.dtype.names:
         return factors_from_columns(fields, [values[field] for field in fields], str(file.path))
     columns = list(values.reshape(count, -1).T)
     names = [f"factor_{number}" for number in range(len(columns))]
     if given := file.find("factor_names"):
-        if given.shape != (len(columns),) or given.dtype.kind not in "SU":
+        if given.shape != (len(columns),) or given.dtype.kind not in "SU" or given.size > _MOST_FACTOR_BYTES:
             raise given.refusal(f"not a string for each of the {len(columns)} factors")
         names = [
             name.decode(errors="replace") if type(name) is bytes else name for name in given.read().tolist()

@@ -1,5 +1,6 @@
 """What a format's reader hands to the cache, and the checks on factors that a user gave."""
 
+import multiprocessing
 import sys
 import unicodedata
 from collections import Counter
@@ -42,14 +43,21 @@ class Contents:
     """Whether there is one channel, with no values but 0 and 255."""
 
 
+def warn(message: str) -> None:
+    """Workers open the dataset again, and would repeat what the command has said."""
+    if multiprocessing.parent_process() is None:
+        print(f"Warning: {message}", file=sys.stderr)
+
+
 def factors_from_columns(
     names: Sequence[str], columns: Sequence[NDArray[Any]], where: str, images: Sequence[str] = ()
 ) -> StoredFactors:
     """Numbers stay as they are. Words become categorical factors, numbered in alphabetical order."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{where} has two factors named '{repeated[0]}'. Rename one.")
+    kept = _without_labels(dict(zip(names, columns, strict=True)), where)
     values, categorical = [], []
-    for name, column in zip(names, columns, strict=True):
+    for name, column in kept.items():
         if column.dtype.kind not in "biufSU":
             raise InputError(f"{where}: factor '{name}' holds {column.dtype}. Save it as numbers or words.")
         numbers = _as_numbers(column)
@@ -65,7 +73,31 @@ def factors_from_columns(
             _warn_of_likely_typos(words.tolist(), f"{where}: factor '{name}'")
             categorical.append(name)
         values.append(numbers)
-    return StoredFactors(np.column_stack(values), tuple(names), tuple(categorical))
+    return StoredFactors(np.column_stack(values), tuple(kept), tuple(categorical))
+
+
+def _without_labels(columns: dict[str, NDArray[Any]], where: str) -> dict[str, NDArray[Any]]:
+    """Columns such as `id` are no factors. Real numbers stay, unless their name gives them away."""
+    varied = {
+        name: cells
+        for name, cells in columns.items()
+        if cells.ndim == 1 and 2 * len(set(cells[:200].tolist())) > len(cells[:200])
+    }
+    if not varied or len(columns) == 1:
+        return columns
+    import pandas as pd  # few datasets get this far, and the others should not wait for it
+
+    from disweep.tables.labels import NAMES_THE_ROWS, Table
+
+    found = Table(pd.DataFrame({name: cells.tolist() for name, cells in varied.items()})).label_columns
+    labels = [name for name in found if columns[name].dtype.kind != "f" or NAMES_THE_ROWS.fullmatch(name)]
+    if not 0 < len(labels) < len(columns):
+        return columns
+    warn(
+        f"In {where}, these are taken as row labels and not as factors: {', '.join(labels)}. "
+        "To keep whole numbers that all differ as a factor, store them as floats."
+    )
+    return {name: cells for name, cells in columns.items() if name not in labels}
 
 
 def _as_numbers(column: NDArray[Any]) -> NDArray[Any] | None:
@@ -84,5 +116,5 @@ def _warn_of_likely_typos(words: list[str | bytes], where: str) -> None:
     for word in words:
         plain = unicodedata.normalize("NFKC", str(word)).casefold().strip(" .")
         if (other := spellings.setdefault(plain, word)) != word:
-            print(f"Warning: {where} has {other!r} and {word!r}, which count as two values.", file=sys.stderr)
+            warn(f"{where} has {other!r} and {word!r}, which count as two values.")
             return

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from disweep.metrics.user import inputs
 from disweep.metrics.user.grading import Metrics, Request, Settings, choose_metrics, grade, require_factors
 from disweep.metrics.user.scorecard import Scorecard
 from disweep.seeding import stream_seed
+from disweep.tables.labels import paired
 
 
 class ScoreWarning(UserWarning):
@@ -37,12 +39,15 @@ def score(
     binning: Binning = "width",
     baselines: bool = False,
     interval: bool = False,
+    pca: int | None = None,
+    by_position: bool = False,
 ) -> Scorecard:
     """Score a representation against the factors that it should capture.
 
     Args:
         codes: An array, tensor or DataFrame with a row per example and a column per latent.
-        factors: The same examples' factors, in the same order: integers, words or real values.
+        factors: The same examples' factors: integers, words or real values. Rows are joined by their
+            labels, such as an index, if both tables have them, and else paired by position.
         metrics: Names of sets ("all", "six", "kumar"), metrics or score keys, and your own functions of
             (codes, factors).
         settings: Changes to metrics' settings, such as {"mig": {"bins": 10}}.
@@ -56,6 +61,8 @@ def score(
         binning: Cut latents and continuous factors into bins of equal "width", or by "quantile".
         baselines: Also score shuffled and perfect codes on the same factors.
         interval: Also give 95% intervals.
+        pca: Score this many principal components of the codes, which may then be wider than the limit.
+        by_position: Pair the rows by position, whatever labels they carry.
 
     Raises:
         InputError: If the input cannot be scored; the message names the cause and the cure.
@@ -63,19 +70,22 @@ def score(
     if isinstance(codes, str | Path) or isinstance(factors, str | Path):
         raise InputError("score takes arrays, tensors or DataFrames. Load the file, or use `disweep score`.")
     request = Request(
-        choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval
+        choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval, pca
     )
-    code_table, described = inputs.as_frame(codes, "codes", inputs.MAX_LATENTS), None
     if factors is None:
         require_factors(request, "No factors were given (--factors, --factor-columns).")
-    else:
-        factor_table = inputs.as_frame(factors, "factors", inputs.MAX_FACTORS)
-        inputs.check_aligned(code_table, factor_table)
-        inputs.check_same_index(codes, factors)
-        described = inputs.to_factors(factor_table, factor_names, kinds or {})
-    fit, test = _split_rows(len(code_table), fit_rows, test_rows, seed if shuffle else None)
-    sample = Sample(inputs.to_codes(code_table), described, fit, test, seed, binning=binning)
-    return grade(sample, list(code_table.columns), request, warn)
+    kinds = {str(name): kind for name, kind in (kinds or {}).items()}
+    table = None if factors is None else inputs.as_table(factors, "factors", factor_names)
+    code_frame, factor_frame, notes = paired(
+        inputs.as_table(codes, "codes"),
+        table and replace(table, kept={*table.kept, *kinds}),
+        by_position=by_position,
+    )
+    inputs.check_shape("codes", code_frame.shape, request.most_latents)
+    described = None if factor_frame is None else inputs.to_factors(factor_frame, kinds)
+    fit, test = _split_rows(len(code_frame), fit_rows, test_rows, seed if shuffle else None)
+    sample = Sample(inputs.to_codes(code_frame), described, fit, test, seed, binning=binning)
+    return grade(sample, list(code_frame.columns), request, warn, notes)
 
 
 def warn(message: str) -> None:

@@ -1,7 +1,9 @@
 """From a sample and what a user asks for to a scorecard, with its baselines and intervals."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, get_args
 
@@ -10,16 +12,18 @@ import pandas as pd
 from tqdm import tqdm
 
 from disweep.errors import InputError, unknown
-from disweep.metrics.catalog import select
-from disweep.metrics.core.columns import Binning, Floats, Indices, standardised
+from disweep.metrics.catalog import check_metrics, select
+from disweep.metrics.core.columns import Array, Binning, Floats, Indices, standardised, varies
 from disweep.metrics.core.definition import Metric, MetricResult, Spec, resolve
 from disweep.metrics.core.diagnostics import table_warnings
 from disweep.metrics.core.sample import BINS, Sample
 from disweep.metrics.core.scoring import evaluate, one_thread, widened
 from disweep.metrics.information import information_matrix
-from disweep.metrics.user.inputs import check_work
+from disweep.metrics.user.inputs import MAX_LATENTS, check_work
 from disweep.metrics.user.scorecard import FactorSummary, Scorecard
 from disweep.seeding import stream_seed
+from disweep.tables.reading import MAX_COLUMNS
+from disweep.text import counted
 
 # Names of sets, metrics or score keys, and a user's own functions of (codes, factors).
 Metrics = str | Callable[..., Any] | Iterable[str | Callable[..., Any]]
@@ -27,7 +31,9 @@ Settings = Mapping[str, Mapping[str, Any]]
 HALVES = 10
 # Student's t at 97.5%, with HALVES - 1 degrees of freedom.
 _T_QUANTILE = 2.262
-_AT_MOST_ONE = ("beta_vae", "factor_vae", "z_diff", "mig", "modularity", "explicitness", "irs", "dci_", "sap")
+_AT_MOST_ONE = re.compile(
+    "beta_vae|factor_vae|z_diff|mig|modularity|explicitness|irs|dci_|sap|mcc|info|.*_accuracy"
+)
 Scores = Mapping[str, float | None]
 
 
@@ -46,10 +52,17 @@ class Request:
     binning: Binning
     baselines: bool
     interval: bool
+    pca: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral):
             raise InputError(f"The seed must be a whole number, not {self.seed!r}.")
+        if self.pca is not None and not (isinstance(self.pca, Integral) and 1 <= self.pca <= MAX_LATENTS):
+            raise InputError(f"--pca must be a whole number from 1 to {MAX_LATENTS:,}, not {self.pca!r}.")
+
+    @property
+    def most_latents(self) -> int:
+        return MAX_LATENTS if self.pca is None else MAX_COLUMNS
 
     @property
     def needs_factors(self) -> bool:
@@ -74,10 +87,12 @@ def choose_metrics(metrics: Metrics, settings: Settings | None, binning: Binning
     for name in settings:
         if name not in specs:
             raise unknown("metric among those chosen", name, specs)
-    return {
-        name: _chosen({**spec, **_narrowed(spec, keys, binning), **settings.get(name, {})}, keys)
+    full = {
+        name: {**spec, **_narrowed(spec, keys, binning), **settings.get(name, {})}
         for name, (spec, keys) in specs.items()
     }
+    check_metrics(full)
+    return {name: _chosen(full[name], keys) for name, (_, keys) in specs.items()}
 
 
 def _narrowed(spec: Spec, keys: set[str] | None, binning: Binning) -> dict[str, Any]:
@@ -96,24 +111,37 @@ def _chosen(spec: Spec, keys: set[str] | None) -> Chosen:
 
 
 def grade(
-    sample: Sample, latent_names: Sequence[str], request: Request, warn: Callable[[str], None]
+    sample: Sample,
+    latent_names: Sequence[str],
+    request: Request,
+    warn: Callable[[str], None],
+    notes: Sequence[str] = (),
 ) -> Scorecard:
-    """Warnings go to `warn` before the long work starts, and into the scorecard."""
+    """`notes` and further warnings go to `warn` before the long work starts, and into the scorecard."""
     _check(sample, request)
+    warnings = list(notes)
+    if request.pca is not None:
+        sample, note = _principal_components(sample, request.pca)
+        latent_names, warnings = [f"pc{number + 1}" for number in range(request.pca)], [*warnings, note]
     if request.standardise:
-        sample = replace(sample, pool=standardised(sample.pool, like=sample.pool[sample.fit]))
-    warnings = table_warnings(sample, latent_names)
+        sample = _transformed(sample, partial(standardised, like=sample.pool[sample.fit]))
+    warnings += table_warnings(sample, latent_names)
     for warning in warnings:
         warn(warning)
 
     makers = {"shuffled": shuffled, "perfect": perfect}
     makers = makers if request.baselines and sample.varying else {}
     repeats = HALVES if request.interval else 0
-    total = len(request.metrics) * (1 + len(makers) + repeats)
+    # A metric that chooses its own rows would choose others in each half, so it gets no interval.
+    by_split = {
+        name: chosen for name, chosen in request.metrics.items() if chosen.metric.traits.choose is None
+    }
+    total = len(request.metrics) * (1 + len(makers)) + len(by_split) * repeats
     with one_thread(), tqdm(total=total, unit="metric", leave=False, disable=None) as bar:
         result = _run(sample, request, bar)
         baselines = {name: _run(make(sample), request, bar).values for name, make in makers.items()}
-        halves = [_run(half(sample, repeat), request, bar).values for repeat in range(repeats)]
+        halved = replace(request, metrics=by_split)
+        halves = [_run(half(sample, repeat), halved, bar).values for repeat in range(repeats)]
 
     information, entropies = _information(sample)
     matrices = {"mutual_information": information, **result.matrices} if sample.varying else {}
@@ -141,9 +169,38 @@ def _check(sample: Sample, request: Request) -> None:
     classes = 1
     if sample.varying:
         classes = max(len(np.unique(column)) for column in sample.factor_values(binned=True)[sample.fit].T)
-    check_work(len(sample.rows), sample.pool.shape[1], classes)
+    check_work(len(sample.rows), request.pca or sample.pool.shape[1], classes)
     if sample.factors is not None and not sample.varying:
         require_factors(request, "No factor has more than one value among the fitting rows.")
+
+
+def _principal_components(sample: Sample, count: int) -> tuple[Sample, str]:
+    """They are found on the fitting rows alone, so that the test rows stay unseen."""
+    from sklearn.decomposition import PCA
+
+    fitting = sample.pool[sample.fit]
+    if count > min(fitting.shape):
+        raise InputError(
+            f"--pca {count} asks for more components than {fitting.shape[1]:,} latents in {len(fitting):,} "
+            "fitting rows have. Ask for fewer."
+        )
+    if not varies(fitting).any():
+        raise InputError("Every latent is constant, so there are no principal components.")
+    with one_thread():
+        pca = PCA(count, random_state=stream_seed(sample.seed, "scoring", "pca") % 2**32).fit(fitting)
+        return _transformed(sample, pca.transform), (
+            f"The scores are those of {counted(count, 'principal component')}, which keep "
+            f"{pca.explained_variance_ratio_.sum():.0%} of the variance. PCA turns the axes, so scores "
+            "that look at single latents no longer describe yours."
+        )
+
+
+def _transformed(sample: Sample, transform: Callable[[Array], Array]) -> Sample:
+    extras = {
+        name: extra if isinstance(extra, str) else replace(extra, codes=transform(extra.codes))
+        for name, extra in sample.extras.items()
+    }
+    return replace(sample, pool=transform(sample.pool), extras=extras)
 
 
 def _run(sample: Sample, request: Request, bar: "tqdm[Any]") -> MetricResult:
@@ -196,6 +253,7 @@ def _setup(sample: Sample, request: Request) -> dict[str, Any]:
         "latents": sample.pool.shape[1],
         "seed": int(request.seed),
         "standardise": request.standardise,
+        "pca": request.pca and int(request.pca),
         "binning": request.binning,
         "metrics": {
             name: {"version": chosen.metric.traits.version, "settings": chosen.metric.settings}
@@ -207,12 +265,12 @@ def _setup(sample: Sample, request: Request) -> dict[str, Any]:
 def shuffled(sample: Sample) -> Sample:
     """The same codes, with no relation to the factors."""
     random = np.random.default_rng(stream_seed(sample.seed, "scoring", "shuffled codes"))
-    return replace(sample, pool=random.permutation(sample.pool))
+    return replace(sample, pool=random.permutation(sample.pool), extras={})
 
 
 def perfect(sample: Sample) -> Sample:
     """One latent per factor, which is that factor at a VAE's scale."""
-    return replace(sample, pool=standardised(sample.factor_values(binned=False)))
+    return replace(sample, pool=standardised(sample.factor_values(binned=False)), extras={})
 
 
 def half(sample: Sample, repeat: int) -> Sample:
@@ -232,7 +290,7 @@ def half(sample: Sample, repeat: int) -> Sample:
     kept = np.unique(np.concatenate([fit, test, others]))
     factors = None if sample.factors is None else sample.factors.rows(kept)
     fit, test = np.searchsorted(kept, fit), np.searchsorted(kept, test)
-    return replace(sample, pool=sample.pool[kept], factors=factors, fit=fit, test=test, seed=seed)
+    return replace(sample, pool=sample.pool[kept], factors=factors, fit=fit, test=test, seed=seed, extras={})
 
 
 def intervals(scores: Scores, halves: Sequence[Scores]) -> dict[str, tuple[float, float]]:
@@ -243,6 +301,6 @@ def intervals(scores: Scores, halves: Sequence[Scores]) -> dict[str, tuple[float
         if score is not None and len(values) == len(halves):
             reach = _T_QUANTILE * float(np.std(values, ddof=1))
             floor = 0.0 if min(score, *values) >= 0 else -np.inf
-            bounded = score <= 1 and (key.startswith(_AT_MOST_ONE) or "_accuracy" in key)
+            bounded = score <= 1 and _AT_MOST_ONE.match(key)
             found[key] = max(score - reach, floor), min(score + reach, 1.0 if bounded else np.inf)
     return found

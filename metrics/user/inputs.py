@@ -1,6 +1,7 @@
 """From arrays, tensors and DataFrames to checked codes and factors, within the limits of size."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
@@ -13,17 +14,18 @@ from disweep.errors import InputError, unknown
 from disweep.metrics.core.columns import Array, Floats
 from disweep.metrics.core.diagnostics import check_finite
 from disweep.metrics.core.sample import FactorColumns, Kind, infer_kind
+from disweep.tables.labels import Table
+from disweep.tables.reading import MAX_COLUMNS, MAX_VALUES
 
 MIN_ROWS = 15
 MAX_LATENTS = 2_048
 MAX_FACTORS = 100
 MAX_CLASSES = 1_000
-MAX_CELLS = 100_000_000
 MAX_SCORED_ROWS = 500_000
 MAX_SCORED_CELLS = 50_000_000
 
 
-def check_shape(what: str, shape: tuple[int, ...], most_columns: int) -> None:
+def check_shape(what: str, shape: tuple[int, ...], most_columns: int = MAX_COLUMNS) -> None:
     """Needs only a shape, so that a file can be refused before it is loaded."""
     if len(shape) not in (1, 2) or 0 in shape[1:]:
         raise InputError(
@@ -38,12 +40,14 @@ def check_shape(what: str, shape: tuple[int, ...], most_columns: int) -> None:
             f"better.{flipped}"
         )
     if columns > most_columns:
+        cure = ", or score their principal components (--pca N)" if most_columns == MAX_LATENTS else ""
         raise InputError(
-            f"The {what} have {columns:,} columns, over the limit of {most_columns:,}. Keep fewer.{flipped}"
+            f"The {what} have {columns:,} columns, over the limit of {most_columns:,}. "
+            f"Keep fewer{cure}.{flipped}"
         )
-    if rows * columns > MAX_CELLS:
+    if rows * columns > MAX_VALUES:
         raise InputError(
-            f"The {what} have {rows:,} x {columns:,} values, over the limit of {MAX_CELLS:,}. "
+            f"The {what} have {rows:,} x {columns:,} values, over the limit of {MAX_VALUES:,}. "
             "Keep a random subset of the rows."
         )
 
@@ -58,46 +62,32 @@ def check_work(rows: int, latents: int, classes: int) -> None:
         )
 
 
-def as_frame(table: Any, what: str, most_columns: int) -> pd.DataFrame:
+def as_table(given: Any, what: str, names: Sequence[str] | None = None) -> Table:
     """A row per example. Columns without names are called "0", "1", ..."""
+    if isinstance(given, Table):
+        check_shape(what, (len(given.frame), given.frame.shape[1] if given.used is None else len(given.used)))
+        return given
+    if hasattr(given, "to_pandas"):  # Polars, Arrow and xarray, whose names and labels NumPy would lose
+        given = given.to_pandas()
     try:
-        if isinstance(table, Mapping):
-            table = pd.DataFrame({name: as_array(column) for name, column in table.items()})
-        elif not isinstance(table, pd.DataFrame | pd.Series):
-            table = as_array(table)
+        if isinstance(given, Mapping):
+            given = pd.DataFrame(
+                {n: c if isinstance(c, pd.Series) else as_array(c) for n, c in given.items()}
+            )
+        elif not isinstance(given, pd.DataFrame | pd.Series):
+            given = as_array(given)
     except ValueError as error:
         raise InputError(f"The {what} are not a table: their rows or columns differ in length.") from error
-    check_shape(what, table.shape, most_columns)
-    if isinstance(table, np.ndarray) and not table.dtype.isnative:
-        table = table.astype(table.dtype.newbyteorder("="))
-    frame = pd.DataFrame(table, copy=False)
-    check_shape(what, frame.shape, most_columns)
-    return frame.set_axis([str(name) for name in frame.columns], axis=1)
-
-
-def check_aligned(codes: pd.DataFrame, factors: pd.DataFrame) -> None:
-    """Rows are paired by position, so refuse whatever shows that they do not belong together."""
-    if len(codes) != len(factors):
-        hint = ""
-        if abs(len(codes) - len(factors)) == 1:
-            hint = " A header may have been read as data, or the reverse (see --header)."
-        elif codes.shape[1] == len(factors) or factors.shape[1] == len(codes):
-            hint = " One of them may need transposing."
-        raise InputError(
-            f"The codes have {len(codes):,} rows and the factors {len(factors):,}. "
-            f"Each example needs one row in both, in the same order.{hint}"
-        )
-
-
-def check_same_index(codes: Any, factors: Any) -> None:
-    """pandas users expect rows to be paired by label, which would differ here."""
-    if not all(isinstance(table, pd.DataFrame | pd.Series) for table in (codes, factors)):
-        return
-    if not codes.index.equals(factors.index) and set(codes.index) == set(factors.index):
-        raise InputError(
-            "The codes and the factors have the same index in different orders, and rows are paired by "
-            "position. Pass factors.loc[codes.index], or drop an index with .to_numpy()."
-        )
+    check_shape(what, given.shape)
+    is_array = isinstance(given, np.ndarray)
+    if is_array and not given.dtype.isnative:
+        given = given.astype(given.dtype.newbyteorder("="))
+    frame = pd.DataFrame(given, copy=False)
+    if names is not None and len(names) != frame.shape[1]:
+        raise InputError(f"There are {len(names)} factor names for {frame.shape[1]} factors. Give one each.")
+    frame = frame.set_axis([str(name) for name in (frame.columns if names is None else names)], axis=1)
+    named = not is_array or names is not None or bool(given.dtype.names)
+    return Table(frame, [] if is_array else [frame.index], named)
 
 
 def to_codes(frame: pd.DataFrame) -> Array:
@@ -118,15 +108,13 @@ def to_codes(frame: pd.DataFrame) -> Array:
     return codes
 
 
-def to_factors(frame: pd.DataFrame, names: Sequence[str] | None, kinds: Mapping[str, str]) -> FactorColumns:
+def to_factors(frame: pd.DataFrame, kinds: Mapping[str, str]) -> FactorColumns:
     """Number the factors, and take each as `kinds` says or else as its values suggest."""
-    names = list(frame.columns) if names is None else [str(name) for name in names]
-    if len(names) != frame.shape[1]:
-        raise InputError(f"There are {len(names)} factor names for {frame.shape[1]} factors. Give one each.")
+    check_shape("factors", frame.shape, MAX_FACTORS)
+    names = list(frame.columns)
     repeated, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} factors are called '{repeated}'. Give each its own name.")
-    kinds = {str(name): kind for name, kind in kinds.items()}
     for name, kind in kinds.items():
         if name not in names:
             raise unknown("factor", name, names)
@@ -146,7 +134,7 @@ def _factor(name: str, column: "pd.Series[Any]", asked: Any) -> tuple[Floats, Ki
     if numbers is None:
         if asked == "continuous":
             raise InputError(f"The factor '{name}' is not all numbers, so it cannot be continuous.")
-        numbers, kind = _numbered_words(name, column), "categorical"
+        numbers, kind = _numbered_words(name, column, declared or bool(asked)), "categorical"
     elif declared or pd.api.types.is_bool_dtype(column):
         kind = "ordinal" if ordered else "categorical"
     else:
@@ -172,20 +160,22 @@ def _numbers(column: "pd.Series[Any]") -> Array | None:
         return None
 
 
-def _numbered_words(name: str, column: "pd.Series[Any]") -> Floats:
+def _numbered_words(name: str, column: "pd.Series[Any]", declared: bool) -> Floats:
     """In alphabetical order, with digits read as numbers so that "size 2" comes before "size 10"."""
     words = column.astype(object).map(lambda cell: _word(cell) or None, na_action="ignore")
     distinct = sorted(set(words.dropna()), key=lambda word: (re.sub(r"\d+", _padded, word).casefold(), word))
     strangers = [word for word in distinct if not re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", word)]
-    if 0 < 10 * len(strangers) <= len(distinct) - len(strangers) and len(distinct) > 50:
+    if not declared and 0 < 10 * len(strangers) <= len(distinct) - len(strangers) and len(distinct) > 50:
         raise InputError(
-            f"The factor '{name}' is numbers but for a few words, such as {strangers[0]!r}. Mend those cells."
+            f"The factor '{name}' is numbers but for a few words, such as {strangers[0]!r}. Mend those "
+            "cells, or take it as categorical."
         )
     return words.map({word: number for number, word in enumerate(distinct)}).to_numpy(np.float64)
 
 
 def _word(cell: Any) -> str:
-    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    return unicodedata.normalize("NFC", text).strip()
 
 
 def _padded(digits: re.Match[str]) -> str:

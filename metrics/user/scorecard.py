@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from disweep.errors import InputError
 from disweep.metrics.core.sample import BINS, Kind
 
 FORMAT = 1
@@ -69,7 +70,10 @@ class Scorecard:
 
         first = next(iter(self.matrices.values()), pd.DataFrame())
         arrays = {name: table.to_numpy() for name, table in self.matrices.items()}
-        draw_matrices(arrays, list(first.columns), Path(path), latent_names=list(first.index))
+        try:
+            draw_matrices(arrays, list(first.columns), Path(path), latent_names=list(first.index))
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}. Draw to another place.") from error
 
     def _factor_table(self) -> str:
         rows = [

@@ -18,8 +18,11 @@ from numpy.typing import NDArray
 
 from disweep.errors import InputError
 
+FACTOR_KEYS = ("latents_classes", "factors", "latents_values", "latents/classes", "latents/values")
+"""The names of an array of factors, in order of preference. All but one are those of dSprites' files."""
 _BATCH_BYTES = 16 << 20
 _LARGEST_BATCH_BYTES = 512 << 20
+_LARGEST_WHOLE_BYTES = 4 * 10**9
 
 
 class BadFileError(InputError):
@@ -45,13 +48,17 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except InputError:
         raise
     except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
-        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+        raise InputError(
+            f"Cannot read {error.filename or path}: {error.strerror}. Check the path."
+        ) from error
     except MemoryError as error:
-        raise InputError(f"There is not enough memory to read {path}.") from error
+        raise InputError(f"There is not enough memory to read {path}. Keep a subset of it.") from error
     except Exception as error:
         refuse_placeholder(path)
         detail = " ".join(str(error).split())[:120] or type(error).__name__
-        raise BadFileError(path, f"is cut off, damaged or not {kind} ({detail}).") from error
+        raise BadFileError(
+            path, f"is cut off, damaged or not {kind} ({detail}). Save or copy it again."
+        ) from error
 
 
 @contextmanager
@@ -85,11 +92,15 @@ class StoredArray(ABC):
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
     @abstractmethod
     def batches(self) -> Iterator[NDArray[Any]]: ...
 
     def read(self) -> NDArray[Any]:
-        if self.shape[0] <= 0:
+        if not self.shape or self.shape[0] <= 0:
             raise self.refusal("with no rows")
         return np.concatenate(list(self.batches()))
 
@@ -108,7 +119,9 @@ class StoredArray(ABC):
             yield np.frombuffer(content, self.dtype).reshape(shape)
 
     def _rows_in(self, size: int) -> int:
-        return max(1, size // max(1, math.prod(self.shape[1:]) * self.dtype.itemsize))
+        if (row := math.prod(self.shape[1:]) * self.dtype.itemsize) > _LARGEST_BATCH_BYTES:
+            raise self.refusal("with rows over the limit of 512 MB each")
+        return max(1, size // max(1, row))
 
 
 class NumpyArray(StoredArray):
@@ -123,6 +136,8 @@ class NumpyArray(StoredArray):
             self._start = file.tell()
             if any(length < 0 for length in self.shape):
                 raise ValueError("a negative length")
+        if not (name or self.dtype.hasobject) and path.stat().st_size > self._start + self.size:
+            raise _saved_repeatedly(path)
         if self.dtype.hasobject:
             cure = "a pickle, which is never loaded; convert it with .astype(float) or .astype(str)"
             raise PickleError(path, self.refusal(cure).problem)
@@ -133,6 +148,10 @@ class NumpyArray(StoredArray):
 
     def batches(self) -> Iterator[NDArray[Any]]:
         if self._column_major:  # no row is whole before the end
+            if self.size > _LARGEST_WHOLE_BYTES:
+                raise self.refusal(
+                    "in Fortran order and over the limit of 4 GB; save numpy.ascontiguousarray of it"
+                )
             whole, step = self.read(), self._rows_in(_BATCH_BYTES)
             yield from (whole[start : start + step] for start in range(0, len(whole), step))
         else:
@@ -152,7 +171,7 @@ class NumpyArray(StoredArray):
 class _Hdf5Array(StoredArray):
     def __init__(self, path: Path, name: str) -> None:
         super().__init__(path, name)
-        with reading(path, "an HDF5 file"), _open_hdf5(path) as file:
+        with reading(path, "an HDF5 file"), open_hdf5(path) as file:
             self.shape, self.dtype, self._chunk = file[name].shape, file[name].dtype, file[name].chunks
         if self.dtype.hasobject:  # strings of varying length
             self.dtype = np.dtype(bytes)
@@ -162,7 +181,7 @@ class _Hdf5Array(StoredArray):
         chunk_rows = self._chunk[0] if self._chunk else 1
         whole_chunks = math.ceil(self._rows_in(_BATCH_BYTES) / chunk_rows) * chunk_rows
         step = min(whole_chunks, self._rows_in(_LARGEST_BATCH_BYTES))
-        with reading(self.path, "an HDF5 file"), _open_hdf5(self.path) as file:
+        with reading(self.path, "an HDF5 file"), open_hdf5(self.path) as file:
             for start in range(0, self.shape[0], step):
                 yield np.asarray(file[self.name][start : start + step], self.dtype)
 
@@ -171,12 +190,14 @@ class ArrayFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.names: list[str] = []
-        self._is_hdf5 = path.suffix.lower() in (".h5", ".hdf5")
+        self._is_hdf5 = path.suffix.lower() in (".h5", ".hdf5", ".hdf", ".mat")
         if self._is_hdf5:
-            with reading(path, "an HDF5 file"), _open_hdf5(path) as file:
-                file.visit(self.names.append)
+            with reading(path, "an HDF5 file"), open_hdf5(path) as file:
+                file.visititems(
+                    lambda name, item: self.names.append(name) if hasattr(item, "shape") else None
+                )
         else:
-            with reading(path, "an npz file"), zipfile.ZipFile(path) as archive:
+            with reading(path, "an npz file"), open_zip(path) as archive:
                 self.names = [name.removesuffix(".npy") for name in archive.namelist()]
 
     def find(self, *names: str) -> StoredArray | None:
@@ -192,7 +213,22 @@ class ArrayFile:
         raise BadFileError(self.path, f"has no array {wanted}. It has: {present}.")
 
 
-def _open_hdf5(path: Path) -> Any:
+@contextmanager
+def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Python would read only the last of several archives in one file, or of several members of one name."""
+    with zipfile.ZipFile(path) as archive:
+        members, names = archive.infolist(), archive.namelist()
+        if len(set(names)) < len(names) or min((member.header_offset for member in members), default=0):
+            raise _saved_repeatedly(path)
+        yield archive
+
+
+def _saved_repeatedly(path: Path) -> BadFileError:
+    cure = "Join the parts, for instance with numpy.concatenate, and save once."
+    return BadFileError(path, f"was saved to more than once, and only one part would be read. {cure}")
+
+
+def open_hdf5(path: Path) -> Any:
     import h5py
 
     # Cluster file systems and read-only mounts often refuse HDF5's locks, which a reader does not need.

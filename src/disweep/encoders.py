@@ -1,7 +1,9 @@
 """`disweep.score_encoder`: a user's own encoder on one of our datasets."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,17 +15,20 @@ from disweep.arrays import as_array
 from disweep.checks import whole
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
+from disweep.datasets.npz import as_in_training
 from disweep.errors import InputError, unknown
 from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS, Array, Binning, Indices
 from disweep.metrics.core.sample import Sample, choose_rows, dataset_factors
+from disweep.metrics.core.scoring import encode_extras
 from disweep.metrics.user import inputs
 from disweep.metrics.user.api import check_row_counts, warn
 from disweep.metrics.user.grading import Metrics, Request, Settings, choose_metrics, grade, require_factors
-from disweep.metrics.user.inputs import MAX_LATENTS, check_shape
+from disweep.metrics.user.inputs import MIN_ROWS, check_shape
 from disweep.metrics.user.scorecard import Scorecard
 from disweep.seeding import stream_seed
 
 Encoder = Callable[[Any], Any]
+_CURE = "Give its method that encodes, or call model.eval() and give `lambda images: model(images){}`."
 
 
 def score_encoder(
@@ -45,13 +50,15 @@ def score_encoder(
     binning: Binning = "width",
     baselines: bool = False,
     interval: bool = False,
+    pca: int | None = None,
 ) -> Scorecard:
     """Encode a dataset's images, and score the codes on the rows that a run with this seed would use.
 
     Args:
         encoder: A torch module or any callable, from float32 images in [0, 1] of shape (batch, channels,
             height, width) to codes of shape (batch, latents). Of a tuple, such as (mean, logvar), the
-            first item is scored, and of a torch distribution its mean.
+            first item is scored, and of a torch distribution its mean. A run from `disweep.load_run`
+            is given images of its own shape.
         dataset: A name, such as "cars3d", or an opened dataset.
         data_dir: Where the dataset's files are, if not in the default folder.
         dataset_settings: The keys of the dataset's config, such as {"path": "mine.npz"}.
@@ -63,7 +70,7 @@ def score_encoder(
     The other arguments are those of `disweep.score`.
     """
     request = Request(
-        choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval
+        choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval, pca
     )
     check_row_counts(fit_rows, test_rows)
     batch_size = whole("batch_size", batch_size)
@@ -71,33 +78,58 @@ def score_encoder(
         raise InputError(f"The encoder must be a function or a module, not a {type(encoder).__name__}.")
     if images not in ("torch", "numpy"):
         raise unknown("kind of images", str(images), ("torch", "numpy"))
-    opened = (
-        open_dataset(dataset, data_dir, **(dataset_settings or {})) if isinstance(dataset, str) else dataset
-    )
+    shape = _shape_of_run(encoder)
+    size = {} if shape is None else {"size": shape[1]}
+    if isinstance(dataset, str):
+        opened = open_dataset(dataset, data_dir, **{**size, **(dataset_settings or {})})
+    elif dataset_settings or data_dir:
+        raise InputError(
+            "The dataset is already open, so dataset_settings and data_dir cannot apply. Drop them."
+        )
+    else:
+        opened = dataset
     if opened.factors is None:
         require_factors(request, "The dataset has no factors.")
 
     rows = choose_rows(len(opened), seed=seed, fit_rows=fit_rows, test_rows=test_rows, disjoint=disjoint)
     target = _device_of(encoder) if device is None else torch.device(device)
-    codes = []
+    render = opened.renderer(torch.device("cpu"))
+
+    def encode(chosen: Indices, *stream: str) -> Array:
+        generator = torch.Generator().manual_seed(stream_seed(seed, "scoring", "images", *stream))
+        codes = []
+        for start in tqdm(range(0, len(chosen), batch_size), desc="encoding", leave=False, disable=None):
+            batch = render(
+                torch.from_numpy(np.array(opened.stored[chosen[start : start + batch_size]])), generator
+            )
+            if shape is not None and shape != opened.shape:
+                batch = torch.from_numpy(as_in_training(batch, shape))
+            # Our images have their channels last in memory, on which many encoders' `.view` would fail.
+            batch = batch.clone(memory_format=torch.contiguous_format)
+            codes.append(
+                _codes_of(encoder(batch.numpy() if images == "numpy" else batch.to(target)), batch, warned)
+            )
+            check_shape("codes", (max(len(chosen), MIN_ROWS), codes[-1].shape[1]), request.most_latents)
+        return np.concatenate(codes)
+
+    everything = dataset_factors(opened.factors, opened.factor_names, opened.categorical)
+    warned: set[str] = set()
     with _evaluating(encoder):
-        for batch in _batches(opened, rows.images, batch_size, seed):
-            output = encoder(batch.numpy() if images == "numpy" else batch.to(target))
-            codes.append(_codes_of(output, len(batch), len(rows.images)))
-    table = inputs.as_frame(np.concatenate(codes), "codes", MAX_LATENTS)
+        table = inputs.as_table(encode(rows.images), "codes").frame
+        chosen = {name: entry.metric for name, entry in request.metrics.items()}
+        extras = encode_extras(chosen, everything, seed, lambda name, at: (encode(at, name), None))
     values = None if opened.factors is None else opened.factors[rows.images]
     factors = dataset_factors(values, opened.factor_names, opened.categorical)
-    sample = Sample(inputs.to_codes(table), factors, rows.fit, rows.test, seed, binning=binning)
-    return grade(sample, list(table.columns), request, warn)
+    sample = Sample(
+        inputs.to_codes(table), factors, rows.fit, rows.test, seed, binning=binning, extras=extras
+    )
+    return grade(sample, list(table.columns), request, warn, sorted(warned))
 
 
-def _batches(dataset: ImageSet, rows: Indices, size: int, seed: int) -> Iterator[torch.Tensor]:
-    render = dataset.renderer(torch.device("cpu"))
-    generator = torch.Generator().manual_seed(stream_seed(seed, "scoring", "images"))
-    for start in tqdm(range(0, len(rows), size), desc="encoding", unit="batch", leave=False, disable=None):
-        images = render(torch.from_numpy(np.array(dataset.stored[rows[start : start + size]])), generator)
-        # Our images have their channels last in memory, on which many encoders' `.view` would fail.
-        yield images.clone(memory_format=torch.contiguous_format)
+def _shape_of_run(encoder: Any) -> tuple[int, ...] | None:
+    """The shape of image that a loaded run takes; its class lies in a layer above this one."""
+    run = getattr(encoder, "__self__", encoder)
+    return tuple(run.shape) if all(hasattr(run, name) for name in ("shape", "config", "encode")) else None
 
 
 def _module_of(encoder: Encoder) -> torch.nn.Module | None:
@@ -127,16 +159,47 @@ def _evaluating(encoder: Encoder) -> Iterator[None]:
             part.training = training
 
 
-def _codes_of(output: Any, batch: int, rows: int) -> Array:
-    several = isinstance(output, tuple) or (isinstance(output, list) and len(output) != batch)
-    output = output[0] if several and output else output
-    codes = as_array(output.mean if isinstance(output, torch.distributions.Distribution) else output)
+def _codes_of(output: Any, images: torch.Tensor, notes: set[str]) -> Array:
+    batch = len(images)
+    if isinstance(output, Mapping) or is_dataclass(output):
+        names = ", ".join(
+            map(str, output if isinstance(output, Mapping) else (f.name for f in fields(output)))
+        )
+        raise InputError(
+            f"The encoder gave a {type(output).__name__} with {names}, and any could be the codes. "
+            + _CURE.format("['mean']" if isinstance(output, Mapping) else ".mean")
+        )
+    # A list may also be a row of codes for each image.
+    several = isinstance(output, tuple) or (
+        isinstance(output, list) and (len(output) != batch or _array_of(output[0]).ndim > 1)
+    )
+    first, *others = output if several and output else [output]
+    codes = _array_of(first)
     if codes.shape[:1] != (batch,) or codes.dtype.kind not in "biuf":
         raise InputError(
-            f"For {batch} images the encoder gave a {type(output).__name__} of shape {codes.shape}. "
+            f"For {batch} images the encoder gave a {type(first).__name__} of shape {codes.shape}. "
             "It must return numbers, a row per image."
         )
+    # Flat pixels alone are a baseline that people score on purpose.
+    if codes.size == images.numel() and (others or codes.ndim > 2):
+        raise InputError(
+            f"The encoder gave {'first ' * bool(others)}an array of shape {codes.shape}, the size of the "
+            "images, so it is a reconstruction and not codes. "
+            + (
+                _CURE.format("[1]")
+                if others
+                else "Give the model's encoder, or flatten the pixels to score them."
+            )
+        )
+    shapes = [tuple(getattr(other, "shape", ())) for other in others]
+    if len(others) > 1 or any(0 < math.prod(shape[1:]) < codes[0].size for shape in shapes if shape[1:]):
+        notes.add(
+            f"The encoder gave {len(others) + 1} items, and the first is scored. "
+            "If it is not the mean, return the mean alone."
+        )
     # A copy, in case the encoder writes each batch into the same buffer.
-    codes = codes.reshape(batch, -1).copy()
-    check_shape("codes", (rows, codes.shape[1]), MAX_LATENTS)
-    return codes
+    return codes.reshape(batch, -1).copy()
+
+
+def _array_of(output: Any) -> Array:
+    return as_array(output.mean if isinstance(output, torch.distributions.Distribution) else output)

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from official_formats import bars, encoded, grid, paint, read_paint, write_members
 from PIL import Image
@@ -28,6 +29,13 @@ def write_table(folder, header="file,a,b", row="{}.png,{},{}", rows=range(11, -1
         ("{}.png", "file,a,b", "{}.png,{},{}"),
         ("{}.png", "a;b;picture", "{1};{2};{0}.png"),
         ("{}.png", "", "{}.png,{},{}"),
+        ("{:02}.png", ",a,b", "{:02}.png,{},{}"),
+        ("{:02}.png", ",a,b", "{},{},{}"),
+        ("im{:02}.png", "Unnamed: 0,a,b", "im{:02},{},{}"),
+        ("{}.png", "id,file,a,b", "1{0},{0}.png,{1},{2}"),
+        ("cafe\u0301 {}.png", "file,a,b", "caf\u00e9 {}.png,{},{}"),
+        ("cafe\u0301/{}.png", "file,a,b", "cafe\u0301/{}.png,{},{}"),
+        ("caf\u00e9 {}.png", ",a,b", "cafe\u0301 {}.png,{},{}"),
         ("{:03}.PNG", "id,a,b", "{:03},{},{}"),
         ("deep/er/im{}.png", "sample,a,b", "im{},{},{}"),
         ("{}/view.png", "path,a,b", "C:\\my data\\{}\\view.png,{},{}"),
@@ -64,6 +72,8 @@ def test_the_table_may_lie_elsewhere_and_hold_words(tmp_path):
         ({"rows": range(11)}, "no row for 1 of the images, first 11.png"),
         ({"rows": [*range(12), 3]}, "lists '3.png' twice"),
         ({"row": "{}.jpg,{},{}"}, "lists '11.jpg', which is not in the folder"),
+        ({"header": ",a,b", "row": "item{},{},{}"}, "not with the names of the images"),
+        ({"header": "id,a,b", "row": "70{},{},{}"}, "not with the names of the images"),
         ({"header": "file", "row": "{}.png"}, "no factors"),
         ({"header": "a,b", "row": "{1},{2}", "rows": range(5)}, "5 rows for 12 images"),
     ],
@@ -72,6 +82,34 @@ def test_a_table_that_does_not_fit_is_refused(tmp_path, table, cause):
     write_table(write_pictures(tmp_path), **table)
     with pytest.raises(InputError, match=cause):
         open_dataset("folder", path=tmp_path)
+
+
+@pytest.mark.parametrize("form", ["parquet", "excel"])
+def test_file_names_may_be_the_index_in_any_format(tmp_path, form):
+    table = pd.DataFrame(FACTORS, [f"{n}.png" for n in range(12)], ["a", "b"])[::-1]
+    path = tmp_path / ("labels.xlsx" if form == "excel" else "labels.parquet")
+    getattr(table, f"to_{form}")(path)
+    images = open_dataset("folder", path=write_pictures(tmp_path / "images"), factors_path=path)
+    np.testing.assert_array_equal(read_paint(rendered(images), 2), images.factors)
+
+
+def test_factors_that_an_earlier_release_misread_are_not_taken_from_its_cache(tmp_path, cache):
+    write_table(write_pictures(tmp_path), ",a,b")
+    right = open_dataset("folder", path=tmp_path).factors.copy()
+    np.save(next(cache.glob("*/factors.npy")), right[::-1])
+    np.testing.assert_array_equal(open_dataset("folder", path=tmp_path).factors, right)
+
+
+def test_files_and_frames_that_are_not_read_are_named(tmp_path, capsys):
+    write_members(tmp_path, {"labels.csv": b"", "photo.heic": b""})
+    first, *later = map(Image.fromarray, PICTURES)
+    first.save(tmp_path / "stack.tif", save_all=True, append_images=later)
+    open_dataset("folder", path=tmp_path)
+    err = capsys.readouterr().err
+    assert all(
+        part in err
+        for part in ("labels.csv and photo.heic", "factors_path", "first frame is used of stack.tif")
+    )
 
 
 def test_a_name_that_fits_two_images_is_refused(tmp_path):

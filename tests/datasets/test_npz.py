@@ -1,3 +1,5 @@
+import re
+
 import h5py
 import numpy as np
 import pytest
@@ -109,6 +111,20 @@ def test_words_that_differ_only_in_case_stay_apart_with_a_warning(opened, capsys
 def test_one_factor_may_be_a_vector_and_none_is_needed(opened):
     assert opened(images=GREY, latents_classes=np.arange(6)).factors.shape == (6, 1)
     assert opened(images=GREY).factors is None
+
+
+def test_dsprites_real_valued_factors_are_read_and_other_arrays_are_named(opened, capsys):
+    assert opened(images=GREY, latents_values=np.eye(6, 2) / 2).factors.max() == 0.5
+    assert capsys.readouterr().err == ""
+    for _ in ("converted", "cached"):
+        assert opened(images=GREY, labels=np.eye(6, 2)).factors is None
+        assert re.search("Not read from .*: labels.*latents_values", capsys.readouterr().err)
+
+
+def test_a_column_of_ids_is_no_factor(opened, capsys):
+    images = opened(images=GREY, factors=np.column_stack([range(6), [0, 1] * 3]), factor_names=["id", "kind"])
+    assert images.factor_names == ("kind",)
+    assert "as row labels and not as factors: id" in capsys.readouterr().err
 
 
 def test_a_record_array_names_its_factors(opened):

@@ -8,7 +8,7 @@ from doc_examples import DOCS, run_examples
 from made_up_codes import noisy, spread
 from pytest import approx
 
-from disweep import InputError, score, score_encoder
+from disweep import InputError, ScoreWarning, score, score_encoder
 from disweep.metrics.core.sample import choose_rows
 from disweep.metrics.core.scoring import score_posterior
 
@@ -135,7 +135,9 @@ def with_cell(table, value):
         (CODES, [f"{row}.png" for row in range(600)], {}, "600 values in 600 rows"),
         (CODES, None, {}, "No factors were given"),
         (CODES, 0 * FACTORS, {}, "No factor has more than one value"),
-        (pd.DataFrame(CODES), pd.DataFrame(FACTORS)[::-1], {}, "same index in different orders"),
+        (np.ma.masked_greater(CODES, 2), FACTORS, {}, "missing value"),
+        (CODES, FACTORS, {"pca": 4}, "more components than 3 latents"),
+        (CODES, FACTORS, {"pca": 0}, "from 1 to 2,048"),
         (CODES, FACTORS, {"factor_names": ["a"]}, "1 factor names for 2"),
         (CODES, FACTORS, {"factor_names": ["a", "a"]}, "called 'a'"),
         (CODES, FACTORS, {"kinds": {"size": "ordinal"}}, "Unknown factor 'size'"),
@@ -146,7 +148,7 @@ def with_cell(table, value):
         (CODES, FACTORS, {"fit_rows": 500, "test_rows": 200}, "more than the table's 600"),
         (CODES, FACTORS, {"fit_rows": 0}, "10 or more"),
         (CODES, FACTORS, {"binning": "even"}, "Unknown binning"),
-        (np.zeros((600, 2_049)), FACTORS, {}, "limit of 2,048"),
+        (np.zeros((600, 2_049)), FACTORS, {}, "limit of 2,048.*--pca"),
         (CODES, np.zeros((600, 101)), {}, "limit of 100"),
         (np.broadcast_to(0.0, (10**6, 101)), FACTORS, {}, "limit of 100,000,000"),
     ],
@@ -163,7 +165,7 @@ def painted(tmp_path_factory):
     images = np.zeros((600, 16, 16, 3), np.uint8)
     images[..., :2] = (80 * FACTORS)[:, None, None, :]
     np.savez(path, images=images, factors=FACTORS)
-    settings = {"path": str(path)}
+    settings = {"path": str(path), "size": 16}
     return {
         "dataset": "npz",
         "dataset_settings": settings,
@@ -208,7 +210,10 @@ def test_an_encoder_is_scored_on_the_rows_of_a_run(painted):
     [
         ("model.pt", "must be a function"),
         (lambda images: images.mean(), "a row per image"),
-        (lambda images: {"z": images}, "gave a dict"),
+        (lambda images: {"z": images, "mu": images}, r"gave a dict with z, mu.*\['mean'\]"),
+        (lambda images: (images, *Colours()(images)), r"reconstruction.*model\(images\)\[1\]"),
+        (lambda images: [images.flatten(1), *Colours()(images)], "reconstruction"),
+        (lambda images: images, "reconstruction"),
         (lambda images: torch.zeros(len(images), 5_000), "limit of 2,048"),
         (lambda images: torch.full((len(images), 2), torch.nan), "NaN"),
     ],
@@ -216,6 +221,26 @@ def test_an_encoder_is_scored_on_the_rows_of_a_run(painted):
 def test_a_bad_encoder_is_refused(painted, encoder, message):
     with pytest.raises(InputError, match=message):
         score_encoder(encoder, **painted)
+
+
+def test_a_choice_among_several_outputs_is_said(painted):
+    def encode(images):
+        mean = 3 * images[:, :2, 0, 0]
+        return mean + torch.randn_like(mean), mean, 0 * mean
+
+    with pytest.warns(ScoreWarning, match="3 items, and the first is scored"):
+        score_encoder(encode, **painted)
+
+
+@pytest.mark.filterwarnings("ignore::disweep.ScoreWarning")
+def test_wide_embeddings_are_scored_by_their_principal_components():
+    random = np.random.default_rng(0)
+    directions = np.linalg.qr(random.normal(size=(2_500, 2)))[0].T
+    wide = FACTORS * [1, 4] @ directions + random.normal(0, 0.01, (600, 2_500))
+    card = score(wide, FACTORS, metrics="mig", pca=3)
+    assert card["mig"] > 0.9
+    assert [factor.latent for factor in card.factors] == ["pc2", "pc1"]
+    assert "3 principal components, which keep 99%" in card.warnings[0]
 
 
 @pytest.mark.filterwarnings("ignore::disweep.ScoreWarning")

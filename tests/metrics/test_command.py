@@ -1,5 +1,6 @@
 """`disweep score`."""
 
+import errno
 import json
 import zipfile
 
@@ -42,6 +43,12 @@ def folder(tmp_path_factory):
     (folder / "excel.csv").write_text(spreadsheet, encoding="utf-8-sig", newline="\r\n")
     for name in ("table.npz", "codes.npy"):
         (folder / f"cut_{name}").write_bytes((folder / name).read_bytes()[:900])
+    with (folder / "twice.npy").open("wb") as npy_file, (folder / "twice.npz").open("wb") as npz_file:
+        for rows in (slice(300), slice(300, None)):
+            np.save(npy_file, CODES[rows])
+            np.savez(npz_file, codes=CODES[rows], factors=FACTORS[rows])
+    np.savez(folder / "values.npz", codes=CODES, latents_values=FACTORS / 7)
+    np.savez(folder / "unread.npz", codes=CODES, factors=FACTORS, colours=FACTORS)
     with zipfile.ZipFile(folder / "huge.npz", "w") as archive, archive.open("codes.npy", "w") as member:
         npy.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10)})
     return folder
@@ -63,6 +70,7 @@ def run(folder, monkeypatch, capsys):
     [
         "table.npz",
         "words.npz",
+        "values.npz",
         "names.npz",
         "several.npz --codes-key mean --factors-key labels",
         "several.npz --codes-key mean --factors factors.tsv",
@@ -90,7 +98,9 @@ def test_every_layout_gives_the_same_scores(run, words):
         ("cut_table.npz", "cut off"),
         ("cut_codes.npy", "cut off"),
         ("objects.npz", "pickle"),
-        ("model.pt", "pickle"),
+        ("model.pkl", "pickle"),
+        ("twice.npy", "saved to more than once"),
+        ("twice.npz", "saved to more than once"),
         ("huge.npz", "over the limit"),
         ("several.npz", "It has: mean, sampled, labels"),
         ("codes.csv", "--factors"),
@@ -132,6 +142,31 @@ def test_the_table_goes_to_stdout_and_warnings_to_stderr(run):
     assert "score value 95% interval shuffled perfect" in lines
     assert "No lr_accuracy_1000. It needs 1,000 fitting rows, and there are 400." in lines
     assert err == "warning: Every latent is constant, so the scores are 0 or chance.\n"
+
+
+def test_arrays_that_are_not_read_are_named(run):
+    err = run("unread.npz --metrics mig")[2]
+    assert "Not read from unread.npz: colours." in err
+    assert "latents_values" in err
+
+
+def test_a_flag_settles_a_rare_word_and_unused_columns_are_not_judged(run, tmp_path):
+    chromosomes = ["X" if row == 7 else row % 22 for row in range(600)]
+    FACTOR_TABLE.assign(chromosome=chromosomes).to_csv(tmp_path / "labels.csv")
+    words = f"codes.csv --factors {tmp_path}/labels.csv --metrics mig,sap --json"
+    assert "--categorical" in run(words)[2]
+    assert json.loads(run(f"{words} --factor-columns shape,size")[1])["scores"] == EXPECTED
+    assert json.loads(run(f"{words} --categorical chromosome")[1])["factors"][2]["values"] == 23
+
+
+def test_a_full_disk_is_a_line_after_the_scores(run, monkeypatch, tmp_path):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", full)
+    status, out, err = run(f"table.npz --metrics mig --plot {tmp_path}/matrices.png")
+    assert (status, "mig" in out) == (2, True)
+    assert "matrices.png: No space left on device" in err
 
 
 def test_label_free_scores_need_no_factors(run):

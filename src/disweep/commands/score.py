@@ -1,13 +1,16 @@
 """Score your own codes against their factors.
 
-Both are tables with a row per example: npz, npy, CSV, TSV or Parquet. Factors may be integers,
-words or real values. docs/your-codes.md is the guide.
+Both are tables with a row per example: npz, npy, CSV, TSV, Parquet, xlsx, pt, safetensors, HDF5,
+h5ad or mat. Factors may be integers, words or real values. Rows that carry labels are joined by them.
+docs/your-codes.md is the guide.
 
 examples:
   disweep score table.npz                              arrays `codes`, `factors`, maybe `factor_names`
   disweep score codes.npy --factors factors.csv --metrics six --baselines --plot matrices.png
   disweep score table.csv --factor-columns shape,size --json
   disweep score models.npz --codes-key mean --factors factors.csv --categorical colour
+  disweep score cells.h5ad --codes-key X_scvi --factor-columns cell_type,batch
+  disweep score embeddings.pt --factors factors.xlsx --pca 64
 
 limits: 15 rows or more, 2,048 latents, 100 factors, 1,000 classes a factor, 100 million values a table.
 """
@@ -21,6 +24,7 @@ from typing import Any
 
 from disweep.errors import InputError
 
+_PASSED_ON = "seed shuffle fit_rows test_rows standardise binning baselines interval pca by_position"
 _KINDS = {
     "categorical": "classes without an order",
     "ordinal": "ordered classes",
@@ -34,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("what to read").add_argument
     add("--factors", type=Path, metavar="FILE", help="the factors, if they are in a file of their own")
-    add("--codes-key", metavar="NAME", help="the array of codes in an npz file (default: codes)")
-    add("--factors-key", metavar="NAME", help="the array of factors in an npz file (default: factors)")
+    add("--codes-key", metavar="NAME", help="the array, sheet or obsm key of the codes (default: codes)")
+    add("--factors-key", metavar="NAME", help="the array or sheet of the factors (default: factors)")
     add("--factor-columns", **names, help="the columns that are factors; patterns such as 'f_*' work")
     add("--code-columns", **names, help="the columns that are latents (default: all the others)")
     add(
@@ -43,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether tables start with names (default: guess)",
     )
+    add("--by-position", action="store_true", help="pair rows by position, whatever labels they carry")
     for kind, meaning in _KINDS.items():
         add(f"--{kind}", **names, help=f"take these factors as {meaning}")
 
@@ -53,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-shuffle", dest="shuffle", action="store_false", help="the first rows fit and the next test")
     add("--fit-rows", type=int, metavar="N", help="default: 10,000, or two thirds of a smaller table")
     add("--test-rows", type=int, metavar="N", help="default: 5,000, or the rest")
+    add("--pca", type=int, metavar="N", help="score the first N principal components of the codes")
     add("--standardise", "--standardize", action="store_true", help="give each latent mean 0 and deviation 1")
     add("--binning", choices=("width", "quantile"), default="width", help="quantile bins withstand outliers")
 
@@ -64,6 +70,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    try:
+        _score(arguments)
+    except MemoryError as error:
+        raise InputError(
+            "There is not enough memory for these tables. Keep a random subset of the rows."
+        ) from error
+    return 0
+
+
+def _score(arguments: argparse.Namespace) -> None:
     from disweep.metrics.user.api import ScoreWarning, score
     from disweep.metrics.user.grading import choose_metrics
     from disweep.tables.codes import Source, load
@@ -79,14 +95,14 @@ def main(arguments: argparse.Namespace) -> int:
         Source(arguments.codes, arguments.codes_key, arguments.code_columns),
         Source(arguments.factors or arguments.codes, arguments.factors_key, arguments.factor_columns),
         header=arguments.header,
+        classes=arguments.categorical + arguments.ordinal,
     )
-    if arguments.plot and loaded.factors is None:
-        raise InputError("--plot draws latents against factors, and there are none. Give --factors.")
     for warning in loaded.warnings:
         _show_warning(warning)
+    if arguments.plot and loaded.factors is None:
+        raise InputError("--plot draws latents against factors, and there are none. Give --factors.")
 
-    passed_on = "seed shuffle fit_rows test_rows standardise binning baselines interval".split()  # noqa: SIM905
-    options = {name: getattr(arguments, name) for name in passed_on}
+    options = {name: getattr(arguments, name) for name in _PASSED_ON.split()}
     with warnings.catch_warnings(action="always", category=ScoreWarning):
         warnings.showwarning = _show_warning
         card = score(loaded.codes, loaded.factors, metrics=metrics, settings=settings, kinds=kinds, **options)
@@ -95,7 +111,6 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.plot:
         card.draw(arguments.plot)
         print(f"Drew {arguments.plot}", file=sys.stderr)
-    return 0
 
 
 def _names(text: str) -> list[str]:

@@ -1,19 +1,25 @@
-"""Finding the codes and the factors in a user's files. Nothing is ever unpickled."""
+"""Finding the codes and the factors in the files that `disweep score` is given."""
 
 import fnmatch
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from numpy.lib import format as npy
 
-from disweep.arrays import ArrayFile, NumpyArray, PickleError, StoredArray, reading
+from disweep.arrays import FACTOR_KEYS, PickleError
 from disweep.errors import InputError, unknown
-from disweep.tables.reading import MAX_BYTES, read_table
+from disweep.tables.formats import array_members
+from disweep.tables.labels import NAMES_THE_ROWS, Table
+from disweep.tables.reading import read_labelled, sheet_names
+from disweep.text import listed, some
 
-_MOST_VALUES = 100_000_000
+_KEYS = {"codes": ("codes",), "factors": (*FACTOR_KEYS, "obs")}
+_LABEL_KEYS = ("row_labels", "obs_names", "names", "filenames", "file_names")
+# What `disweep encode` writes beside the codes, and the counts in an AnnData file.
+_EXPECTED_EXTRAS = ("logvar", "sampled", "X")
 
 
 @dataclass(frozen=True)
@@ -22,107 +28,162 @@ class Source:
 
     path: Path
     key: str | None = None
-    """The array, in an npz file."""
+    """The array or the sheet, in a file that holds several."""
     columns: Sequence[str] = ()
     """Names or shell-style patterns; none means all."""
+
+    def picks(self, name: str) -> bool:
+        return name in self.columns or any(fnmatch.fnmatchcase(name, pattern) for pattern in self.columns)
 
 
 @dataclass
 class Loaded:
-    codes: pd.DataFrame
-    factors: pd.DataFrame | None
+    codes: Table
+    factors: Table | None
     warnings: list[str] = field(default_factory=list)
 
 
-def load(codes: Source, factors: Source, *, header: bool | None = None) -> Loaded:
-    """Read both tables, which may be two files, two arrays of one npz, or columns of one table."""
-    table, warnings = _read(codes, "codes", header), list[str]()
-    together = factors.path == codes.path
-    if (
-        together
-        and factors.key is None
-        and not (_is_npz(codes.path) and "factors" in ArrayFile(codes.path).names)
-    ):
-        picked = _columns(table, factors.columns) if factors.columns else []
-        rest = _columns(table, codes.columns) if codes.columns else list(table.columns)
-        latents = [name for name in rest if name not in picked]
-        return Loaded(table[latents], table[picked] if picked else None)
+def load(
+    codes: Source, factors: Source, *, header: bool | None = None, classes: Collection[str] = ()
+) -> Loaded:
+    """Read both tables, which may be two files, two arrays of one file, or columns of one table.
 
-    factor_table = _read(factors, "factors", header)
-    if _is_npz(factors.path) and "factor_names" in ArrayFile(factors.path).names:
+    `classes` names the columns in which words may stand among numbers.
+    """
+    files = {path: _File(path, header, classes) for path in dict.fromkeys((codes.path, factors.path))}
+    ours, theirs = files[codes.path], files[factors.path]
+    factor_table: Table | None
+    if ours is theirs and factors.key is None and not ours.default("factors"):
+        table = ours.table("codes", codes, factors)
+        factor_table = _picked(table, factors) if factors.columns else None
+        code_table = _picked(table, codes, without=(factor_table and factor_table.used) or ())
+    else:
+        code_table = _picked(ours.table("codes", codes), codes)
+        factor_table = _picked(theirs.table("factors", factors), factors)
+    # Whoever names an array has seen what the file holds.
+    guessed = {source.path for source in (codes, factors) if source.key is None}
+    warnings = [line for path, file in files.items() for line in file.warnings(unread=path in guessed)]
+    return Loaded(code_table, factor_table, warnings)
+
+
+class _File:
+    """Remembers what was read of a file, so that the rest can be named."""
+
+    def __init__(self, path: Path, header: bool | None, classes: Collection[str]) -> None:
+        self._path, self._header, self._classes = path, header, classes
+        self._arrays = array_members(path)
+        self._names = sheet_names(path) if self._arrays is None else list(self._arrays)
+        self._read: set[str] = set()
+        self._warnings: list[str] = []
+
+    def default(self, what: str) -> str | None:
+        return next((name for key in _KEYS[what] for name in self._names if name.lower() == key), None)
+
+    def table(self, what: str, source: Source, *also: Source) -> Table:
+        """`also` picks further columns of the same table."""
+        name = self._choose(what, source.key)
+        self._read.add(name)
+        if self._arrays is None:
+
+            def is_used(column: str) -> bool:
+                return not source.columns or any(each.picks(column) for each in (source, *also))
+
+            return read_labelled(self._path, self._header, name or None, is_used, self._classes)
+        table = self._as_table(name)
+        if what == "factors" and "factor_names" in self._arrays:
+            table = self._with_factor_names(table)
+        return replace(table, indexes=[*table.indexes, *self._labels(len(table.frame))])
+
+    def warnings(self, *, unread: bool) -> list[str]:
+        names = [name for name in self._names if name not in (*self._read, *_EXPECTED_EXTRAS)]
+        if not (unread and names) or "obs" in self._names:  # an AnnData file holds many embeddings
+            return self._warnings
+        keys = listed(["codes", *FACTOR_KEYS[:3], "factor_names", "row_labels"])
+        cure = f"The names looked for are {keys}; --codes-key and --factors-key give others."
+        return [*self._warnings, f"Not read from {self._path}: {some(names, 12)}. {cure}"]
+
+    def _choose(self, what: str, key: str | None) -> str:
+        if key is not None and self._names == [""]:
+            raise InputError(f"--{what}-key is for a file of several arrays, and {self._path} is not one.")
+        name = self.default(what) if key is None else key.removeprefix("/")
+        if name is not None and name not in self._names:
+            name = name.removeprefix("obsm/")
+        spoken_for = {*map(self.default, _KEYS), "factor_names", *_LABEL_KEYS, *_EXPECTED_EXTRAS}
+        others = [
+            other for other in self._names if not (other in spoken_for or NAMES_THE_ROWS.fullmatch(other))
+        ]
+        if name is None and len(self._names) == 1 and self._names[0] in _EXPECTED_EXTRAS:
+            return self._names[0]
+        if name is None and len(others) == 1 and not self.default("codes"):
+            return others[0]
+        if name is None or name not in self._names:
+            raise InputError(
+                f"{self._path} has no {'sheet' if self._arrays is None else 'array'} '{key or what}'. "
+                f"It has: {', '.join(self._names[:20]) or 'none'}. Name one with --{what}-key."
+            )
+        return name
+
+    def _array(self, name: str) -> Any:
+        assert self._arrays is not None
+        self._read.add(name)
+        return self._arrays[name]()
+
+    def _as_table(self, name: str) -> Table:
+        array = self._array(name)
+        if isinstance(array, pd.DataFrame):
+            return Table(array.rename(columns=str), [array.index])
+        if array.ndim not in (1, 2):
+            where = f"'{name}' in {self._path}" if name else self._path
+            cure = "Give a table with a row per example, for instance with .reshape(rows, -1)."
+            raise InputError(f"{where} has shape {array.shape}. {cure}")
+        frame = pd.DataFrame(array.astype(array.dtype.newbyteorder("="), copy=False), copy=False)
+        return Table(frame.rename(columns=str), named=bool(array.dtype.names))
+
+    def _with_factor_names(self, table: Table) -> Table:
         try:
-            factor_table = _named(factor_table, factors.path)
+            stored = np.ravel(self._array("factor_names")).tolist()
         except PickleError:
-            warnings.append("factor_names is a pickle, which is never loaded. Save it with .astype(str).")
-    return Loaded(
-        table[_columns(table, codes.columns)], factor_table[_columns(factor_table, factors.columns)], warnings
-    )
+            self._warnings.append(
+                "factor_names is a pickle, which is never loaded. Save it with .astype(str)."
+            )
+            return table
+        names = [
+            (name.decode(errors="replace") if type(name) is bytes else str(name)).strip() for name in stored
+        ]
+        if not len(set(names)) == len(names) == table.frame.shape[1]:
+            raise InputError(
+                f"{self._path} has {len(set(names))} different factor_names for {table.frame.shape[1]} "
+                "factors. Give each factor its own."
+            )
+        return Table(table.frame.set_axis(names, axis=1), table.indexes)
+
+    def _labels(self, rows: int) -> list["pd.Index[Any]"]:
+        """Arrays beside the table that give each row its own label."""
+        found = []
+        for name in self._names:
+            if name in _LABEL_KEYS or NAMES_THE_ROWS.fullmatch(name):
+                read_before = name in self._read
+                try:
+                    labels = np.squeeze(self._array(name))
+                except PickleError:
+                    self._warnings.append(
+                        f"{name} is a pickle, which is never loaded. Save it with .astype(str)."
+                    )
+                    continue
+                if labels.shape == (rows,) and len(set(labels.tolist())) > rows / 2:
+                    found.append(pd.Index(labels.tolist(), name=name))
+                elif not read_before:
+                    self._read.remove(name)
+        return found
 
 
-def _read(source: Source, what: str, header: bool | None) -> pd.DataFrame:
-    path = source.path
-    if _is_npz(path):
-        return _frame(NumpyArray(path, _array_name(source, what)))
-    if source.key is not None:
-        raise InputError(f"--{what}-key names an array in an npz file, and {path} is not one.")
-    if _starts_with(path, npy.MAGIC_PREFIX) or path.suffix.lower() == ".npy":
-        return _frame(NumpyArray(path))
-    if path.suffix.lower() in (".pt", ".pth", ".pkl", ".pickle"):
-        raise InputError(f"{path} is a pickle, which is never loaded. Save the {what} with numpy.savez.")
-    return read_table(path, header=header)
-
-
-def _array_name(source: Source, what: str) -> str:
-    names = ArrayFile(source.path).names
-    if (source.key or what) in names:
-        return source.key or what
-    if source.key is None and len(names) == 1 and names[0] not in ("codes", "factors"):
-        return names[0]
-    raise InputError(
-        f"{source.path} has no array '{source.key or what}'. It has: {', '.join(names[:20]) or 'none'}. "
-        f"Name one with --{what}-key."
-    )
-
-
-def _named(factors: pd.DataFrame, path: Path) -> pd.DataFrame:
-    stored = NumpyArray(path, "factor_names").read().ravel().tolist()
-    names = [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in stored]
-    if len(set(names)) != len(names) or len(names) != factors.shape[1]:
-        raise InputError(
-            f"{path} has {len(set(names))} different factor_names for {factors.shape[1]} factors. "
-            "Give each factor its own."
-        )
-    return factors.set_axis(names, axis=1)
-
-
-def _columns(table: pd.DataFrame, patterns: Sequence[str]) -> list[str]:
-    names = list(table.columns)
-    picked = [] if patterns else names
-    for pattern in patterns:
+def _picked(table: Table, source: Source, without: Collection[str] = ()) -> Table:
+    names = list(table.frame.columns)
+    picked = [] if source.columns else names
+    for pattern in source.columns:
         matches = [pattern] if pattern in names else [n for n in names if fnmatch.fnmatchcase(n, pattern)]
         if not matches:
             raise unknown("column", pattern, names)
         picked += matches
-    return list(dict.fromkeys(picked))
-
-
-def _starts_with(path: Path, signature: bytes) -> bool:
-    # A pipe can be read only once, so it is left whole for the table reader.
-    if not path.is_file():
-        return False
-    with reading(path, "readable"), path.open("rb") as file:
-        return file.read(len(signature)) == signature
-
-
-def _is_npz(path: Path) -> bool:
-    return path.suffix.lower() == ".npz"
-
-
-def _frame(array: StoredArray) -> pd.DataFrame:
-    """An array past the limits is refused without being read."""
-    if len(array.shape) not in (1, 2):
-        raise array.refusal("not a row per example; save it with .reshape(rows, -1)")
-    if (values := math.prod(array.shape)) > _MOST_VALUES or values * array.dtype.itemsize > MAX_BYTES:
-        raise array.refusal(f"over the limit of {_MOST_VALUES:,} values or 4 GB; keep a subset of the rows")
-    table = array.read()
-    return pd.DataFrame(table.astype(table.dtype.newbyteorder("="), copy=False)).rename(columns=str)
+    used = [name for name in dict.fromkeys(picked) if name not in without]
+    return replace(table, used=used, kept=source.columns)

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,19 +70,33 @@ class _Column:
 
 
 def convert_columns(
-    cells: dict[str, pa.ChunkedArray], separator: str, error: CellError
+    cells: dict[str, pa.ChunkedArray],
+    separator: str,
+    error: CellError,
+    is_used: Callable[[str], bool],
+    classes: Collection[str] | None,
 ) -> dict[str, NDArray[Any] | pd.Series]:
-    columns = [_classify(name, column, error) for name, column in cells.items()]
+    """`classes` may mix words and numbers; it is None where the user has no way to say so."""
+
+    def judging(name: str) -> AbstractContextManager[None]:
+        """A column that is not used stays text if anything is wrong with it."""
+        return nullcontext() if is_used(name) else suppress(InputError)
+
+    converted: dict[str, NDArray[Any] | pd.Series] = {}
+    columns = []
+    for name, column in cells.items():
+        with judging(name):
+            columns.append(_classify(name, column, error, classes))
     proven = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
-    return {
-        column.name: _numbers(column.cells, _decimal_mark(column, proven, separator, error))
-        if column.marks
-        else _words(column.cells)
-        for column in columns
-    }
+    for column in (column for column in columns if column.marks):
+        with judging(column.name):
+            converted[column.name] = _numbers(column.cells, _decimal_mark(column, proven, separator, error))
+    return {name: converted[name] if name in converted else _words(cells[name]) for name in cells}
 
 
-def _classify(name: str, cells: pa.ChunkedArray, error: CellError) -> _Column:
+def _classify(
+    name: str, cells: pa.ChunkedArray, error: CellError, classes: Collection[str] | None
+) -> _Column:
     if not is_text(cells):
         return _Column(name, cells, frozenset("."))
     missing = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING))
@@ -93,17 +108,19 @@ def _classify(name: str, cells: pa.ChunkedArray, error: CellError) -> _Column:
     if marks := frozenset(mark for mark, wrong in misfits.items() if not wrong.any()):
         return _Column(name, present, marks)
     words = np.flatnonzero(misfits["."] & misfits[","])
-    if len(words) == 0:
+    declared = name in (classes or ())
+    if len(words) == 0 and not declared:
         row = int(min(misfits.values(), key=np.count_nonzero).argmax())
         raise error(
             row, f"column '{name}' mixes decimal points and commas, as in {_shown(cells, row)}. Use one."
         )
-    if _is_damaged(present, words):
+    if not declared and _is_damaged(present, words):
         row = int(words[0])
+        flag = "" if classes is None else " If the column holds classes, name it in --categorical."
         raise error(
             row,
             f"{_shown(cells, row)} is not a number, unlike the rest of column '{name}'. "
-            "Correct it, or remove the row if it is not data.",
+            f"Correct it, or remove the row if it is not data.{flag}",
         )
     _refuse_stray_spelling(name, cells, error)
     return _Column(name, cells, frozenset())
