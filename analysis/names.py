@@ -18,6 +18,7 @@ _WITHOUT_A_METRIC = {
     "elbo": Score("ELBO", "label-free"),
     "reconstruction_error": Score("Error per pixel", "label-free", None),
     "udr": Score("UDR", "label-free"),
+    "validation_loss": Score("Validation loss", "validation", "lower"),
 }
 BOOKKEEPING = ("seconds", "mean_image_reconstruction", "least_reconstruction", "represented_reconstruction")
 

@@ -1,7 +1,7 @@
 """Results of any origin as one tidy table. docs/file-formats.md describes the inputs."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -158,17 +158,33 @@ def _results(reading: Reading) -> Results:
     for run in done:
         run.display_name = display_names[run.model]
     names.adopt(display_names, reading.declared)
-    if imported := sum(run.settings.get("imported") == settings.ORIGINAL for run in done):
-        notes.append(f"Trained by disentanglement_lib and imported: {counted(imported, 'run')}.")
     taken = {key for run in done for key in run.values}
     varying = [key for key in settings.varying_keys(done) if key not in taken]
     return Results(
         _runs_table(done, varying),
         _unfinished_table(others, done),
         list(dict.fromkeys(reading.problems)),
-        [*dict.fromkeys(reading.notes), *notes],
+        [*dict.fromkeys(reading.notes), *notes, *_origin_notes(done)],
         varying,
     )
+
+
+def _origin_notes(runs: list[Run]) -> list[str]:
+    """What a reader must know of how runs were trained and scored, even if all are alike in it."""
+    notes = []
+    if imported := sum(run.settings.get("imported") == settings.ORIGINAL for run in runs):
+        notes.append(f"Trained by disentanglement_lib and imported: {counted(imported, 'run')}.")
+    scored_on = Counter(
+        "that same correlated distribution"
+        if run.settings.get("scoring.distribution") == "training"
+        else "uniformly drawn factors"
+        for run in runs
+        if run.settings.get("sampler.name") == "correlated"
+    )
+    return notes + [
+        f"Trained on correlated factors and scored on {distribution}: {counted(count, 'run')}."
+        for distribution, count in scored_on.items()
+    ]
 
 
 def _runs_table(runs: list[Run], varying: list[str]) -> pd.DataFrame:

@@ -62,10 +62,7 @@ class Comparison:
     @property
     def caption(self) -> str:
         """What `table` shows, with the verdict."""
-        return (
-            f"{text.label(self.candidate)} against the best baseline: the verdict is {self.verdict}. "
-            f"{self.summary} {text.TUNED_SCORE} p is corrected for all comparisons."
-        )
+        return text.as_caption(self)
 
     def write_table(self, path: Path | str) -> None:
         """Write `cells` with the verdict as `path`.csv, and `table` as `path`.tex."""

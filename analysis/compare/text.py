@@ -1,6 +1,7 @@
 """A comparison for people to read: as text for a terminal, and as a table for a paper."""
 
 import math
+import re
 import textwrap
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,11 +26,11 @@ _HEADINGS = [
     "P(better)",
     "recon. cost",
 ]
-TUNED_SCORE = (
+_TUNED_SCORE = (
     "A tuned score is the mean over seeds, each at the setting that other seeds chose. It can mix settings."
 )
 _LEGEND = (
-    f"{TUNED_SCORE} Before it stand the strength that was chosen most often, and that setting's plain mean. "
+    f"{_TUNED_SCORE} Before it stand the strength that was chosen most often, and that setting's plain mean. "
     "A difference of tuned scores, and the cost in reconstruction loss, is the candidate's minus the "
     f"baseline's. Intervals hold one at a time. p is corrected for all comparisons, and significant up to "
     f"{LEVEL}."
@@ -72,6 +73,15 @@ def as_table(comparison: "Comparison") -> pd.DataFrame:
     return pd.DataFrame(
         rows, columns=["Dataset", "Metric", *sides, "Difference", "95% interval", "p", "Outcome"]
     )
+
+
+def as_caption(comparison: "Comparison") -> str:
+    """The verdict and its grounds, under the names that the table uses."""
+    labels = {name: label(name) for name in comparison.methods["model"]}
+    labels |= {name: names.dataset_label(name) for name in comparison.methods["dataset"]}
+    pattern = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    summary = re.sub(rf"(?<!\w)({pattern})(?!\w)", lambda found: labels[found[0]], comparison.summary)
+    return f"Verdict: {comparison.verdict}. {summary} {_TUNED_SCORE} p is corrected for all comparisons."
 
 
 def label(contender: str) -> str:

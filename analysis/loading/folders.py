@@ -193,7 +193,7 @@ def _settings(record: Json, run: Run) -> dict[str, str]:
     }
     # Each score stores the rows it was computed on, which an older config may not reflect.
     used = [metric["scoring"] for metric in metrics.values() if "scoring" in metric]
-    scoring = max(used, key=used.count) if used else config.get("scoring") or {}
+    scoring = (config.get("scoring") or {}) | (max(used, key=used.count) if used else {})
     own["scoring"] = {key: value for key, value in scoring.items() if key != "representations"}
     chosen = {group: entry.get("name") for group, entry in own.items() if isinstance(entry, dict)}
     found = settings.differences(own, settings.defaults(run, chosen))

@@ -12,6 +12,7 @@ from disweep.text import listed
 
 USERS_LABEL, REPEAT, FREE_TEXT = "variant", "repeat", "settings"
 """Entries among a run's settings that tell it from others but are no config keys."""
+OWN_SEED = "${seed}"
 ORIGINAL = "disentanglement_lib"
 """The `study` of runs read from its output. It also marks imported runs, and the scores that it computed."""
 SUPERVISION = {"pairs": "pairs of images that share factors", "labelled": "images with labelled factors"}
@@ -117,16 +118,18 @@ def metric_defaults(name: str) -> dict[str, Any]:
 
 
 def value_of(run: Run, key: str) -> str | None:
-    """The spelled value of a config key in a run, with a multiple of the strength worked out."""
+    """The spelled value of a config key in a run, with its seed or a multiple of its strength worked out."""
     if key in ("strength", "steps"):
         return None if getattr(run, key) is None else spell(getattr(run, key))
-    return absolute(run.settings[key], run.strength) if key in run.settings else default_of(run, key)
+    if key not in run.settings:
+        return default_of(run, key)
+    return spell(run.seed) if run.settings[key] == OWN_SEED else absolute(run.settings[key], run.strength)
 
 
 def assign(run: Run, key: str, value: Any) -> None:
     """Give a run the value that a table's column has for it."""
     key, spelled = spell_key(_COLUMN_KEYS.get(key, key)), spell(value)
-    if key in run.settings and spelled == absolute(run.settings[key], run.strength):
+    if key in run.settings and key != "steps" and spelled == value_of(run, key):
         return
     run.settings[key] = spelled
     if spelled == default_of(run, key):
@@ -141,7 +144,9 @@ def absolute(spelled: str, strength: float | None) -> str:
 def varying_keys(runs: Sequence[Run]) -> list[str]:
     """The config keys that have more than one value among `runs`."""
     alike = {(run.dataset, run.model, run.strength, as_text(run.settings)): run for run in runs}.values()
-    keys = {key for run in alike for key in run.settings} - {*LABEL_COLUMNS, *DETAIL_COLUMNS, REPEAT}
+    # A model may bring its sampler, which is then in no run's settings.
+    keys = {"sampler.name", *(key for run in alike for key in run.settings)}
+    keys -= {*LABEL_COLUMNS, *DETAIL_COLUMNS, REPEAT}
     varying = [key for key in sorted(keys) if not _VERSION.fullmatch(key) and _varies(key, alike)]
     return ["steps", *varying] if len({run.steps for run in runs} - {None}) > 1 else varying
 

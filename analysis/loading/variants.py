@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from disweep.analysis.loading.run import Run
 from disweep.analysis.loading.settings import (
+    OWN_SEED,
     REPEAT,
     USERS_LABEL,
     absolute,
@@ -33,6 +34,7 @@ def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
     disputed: list[str] = []
     split: dict[str, list[str]] = defaultdict(list)
     for group in by_dataset_and_model(runs):
+        _relate_to_seed(group)
         _relate_to_strength(group)
         _share_metric_settings(group)
         group = _without_copies(group, disputed)
@@ -113,6 +115,15 @@ def _follows_strength(group: Sequence[Run], key: str) -> bool:
     pairs = {(run.strength, run.settings.get(key)) for run in group}
     strengths, values = map(set, zip(*pairs, strict=True))
     return key.startswith("model.") and None not in values and len(pairs) == len(strengths) == len(values) > 2
+
+
+def _relate_to_seed(group: Sequence[Run]) -> None:
+    """A setting that equals each run's seed, as the draw of its labels may, makes no variants."""
+    if len({run.seed for run in group}) > 1:
+        for key in {key for run in group for key in run.settings} - {USERS_LABEL, REPEAT}:
+            if all(value_of(run, key) == spell(run.seed) for run in group):
+                for run in group:
+                    run.settings[key] = OWN_SEED
 
 
 def _relate_to_strength(group: Sequence[Run]) -> None:

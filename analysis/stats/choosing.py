@@ -37,6 +37,7 @@ CHOOSERS = {
     "validation_mig": "Few labels (MIG)",
     "validation_dci": "Few labels (DCI)",
     "validation_sap": "Few labels (SAP)",
+    "validation_loss": "Few labels (S2 loss)",
 }
 _REGRETS = [f"{name}{end}" for name in ("regret", "versus_random") for end in ("", "_low", "_high")]
 _COLUMNS = ["probability", "probability_low", "probability_high", "chance", "trials", "runs", "seeds"]

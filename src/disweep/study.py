@@ -60,8 +60,20 @@ def model_number(dataset: str, model: str, strength: float, seed: int) -> int | 
     return GRID.index(setting) * SEEDS + seed if setting in GRID and 0 <= seed < SEEDS else None
 
 
+@cache
+def _model(name: str) -> dict[str, Any]:
+    """A model's config, with what it takes from the models in its defaults list and the sampler it brings."""
+    own, inherited = shipped("model", name), dict[str, Any]()
+    for entry in own.get("defaults", ()):
+        if isinstance(entry, str):
+            inherited |= _model(entry)
+        else:
+            inherited |= {"sampler": choice for group, choice in entry.items() if "/sampler" in group}
+    return inherited | own
+
+
 def steps(model: str) -> int:
-    return int(shipped("model", model).get("default_steps", 300_000))
+    return int(_model(model).get("default_steps", 300_000))
 
 
 def objective(model: str, strength: float | None) -> dict[str, Any]:
@@ -70,7 +82,8 @@ def objective(model: str, strength: float | None) -> dict[str, Any]:
         key: (strength or 0) * float(found[1] or 1)
         if (found := _MULTIPLE_OF_STRENGTH.fullmatch(str(value)))
         else value
-        for key, value in shipped("model", model).items()
+        for key, value in _model(model).items()
+        if key not in ("defaults", "sampler")
     }
 
 
@@ -82,5 +95,5 @@ def settings(dataset: str, model: str, strength: float | None) -> dict[str, Any]
         "dataset": shipped("dataset", dataset),
         "model": objective(model, strength),
         "network": shipped("network", "conv"),
-        "sampler": {"name": "uniform"},
+        "sampler": shipped("sampler", _model(model).get("sampler", "uniform")),
     }

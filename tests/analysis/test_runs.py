@@ -405,3 +405,25 @@ def test_imported_runs_are_counted_and_kept_apart_but_do_not_depart_from_the_stu
     assert list(results.runs["variant"]) == ["default", "imported=disentanglement_lib"]
     assert (results.varying, departures(results.runs["settings"][1])) == (["imported"], {})
     assert "imported: 1 run" in results.notes[-1]
+
+
+def test_a_setting_that_is_the_seed_makes_no_variant(tmp_path):
+    save(tmp_path, *(record(seed=seed, sampler={"name": "mine", "draw": seed}) for seed in range(3)))
+    runs = load_and_round_trip(tmp_path).runs
+    assert (
+        runs[["variant", "settings"]].to_numpy().tolist()
+        == [["", "sampler.draw=${seed} sampler.name=mine"]] * 3
+    )
+
+
+def test_runs_on_correlated_factors_say_what_they_were_scored_on(tmp_path):
+    sampler = {"name": "correlated"}
+    alike = record(seed=1, sampler=sampler, scoring__distribution="training")
+    save(tmp_path, record(seed=0, sampler=sampler), alike)
+    load_and_round_trip(tmp_path)
+    results = load_results(tmp_path / "runs.csv")
+    assert list(results.runs["variant"]) == ["default", "distribution=training"]
+    assert results.notes[-2:] == [
+        "Trained on correlated factors and scored on uniformly drawn factors: 1 run.",
+        "Trained on correlated factors and scored on that same correlated distribution: 1 run.",
+    ]
