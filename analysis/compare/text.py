@@ -60,19 +60,16 @@ def as_table(comparison: "Comparison") -> pd.DataFrame:
             names.dataset_label(cell["dataset"]),
             names.score_label(cell["metric"]) + _hint(cell),
             f"{cell['candidate_score']:.3f}",
-            label(cell["baseline"]),
-            f"{cell['baseline_score']:.3f}",
-            f"{cell['difference']:+.3f}",
-            _interval(cell),
+            f"{label(cell['baseline'])}, {cell['baseline_score']:.3f}",
+            f"{cell['difference']:+.3f}".replace("-", "\N{MINUS SIGN}")
+            + ("" if math.isnan(cell["low"]) else f" ± {cell['high'] - cell['difference']:.3f}"),
             f"{cell['p_value']:.2g}",
             _WORDS[cell["outcome"]],
         ]
         for cell in comparison.cells.to_dict("records")
     ]
-    sides = [label(comparison.candidate), "Best baseline", "Its score"]
-    return pd.DataFrame(
-        rows, columns=["Dataset", "Metric", *sides, "Difference", "95% interval", "p", "Outcome"]
-    )
+    columns = ["Dataset", "Metric", "Tuned score", "Best baseline", "Difference", "p", "Outcome"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def as_caption(comparison: "Comparison") -> str:
@@ -81,7 +78,10 @@ def as_caption(comparison: "Comparison") -> str:
     labels |= {name: names.dataset_label(name) for name in comparison.methods["dataset"]}
     pattern = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     summary = re.sub(rf"(?<!\w)({pattern})(?!\w)", lambda found: labels[found[0]], comparison.summary)
-    return f"Verdict: {comparison.verdict}. {summary} {_TUNED_SCORE} p is corrected for all comparisons."
+    return (
+        f"Verdict: {comparison.verdict}. {summary} {_TUNED_SCORE} "
+        "A difference has its own 95% interval, and p is corrected for all comparisons."
+    )
 
 
 def label(contender: str) -> str:
@@ -105,16 +105,12 @@ def _scores(row: Row, side: str) -> list[str]:
     return [setting, f"{row[f'{side}_setting_mean']:.3f}", f"{row[f'{side}_score']:.3f}"]
 
 
-def _interval(row: Row) -> str:
-    return "too few seeds" if math.isnan(row["low"]) else f"{row['low']:+.3f} to {row['high']:+.3f}"
-
-
 def _row(row: Row) -> list[str]:
     return [
         row["baseline"],
         *_scores(row, "baseline"),
         f"{row['difference']:+.3f}",
-        _interval(row),
+        "too few seeds" if math.isnan(row["low"]) else f"{row['low']:+.3f} to {row['high']:+.3f}",
         f"{row['probability_of_improvement']:.2f}",
         "" if math.isnan(row["reconstruction_cost"]) else f"{row['reconstruction_cost']:+.1f}",
     ]

@@ -67,8 +67,8 @@ def _model(name: str) -> dict[str, Any]:
     for entry in own.get("defaults", ()):
         if isinstance(entry, str):
             inherited |= _model(entry)
-        else:
-            inherited |= {"sampler": choice for group, choice in entry.items() if "/sampler" in group}
+        elif any("/sampler" in group for group in entry):
+            (inherited["sampler"],) = entry.values()
     return inherited | own
 
 
