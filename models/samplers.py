@@ -1,5 +1,6 @@
 """The ways of choosing a step's rows."""
 
+import importlib.util
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ from disweep.models.base import Draw, Sampler
 
 if TYPE_CHECKING:
     from disweep.datasets.base import ImageSet
+
+_SIGMA = 0.1
+_MOST_VALUES_OF_A_BAND = 1000
 
 
 def _factors_of(data: "ImageSet") -> NDArray[Any]:
@@ -147,3 +151,102 @@ class Labelled(Uniform):
     def validation(self) -> tuple[Tensor, Tensor]:
         """The rows and the labels that training never sees."""
         return self.labelled_rows[self._cycled :], self.labels[self._cycled :]
+
+
+class Correlated(Sampler):
+    """Draws an image with the weight prod exp(-(a - b)^2 / (2 sigma^2)) (Roth et al. 2023).
+
+    The product is over the `pairs` of factors a and b, each scaled to [0, 1]. A factor is given by its
+    name or its number, and [a, "all"] pairs a with every other. With a `band`, a pair's weight is instead
+    the blurred diagonal band of that width from the code of Träuble et al. (2021).
+    """
+
+    cumulative: Tensor
+
+    def __init__(
+        self, pairs: list[list[int | str]] | None = None, sigma: float = _SIGMA, band: float | None = None
+    ) -> None:
+        super().__init__()
+        if pairs is not None and not (
+            isinstance(pairs, list) and pairs and all(isinstance(p, list) and len(p) == 2 for p in pairs)
+        ):
+            raise InputError(f"sampler.pairs must list pairs of factors, as in [[x,y]], not {pairs!r}.")
+        self.pairs, self.sigma, self.band = pairs, checks.positive("sampler.sigma", sigma), band
+        if band is None:
+            return
+        if not checks.is_number(band) or not 0 < band < 1:
+            raise InputError(
+                f"sampler.band must lie between 0 and 1, not {band!r}. For none, use sampler=uniform."
+            )
+        if sigma != _SIGMA:
+            raise InputError("sampler.band takes the place of sampler.sigma. Give one of them.")
+        if importlib.util.find_spec("cv2") is None:
+            raise InputError('sampler.band needs an extra. In the checkout, run: pip install ".[opencv]"')
+
+    def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
+        super().setup(data, rows, seed)
+        factors = _factors_of(data)
+        log_weights = sum(
+            self._log_weights(factors[:, a].astype(np.float64), factors[:, b].astype(np.float64))[rows]
+            for a, b in self._columns(factors, data.factor_names)
+        )
+        if not np.isfinite(most := np.max(log_weights)):
+            raise InputError("No training image has a weight above 0. Raise sampler.band or sampler.sigma.")
+        cumulative = np.exp(log_weights - most).cumsum()
+        self.register_buffer("cumulative", torch.from_numpy(cumulative / cumulative[-1]))
+
+    def _columns(self, factors: NDArray[Any], names: tuple[str, ...]) -> list[tuple[int, int]]:
+        """The pairs as columns, each of them once."""
+        varying = np.flatnonzero(factors.max(axis=0) > factors.min(axis=0)).tolist()
+        if len(varying) < 2:
+            raise InputError(f"It needs 2 factors that vary, and the dataset has {len(varying)}.")
+
+        def column(factor: int | str) -> int:
+            if factor in names:
+                number = names.index(factor)
+            elif type(factor) is int and 0 <= factor < factors.shape[1]:
+                number = factor
+            else:
+                raise unknown("factor", str(factor), names or map(str, range(factors.shape[1])))
+            if number not in varying:
+                raise InputError(f"The factor {factor} has one value, so it cannot be correlated.")
+            return number
+
+        found: dict[frozenset[int], tuple[int, int]] = {}
+        for first, second in self.pairs or [varying[-2:]]:
+            a = column(first)
+            with_all = second == "all" and "all" not in names
+            if not with_all and column(second) == a:
+                raise InputError(f"sampler.pairs pairs the factor {first} with itself. Name two factors.")
+            for b in [b for b in varying if b != a] if with_all else [column(second)]:
+                found.setdefault(frozenset((a, b)), (a, b))
+        return list(found.values())
+
+    def _log_weights(self, a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64]:
+        with np.errstate(divide="ignore", over="ignore"):
+            if self.band is None:
+                apart = (a - a.min()) / np.ptp(a) - (b - b.min()) / np.ptp(b)
+                return -0.5 * np.square(apart / self.sigma)
+            (of_a, rows), (of_b, columns) = (np.unique(each, return_inverse=True) for each in (a, b))
+            return np.log(_band(len(of_a), len(of_b), self.band)[rows, columns], dtype=np.float64)
+
+    def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
+        uniform = torch.rand(size, generator=generator, device=self.rows.device, dtype=torch.float64)
+        return Draw(self.rows[torch.searchsorted(self.cumulative, uniform, right=True)])
+
+
+def _band(rows: int, columns: int, width: float) -> NDArray[Any]:
+    """The weights of two factors' values. Which cells the line covers is OpenCV's choice, so it draws."""
+    import cv2
+
+    if max(rows, columns) > _MOST_VALUES_OF_A_BAND:
+        raise InputError(
+            f"A band is for factors of up to {_MOST_VALUES_OF_A_BAND:,} values, and one has "
+            f"{max(rows, columns):,}. Use sampler.sigma."
+        )
+    side = min(rows, columns)
+    line = cv2.line(
+        np.zeros((rows, columns), np.uint8), (0, 0), (columns, rows), (255,), math.ceil(width * side)
+    )
+    blur = side // 4 | 1
+    return cv2.GaussianBlur(line, (blur, blur), 0)

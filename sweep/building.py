@@ -2,8 +2,10 @@
 
 import importlib.util
 import inspect
+import logging
 import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from disweep.models.training.optimizers import Recipe
     from disweep.models.training.storage import Stored
     from disweep.models.vae import VAE
+
+log = logging.getLogger(__name__)
 
 import_paths: list[str] = []
 """The folders of a user's own modules. They are frozen with a plan, for the jobs that run elsewhere."""
@@ -175,6 +179,11 @@ def check_training(config: Config, data: ImageSet | None) -> None:
     """Refuse what would stop a run at its start. A dry run has no `data`."""
     optimizer_recipe(config).check()
     _check_sampler(config, data)
+    if getattr(config.scoring, "distribution", "uniform") == "training" and config.scoring.disjoint:
+        raise InputError(
+            "Rows that follow the training distribution repeat, so they cannot be disjoint. "
+            "Drop scoring.disjoint=true or scoring.distribution=training."
+        )
     if config.tensorboard and importlib.util.find_spec("tensorboard") is None:
         raise InputError(
             'tensorboard=true needs an extra. In the checkout, run: pip install ".[tensorboard]"'
@@ -184,7 +193,7 @@ def check_training(config: Config, data: ImageSet | None) -> None:
 def _check_sampler(config: Config, data: ImageSet | None) -> None:
     import torch
 
-    from disweep.models.base import Sampler
+    from disweep.models.base import Sampler, overrides
 
     sampler = _build("sampler", Sampler, config.sampler) if data is None else build_sampler(config, data)
     # A user's constructor may read its tensors' values, which the meta device does not have.
@@ -196,3 +205,13 @@ def _check_sampler(config: Config, data: ImageSet | None) -> None:
         raise InputError(
             f"model={config.model.name} cannot train with sampler={config.sampler.name}. {error}"
         ) from error
+    if sampler.gives and not overrides(objective, "loss"):
+        _warn_once(
+            f"model={config.model.name} takes no supervision from sampler={config.sampler.name}, and "
+            "trains on the images alone. docs/supervision.md lists the models that do."
+        )
+
+
+@cache
+def _warn_once(text: str) -> None:
+    log.warning(text)

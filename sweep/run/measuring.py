@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from disweep import records
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.files import replacing
-from disweep.metrics.core.sample import choose_rows, dataset_factors
+from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS
+from disweep.metrics.core.sample import Rows, choose_rows, dataset_factors
 from disweep.metrics.core.scoring import encode_extras
 from disweep.models import evaluation, pictures
 from disweep.models.base import Sampler
@@ -104,13 +106,29 @@ class Measurer:
         """The codes that these metrics need."""
         if not metrics:
             return None
-        data, sizes = self.data, self.config.scoring.model_dump(exclude={"representations"})
-        rows = choose_rows(len(data), seed=self.config.seed, **sizes)
+        data, rows = self.data, self._scored_rows()
         codes, logvar = self._encode(vae, rows.images)
         factors = None if data.factors is None else np.asarray(data.factors[rows.images])
         whole = dataset_factors(data.factors, data.factor_names, data.categorical)
         extras = encode_extras(metrics, whole, self.config.seed, lambda name, at: self._encode(vae, at, name))
         return Pool(codes, logvar, factors, data.factor_names, data.categorical, rows, extras)
+
+    def _scored_rows(self) -> Rows:
+        config, scoring = self.config, self.config.scoring
+        choose = partial(
+            choose_rows, seed=config.seed, fit_rows=scoring.fit_rows, test_rows=scoring.test_rows
+        )
+        if getattr(scoring, "distribution", "uniform") == "uniform":
+            return choose(len(self.data), disjoint=scoring.disjoint)
+        # The whole pool is drawn, repeats and all, since some metrics take their own rows from it.
+        count = max(scoring.fit_rows + scoring.test_rows, FIT_ROWS + TEST_ROWS)
+        # A sampler of its own, on the CPU, so that the rows are the same on every device.
+        sampler = building.build_sampler(config, self.data)
+        generator = torch.Generator().manual_seed(stream_seed(config.seed, "scoring", "sampler"))
+        steps = torch.arange(math.ceil(count / config.batch_size))
+        drawn = torch.cat([sampler.draw(config.batch_size, step, generator).rows for step in steps])
+        within = choose(len(drawn), disjoint=True)
+        return replace(within, images=np.sort(drawn.numpy())[within.images])
 
     def _encode(self, vae: VAE, rows: NDArray[Any], *stream: str) -> tuple[NDArray[Any], NDArray[Any] | None]:
         shown = evaluation.rendered(self.images, rows, stream_seed(self.config.seed, "pool", *stream))

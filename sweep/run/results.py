@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 REPRESENTATIONS = ("mean", "sampled")
 
 _NO_POSTERIOR = "The model has no posterior: its objective's `loss` returns no `kl`."
+_EVEN_SAMPLERS = ("uniform", "pairs", "labelled")
 _NOT_OF_THE_MODEL = ("seconds", "mean_image_reconstruction", "least_reconstruction")
 
 
@@ -114,6 +115,8 @@ def score_and_store(job: Job, result: Json, pool: Pool | None, *, ends_curves: b
     """Add the lacking metrics to `result`, and write it."""
     if pool is not None:
         matrices = _read_matrices(job.folder) | _add_lacking(result, job, pool)
+        if distribution := _scored_on(result):
+            result["scored_on"] = distribution
         with replacing(job.folder / records.MATRICES) as temporary:
             np.savez_compressed(temporary, **matrices)
     row = _as_row(result, job.config.steps)
@@ -122,6 +125,24 @@ def score_and_store(job: Job, result: Json, pool: Pool | None, *, ends_curves: b
         add_scores(job.folder, row)
     write_json(job.folder / records.METRICS, result)
     return row
+
+
+def _scored_on(result: Json) -> str | None:
+    """Which distribution the scores describe, if the run may have trained on another one."""
+    sampler = result["config"].get("sampler", {}).get("name", "uniform")
+    if sampler in _EVEN_SAMPLERS:
+        return None
+    places = {
+        "uniform": f"the whole dataset, drawn uniformly, and not as sampler={sampler} draws it",
+        "training": f"the training distribution, drawn by sampler={sampler}",
+    }
+    metrics: dict[str, list[str]] = {}
+    for name, entry in result["metrics"].items():
+        metrics.setdefault(places[entry["scoring"].get("distribution", "uniform")], []).append(name)
+    said = [
+        f"{place} ({', '.join(names)})" if len(metrics) > 1 else place for place, names in metrics.items()
+    ]
+    return f"Scored on {', and on '.join(said)}. scoring.distribution=uniform|training chooses."
 
 
 def score_step(job: Job, step: int, training: Json, pool: Pool | None) -> Row:
