@@ -71,7 +71,7 @@ def test_a_finished_run_gains_a_metric_and_keeps_its_scores(folder):
 
 def test_it_reports(folder):
     assert main(["report", "results", "--out", "report"]) == 0
-    runs = disweep.load_results("report/runs.csv")
+    runs = disweep.load_results("report/runs.csv").runs
     stored = {result["id"]: result["scores"]["mean"]["mig"] for result in tiny.results(STORED / "results")}
     done = runs.dropna(subset="mig")
     assert dict(zip(done["id"], done["mig"], strict=True)) == pytest.approx(stored)
