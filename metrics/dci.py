@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from disweep.metrics.core.columns import Array, Floats, class_columns, split
+from disweep.metrics.core.columns import Array, Floats, split
 from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, NEEDS_TWO_LATENTS, MetricResult, Score, metric
 
 # A step of -log(machine epsilon) already turns any even chance into certainty.
@@ -38,7 +38,7 @@ def dci(
 
     columns = lay_out(*split(codes, fit_rows))
     importances, accuracies = [], []
-    for labels in class_columns(factors):
+    for labels in factors.T:
         fit_labels, test_labels = split(labels, fit_rows)
         predicted, importance = boost(
             columns, fit_labels, rounds=rounds, depth=depth, rate=rate, step_limit=step_limit, seed=seed

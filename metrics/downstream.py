@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from disweep.errors import InputError
-from disweep.metrics.core.columns import Array, Indices, class_columns, split, standardised
+from disweep.metrics.core.columns import Array, numbered, split, standardised
 from disweep.metrics.core.definition import MetricResult, Score, metric
 from disweep.metrics.dci import STEP_LIMIT
 from disweep.metrics.learners.linear import cross_validated_logistic_regression, decisions
@@ -17,7 +17,7 @@ SIZES = (10, 100, 1_000, 10_000)
 _FEW_ROWS = 100
 
 # From fitting codes, each factor's labels for them, and test codes, to each factor's predicted labels.
-Learner = Callable[[Array, list[Indices], Array], Iterator[Indices]]
+Learner = Callable[[Array, list[Array], Array], Iterator[Array]]
 
 
 def _scores(learner: str) -> dict[str, Score]:
@@ -36,9 +36,11 @@ def lr(
     Efficiency is the accuracy from 100 rows over that from the largest size.
     """
 
-    def learn(fit: Array, labels: list[Indices], test: Array) -> Iterator[Indices]:
-        for column in labels:
-            yield decisions(cross_validated_logistic_regression(fit, column, folds), test).argmax(axis=1)
+    def learn(fit: Array, labels: list[Array], test: Array) -> Iterator[Array]:
+        for names, column in map(numbered, labels):
+            yield names[
+                decisions(cross_validated_logistic_regression(fit, column, folds), test).argmax(axis=1)
+            ]
 
     return _learning_curve("lr", learn, codes, factors, fit_rows, sizes)
 
@@ -68,7 +70,7 @@ def _learning_curve(
     prefix: str, learn: Learner, codes: Array, factors: Array, fit_rows: int | None, sizes: Sequence[int]
 ) -> MetricResult:
     fit, test = split(codes, fit_rows)
-    labels = [split(column, fit_rows) for column in class_columns(factors)]
+    labels = [split(column, fit_rows) for column in factors.T]
     result = MetricResult()
     for size in sorted(set(sizes)):
         key = f"{prefix}_accuracy_{size}"
@@ -91,7 +93,7 @@ def _learning_curve(
     return result
 
 
-def _builtin_trees(fit: Array, labels: list[Indices], test: Array, **settings: Any) -> Iterator[Indices]:
+def _builtin_trees(fit: Array, labels: list[Array], test: Array, **settings: Any) -> Iterator[Array]:
     from disweep.metrics.learners.trees import boost, lay_out
 
     columns = lay_out(fit, test)
@@ -116,8 +118,8 @@ def check_gbt(library: str, step_limit: float | None) -> None:
 
 
 def _xgboost(
-    fit: Array, labels: list[Indices], test: Array, *, rounds: int, depth: int, rate: float, seed: int
-) -> Iterator[Indices]:
+    fit: Array, labels: list[Array], test: Array, *, rounds: int, depth: int, rate: float, seed: int
+) -> Iterator[Array]:
     """XGBoost, set to behave like the scikit-learn trees of the study."""
     import xgboost
 
@@ -132,13 +134,13 @@ def _xgboost(
         "seed": seed % 2**31,
         "nthread": 1,
     }
-    for column in labels:
-        classes = int(column.max()) + 1
+    for names, column in map(numbered, labels):
+        classes = len(names)
         if classes == 1:
-            yield np.zeros(len(test), np.intp)
+            yield np.repeat(names, len(test))
             continue
         # XGBoost's softmax Hessian is twice scikit-learn's, so its steps are half as long.
         multiclass = {"objective": "multi:softmax", "num_class": classes, "eta": 2 * rate}
         objective = multiclass if classes > 2 else {"objective": "binary:logistic", "eta": rate}
         booster = xgboost.train(shared | objective, xgboost.DMatrix(fit, column, nthread=1), rounds)
-        yield booster.inplace_predict(test).round().astype(np.intp)
+        yield names[booster.inplace_predict(test).round().astype(np.intp)]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from disweep.errors import InputError
-from disweep.metrics.core.columns import Array, Floats, class_columns, fitting, varies
+from disweep.metrics.core.columns import Array, Floats, fitting, varies
 from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, Extra, MetricResult, Score, Spec, metric
 from disweep.metrics.dci import STEP_LIMIT
 
@@ -49,7 +49,7 @@ def _interventions(factors: Array, seed: int, settings: Spec) -> Extra:
     return Extra(np.argsort(cells, kind="stable")[places], np.concatenate(labels))
 
 
-@metric(SCORES, choose=_interventions)
+@metric(SCORES, factors="classes", choose=_interventions)
 def unfairness(
     codes: Array,
     factors: Array,
@@ -80,14 +80,15 @@ def unfairness(
     distinct, places = np.unique(extra.codes, axis=0, return_inverse=True)
     columns = lay_out(fitting(codes, fit_rows), distinct)
     means, maxima = [], []
-    for target, labels in enumerate(class_columns(fitting(factors, fit_rows))):
+    for target, values in enumerate(fitting(factors, fit_rows).T):
+        names, labels = np.unique(values, return_inverse=True)
         predicted, _ = boost(
             columns, labels, rounds=rounds, depth=depth, rate=rate, step_limit=step_limit, seed=seed
         )
         predicted = predicted[places.ravel()]
         for other in set(range(factors.shape[1])) - {target}:
             rows = sensitive == other
-            counts = np.zeros((repeats, labels.max() + 1, value[rows].max() + 1))
+            counts = np.zeros((repeats, len(names), value[rows].max() + 1))
             np.add.at(counts, (repeat[rows], predicted[rows], value[rows]), 1)
             distances = total_variations(counts)
             means.append(distances.mean())

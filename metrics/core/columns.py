@@ -71,15 +71,18 @@ def top_two_gap(matrix: Floats) -> Floats:
     return np.asarray(ordered[-1] - ordered[-2])
 
 
-def class_labels(values: Array) -> Indices:
-    """Number distinct values 0, 1, ... in order of first appearance.
+def numbered(values: Array) -> tuple[Array, Indices]:
+    """The distinct values in order of first appearance, and each row's place among them.
 
     No score then depends on what the classes are called, and the classes of any leading rows are
     exactly 0 to the largest label among them.
     """
     _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
-    labels: Indices = np.argsort(np.argsort(first))[inverse]
-    return labels
+    return values[np.sort(first)], np.argsort(np.argsort(first))[inverse]
+
+
+def class_labels(values: Array) -> Indices:
+    return numbered(values)[1]
 
 
 def class_columns(factors: Array) -> list[Indices]:

@@ -5,6 +5,7 @@ frequencies, not at their logarithms, and each tree sees the trees of its own ro
 
 Histograms find about where each latent's best split is, and an exact scan of the rows on either side
 settles it. That is as fast as histograms alone, and separates classes that lie closer than a bin.
+Trees without a step limit magnify the least difference, so they search until the split is proven best.
 
 Nodes are numbered as in a heap: the root is 1, and the children of n are 2n and 2n + 1. Every row,
 the test rows included, carries the number of its node, so most passes are branch-free and vectorise.
@@ -15,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from disweep import jit
-from disweep.metrics.core.columns import Array, Floats, Indices
+from disweep.metrics.core.columns import Array, Floats, Indices, numbered
 
 # Sums may be reordered, which lets them vectorise; infinities keep their meaning.
 compiled = jit.compiled(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy", nogil=True)
@@ -39,6 +40,22 @@ class Columns(NamedTuple):
     """The bin of each fitting row."""
     starts: Array
     """Where each bin starts in `order`, and where the last one ends."""
+
+
+class _Node(NamedTuple):
+    """A node that is to be split."""
+
+    histogram: Floats
+    nodes: Array
+    """Every row's node."""
+    number: int
+    rows: float
+    total: float
+    """The sum of its rows' residuals."""
+
+
+# The gain (negative if nothing splits), the latent, the threshold and the rows to its left.
+_Split = tuple[float, int, float, float]
 
 
 def lay_out(fit: Array, test: Array) -> Columns:
@@ -67,7 +84,13 @@ def empty_histograms(columns: Columns, depth: int) -> Floats:
 
 @compiled
 def grow(
-    columns: Columns, residuals: Floats, latents: Array, histograms: Floats, nodes: Array, gains: Floats
+    columns: Columns,
+    residuals: Floats,
+    latents: Array,
+    histograms: Floats,
+    nodes: Array,
+    gains: Floats,
+    exact: bool,
 ) -> Array:
     """Fit a tree. Put each row's leaf in `nodes`, add to `gains` the fall in squared error that each
     latent brought, and return which nodes are leaves. Among equal splits, the first of `latents` wins."""
@@ -76,15 +99,18 @@ def grow(
     leaves[1] = True
     nodes[:] = 1
     _sum_root(columns.bins, residuals, histograms[1])
+    positive = np.flatnonzero(residuals > 0) if exact else np.empty(0, np.intp)
     for node in range(1, inner):
         if not leaves[node]:
             continue
         count, total, squares = _moments(nodes, node, residuals)
         if count < 2 or squares / count - (total / count) ** 2 <= _PURE:
             continue
-        gain, latent, threshold, left_count = _best_split(
-            columns, residuals, latents, histograms[node], nodes, node, count, total
-        )
+        at = _Node(histograms[node], nodes, node, count, total)
+        if exact:
+            gain, latent, threshold, left_count = _best_split(columns, residuals, latents, at, positive)
+        else:
+            gain, latent, threshold, left_count = _good_split(columns, residuals, latents, at)
         if gain < 0:
             continue
         gains[latent] += gain
@@ -147,32 +173,53 @@ def _sum_children(bins: Array, residuals: Floats, nodes: Array, smaller: int, hi
 
 
 @compiled
-def _best_split(
-    columns: Columns,
-    residuals: Floats,
-    latents: Array,
-    histogram: Floats,
-    nodes: Array,
-    node: int,
-    count: float,
-    total: float,
-) -> tuple[float, int, float, float]:
-    """The gain (negative if nothing splits), the latent, the threshold and the rows to its left."""
+def _good_split(columns: Columns, residuals: Floats, latents: Array, node: _Node) -> _Split:
+    """The best split near the contenders' best splits between bins."""
     rough_gains, rough_bins = np.empty(len(latents)), np.empty(len(latents), np.int64)
-    best_rough = 0.0
     for latent in range(len(latents)):
-        rough_gains[latent], rough_bins[latent] = _scan_bins(histogram[latent], count, total)
-        best_rough = max(best_rough, rough_gains[latent])
-    best = (-1.0, 0, 0.0, 0.0)
+        rough_gains[latent], rough_bins[latent] = _scan_bins(node.histogram[latent], node.rows, node.total)
+    best, best_rough = (-1.0, 0, 0.0, 0.0), rough_gains.max()
     for latent in latents:
         if rough_gains[latent] >= _CONTENDER * best_rough:
-            gain, threshold, left_count = _scan_rows(
-                columns, residuals, latent, histogram[latent], rough_bins[latent], nodes, node, count, total
-            )
-            # Without the margin, rounding would settle ties, and always for the same latent.
-            if gain > best[0] * (1 + 1e-9) and gain >= 0:
-                best = (gain, latent, threshold, left_count)
+            best = _better(best, _scan_rows(columns, residuals, latent, rough_bins[latent], node))
     return best
+
+
+@compiled
+def _best_split(columns: Columns, residuals: Floats, latents: Array, node: _Node, positive: Array) -> _Split:
+    """The best of all splits. A bin's rows are scanned unless a bound shows that none of them can give it.
+
+    Inside a bin, the sum of residuals rises by no more than its `positive` rows bring, and those are few.
+    """
+    count, mean = node.rows, node.total / node.rows
+    best, to_beat = (-1.0, 0, 0.0, 0.0), 0.0
+    for latent in latents:
+        to_beat = max(to_beat, _scan_bins(node.histogram[latent], count, node.total)[0])
+    positive, rises = positive[node.nodes[positive] == node.number], np.empty(node.histogram.shape[1])
+    for latent in latents:
+        cells, left_count, left_excess = node.histogram[latent], 0.0, 0.0
+        rises[:] = 0.0
+        for row in positive:
+            rises[columns.bins[latent, row]] += residuals[row]
+        for index in range(len(cells)):
+            rows = cells[index, 1]
+            if rows == 0:
+                continue
+            excess, rise = cells[index, 0] - mean * rows, rises[index] + max(-mean, 0.0) * rows
+            reach = max(abs(left_excess + rise), abs(left_excess + excess - rise))
+            fewest, most = left_count + 1, min(left_count + rows, count - 1)
+            balance = min(fewest * (count - fewest), most * (count - most))
+            if reach * reach * count >= to_beat * balance * (1 - 1e-6):
+                best = _better(best, _scan_rows(columns, residuals, latent, index, node))
+                to_beat = max(to_beat, best[0])
+            left_count, left_excess = left_count + rows, left_excess + excess
+    return best
+
+
+@compiled
+def _better(first: _Split, second: _Split) -> _Split:
+    # Without the margin, rounding would settle ties, and always for the same latent.
+    return second if second[0] > first[0] * (1 + 1e-9) and second[0] >= 0 else first
 
 
 @compiled
@@ -191,18 +238,9 @@ def _scan_bins(cells: Floats, count: float, total: float) -> tuple[float, int]:
 
 
 @compiled
-def _scan_rows(
-    columns: Columns,
-    residuals: Floats,
-    latent: int,
-    cells: Floats,
-    rough_bin: int,
-    nodes: Array,
-    node: int,
-    count: float,
-    total: float,
-) -> tuple[float, float, float]:
+def _scan_rows(columns: Columns, residuals: Floats, latent: int, rough_bin: int, node: _Node) -> _Split:
     """The best exact split among the node's rows in the two occupied bins around a rough one."""
+    cells, count, total = node.histogram[latent], node.rows, node.total
     first, last = rough_bin, rough_bin + 1
     while first > 0 and cells[first, 1] == 0:
         first -= 1
@@ -213,18 +251,18 @@ def _scan_rows(
     for index in range(first):
         left_excess += cells[index, 0] - mean * cells[index, 1]
         left_count += cells[index, 1]
-    best, previous = (-1.0, 0.0, 0.0), np.inf
+    best, previous = (-1.0, 0, 0.0, 0.0), np.inf
     for index in range(first, min(last + 1, len(cells))):
         if cells[index, 1] == 0:
             continue
         for row in columns.order[latent, columns.starts[latent, index] : columns.starts[latent, index + 1]]:
-            if nodes[row] != node:
+            if node.nodes[row] != node.number:
                 continue
             value = np.float64(columns.values[latent, row])
             if value > previous:
                 gain = left_excess * left_excess * count / (left_count * (count - left_count))
                 if gain > best[0]:
-                    best = (gain, (previous + value) / 2, left_count)
+                    best = (gain, latent, (previous + value) / 2, left_count)
             left_excess += residuals[row] - mean
             left_count += 1
             previous = value
@@ -244,20 +282,22 @@ class _Softmax(NamedTuple):
 
 def boost(
     columns: Columns,
-    labels: Indices,
+    targets: Array,
     *,
     rounds: int,
     depth: int,
     rate: float,
     step_limit: float | None,
     seed: int,
-) -> tuple[Indices, Floats]:
-    """Fit to the labels of the fitting rows. Return the test rows' predicted labels, and each latent's
+) -> tuple[Array, Floats]:
+    """Fit to the classes of the fitting rows. Return the test rows' predicted classes, and each latent's
     share of the fall in squared error (all 0 if nothing was split).
 
     No tree moves a logit by more than `step_limit`. scikit-learn has no such limit: with a hundred
-    classes its logits pass 1e100, and its importances then hang on rounding.
+    classes its logits pass 1e100, and its importances then hang on rounding and on the order of the
+    classes. With None, both are therefore as in scikit-learn.
     """
+    names, labels = np.unique(targets, return_inverse=True) if step_limit is None else numbered(targets)
     latents, all_rows = columns.values.shape
     rows, frequencies = len(labels), np.bincount(labels) / len(labels)
     classes = len(frequencies)
@@ -275,12 +315,14 @@ def boost(
         tie_orders = random.permuted(np.tile(np.arange(latents), (classes, 1)), axis=1)
         for label in fitted:
             _differentiate(softmax, labels, label, residuals, curvatures)
-            leaves = grow(columns, residuals, tie_orders[label], histograms, nodes, gains)
+            if step_limit is None:
+                _round_as_original(residuals, curvatures)
+            leaves = grow(columns, residuals, tie_orders[label], histograms, nodes, gains, step_limit is None)
             steps = _newton_steps(
                 leaves, nodes, residuals, curvatures, step_scale, float(step_limit or np.inf)
             )
             _step(softmax, label, nodes, steps)
-    return softmax.logits[:, rows:].argmax(axis=0), gains / (gains.sum() or 1)
+    return names[softmax.logits[:, rows:].argmax(axis=0)], gains / (gains.sum() or 1)
 
 
 @compiled
@@ -292,6 +334,17 @@ def _differentiate(
         probability = min(odds[row] / totals[row], 1.0)
         residuals[row] = (1.0 if labels[row] == label else 0.0) - probability
         curvatures[row] = probability * (1 - probability)
+
+
+@compiled
+def _round_as_original(residuals: Floats, curvatures: Floats) -> None:
+    """scikit-learn takes p (1 - p) from the residual, in which a row's own class loses any p under 1e-16.
+
+    A leaf of such rows then has no curvature and stays as it is, where it would otherwise leap.
+    """
+    for row in range(len(residuals)):
+        size = abs(residuals[row])
+        curvatures[row] = size * (1 - size)
 
 
 @compiled

@@ -130,7 +130,8 @@ def test_far_outliers_get_a_warning_and_quantile_bins_withstand_them():
 def test_a_grid_with_cells_missing_is_scored():
     factors = grid(4, 4, 3, copies=20)
     factors = factors[(factors[:, 0] != factors[:, 1]) & (factors.sum(axis=1) != 2)]
-    card = score(perfect(factors), factors, metrics=EVERY)
+    with pytest.warns(ScoreWarning, match="not independent"):
+        card = score(perfect(factors), factors, metrics=EVERY)
     assert undefined(card) == set()
     assert card["beta_vae"] == card["factor_vae"] == card["dci_informativeness"] == 1
 
