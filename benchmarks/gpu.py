@@ -12,6 +12,7 @@ import torch
 
 from disweep import study
 from disweep.datasets.catalog import open_dataset
+from disweep.models.cpu.threads import computing_on
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
@@ -50,7 +51,7 @@ def steps_per_second(model: str, images: Images, runs: int, steps: int, *, captu
         )
         trainer.start(cuda_graph=capture)
         pack.append(trainer)
-        if capture and images.device.type == "cuda" and not pack[-1][1].captured:
+        if capture and images.device.type == "cuda" and not trainer.is_captured:
             raise SystemExit(f"{model} could not be captured, so there is no figure to give.")
 
     def train(count: int) -> None:
@@ -58,8 +59,7 @@ def steps_per_second(model: str, images: Images, runs: int, steps: int, *, captu
             for trainer in pack:
                 trainer.advance()
                 if step % LOG_EVERY == 0 or step == count:
-                    with trainer.on_stream():
-                        trainer.take_totals()
+                    trainer.take_totals()
 
     train(max(1, steps // 20))
     start = time.perf_counter()
@@ -78,7 +78,8 @@ def measure(device: str = "auto", steps: int | None = None, at_once: list[int] |
     print(f"{'':<14}{'eager':>10}" + "".join(f"{f'{runs} at once':>12}" for runs in at_once))
     columns = [(1, False), *((runs, True) for runs in at_once)]
     hours = [0.0] * len(columns)
-    with devices.configured({"deterministic": False, "threads": None}, devices.usable_cores()):
+    torch.backends.cudnn.benchmark = True  # As in a run that need not be deterministic.
+    with computing_on(devices.usable_cores()):
         for model, (_, updates) in MODELS.items():
             rates = [
                 steps_per_second(model, images, runs, steps, capture=capture) for runs, capture in columns

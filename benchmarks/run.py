@@ -15,10 +15,11 @@ import scoring
 import torch
 import training
 
-from disweep.models import evaluation
+from disweep.models import Objective, evaluation
 from disweep.models.cpu.threads import computing_on
 from disweep.models.networks import ConvNetwork
 from disweep.models.training.batches import Images
+from disweep.models.vae import VAE
 
 CARS3D_IMAGES = 17_568
 
@@ -27,11 +28,10 @@ def encoding_seconds() -> float:
     """The CPU time to encode as many images as Cars3D has, of its shape."""
     stored = np.random.default_rng(0).integers(256, size=(CARS3D_IMAGES, 64, 64, 3), dtype=np.uint8)
     images = Images(stored, lambda rows, _: rows.permute(0, 3, 1, 2) / 255, torch.device("cpu"))
+    vae = VAE(ConvNetwork((3, 64, 64), 10), Objective())
     start = time.process_time()
     with computing_on(1):
-        evaluation.encode(
-            ConvNetwork((3, 64, 64), 10), evaluation.rendered(images, np.arange(len(images)), 0)
-        )
+        evaluation.encode(vae, evaluation.rendered(images, np.arange(len(images)), 0))
     return time.process_time() - start
 
 

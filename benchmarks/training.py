@@ -1,9 +1,10 @@
 """A training step on this machine's cores: ours, plain PyTorch's, disentanglement_lib's and the limit.
 
     python benchmarks/training.py [--reference-python ENV/bin/python] [--alternatives]
+    python benchmarks/training.py --cpu-time
 
 All train the study's network on batches of 64 colour images. Contenders take turns, and each one's best
-round counts, because a shared machine's speed drifts.
+round counts, because a shared machine's speed drifts. On a busy machine only `--cpu-time` means anything.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import contextlib
 import io
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -27,6 +29,7 @@ from disweep.sweep.execution.devices import usable_cores
 HERE = Path(__file__).parent
 STEP_GFLOP = 5.3
 STUDY_STEPS = 300_000
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 
 def ours(steps: int, *overrides: str) -> list[float]:
@@ -88,15 +91,39 @@ def measure(
             show(f"{model}: disentanglement_lib", min(turns), mine)
         show(f"{model}: the limit", limit(), mine)
         if alternatives:
-            keep_memory = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
             for flag in ("tuned", "compiled"):
-                show(f"{model}: PyTorch, {flag}", plain(model, steps, f"--{flag}", **keep_memory), mine)
+                show(f"{model}: PyTorch, {flag}", plain(model, steps, f"--{flag}", **KEEP_MEMORY), mine)
             show(
                 f"{model}: disweep run precision=bfloat16",
                 ours(steps, "precision=bfloat16", f"threads={usable_cores()}")[0],
                 mine,
             )
     measure_sweep(steps)
+
+
+def measure_cpu_time(steps: int, rounds: int) -> None:
+    """A beta-VAE step on one core, in CPU time, which other processes hardly change."""
+
+    def our_step() -> float:
+        # The difference between two lengths leaves out all that a run does only once.
+        marks = [time.process_time()]
+        for length in (steps, 4 * steps):
+            ours(length)
+            marks.append(time.process_time())
+        return (marks[2] - 2 * marks[1] + marks[0]) / (3 * steps)
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
+    contenders = {
+        "disweep run": our_step,
+        "plain PyTorch": lambda: plain("beta_vae", steps, "--cpu-time"),
+        "PyTorch, tuned": lambda: plain("beta_vae", steps, "--cpu-time", "--tuned", **KEEP_MEMORY),
+    }
+    ours(2)
+    turns = [[step() for step in contenders.values()] for _ in range(rounds)]
+    medians = [statistics.median(times) for times in zip(*turns, strict=True)]
+    print(f"CPU time of a beta-VAE step on one core, the median of {rounds} rounds")
+    for name, seconds in zip(contenders, medians, strict=True):
+        show(name, seconds, medians[0])
 
 
 def measure_sweep(steps: int) -> None:
@@ -126,7 +153,12 @@ def main() -> None:
     )
     parser.add_argument("--steps", type=int, default=40, help="of a baseline's round")
     parser.add_argument("--rounds", type=int, default=2)
-    measure(**vars(parser.parse_args()))
+    parser.add_argument("--cpu-time", action="store_true", help="only a beta-VAE, on one core; needs Linux")
+    arguments = vars(parser.parse_args())
+    if arguments.pop("cpu_time"):
+        measure_cpu_time(arguments["steps"], arguments["rounds"])
+    else:
+        measure(**arguments)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ def networks():
     )
 
 
-def seconds_per_step(model: str, steps: int, tuned: bool, compiled: bool) -> float:
+def seconds_per_step(model: str, steps: int, tuned: bool, compiled: bool, cpu_time: bool) -> float:
+    clock = time.process_time if cpu_time else time.perf_counter
     encoder, decoder, discriminator = networks()
     layout = torch.channels_last if tuned or compiled else torch.contiguous_format
     vae = nn.ModuleList([encoder, decoder]).to(memory_format=layout)
@@ -71,7 +72,7 @@ def seconds_per_step(model: str, steps: int, tuned: bool, compiled: bool) -> flo
     forward = torch.compile(loss_of) if compiled else loss_of
     for step in range(-WARM_UP, steps):
         if step == 0:
-            start = time.perf_counter()
+            start = clock()
         images = (data[torch.randint(len(data), (BATCH,))] / 255).contiguous(memory_format=layout)
         loss, z = forward(images, torch.tensor(step))
         if model == "factor_vae":
@@ -86,7 +87,7 @@ def seconds_per_step(model: str, steps: int, tuned: bool, compiled: bool) -> flo
             discriminator_adam.zero_grad()
             F.cross_entropy(discriminator(torch.cat([z, shuffled]).detach()), labels).backward()
             discriminator_adam.step()
-    return (time.perf_counter() - start) / steps
+    return (clock() - start) / steps
 
 
 def main() -> None:
@@ -95,6 +96,7 @@ def main() -> None:
     parser.add_argument("steps", type=int)
     parser.add_argument("--tuned", action="store_true")
     parser.add_argument("--compiled", action="store_true")
+    parser.add_argument("--cpu-time", action="store_true")
     print(seconds_per_step(**vars(parser.parse_args())))
 
 
