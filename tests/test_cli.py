@@ -29,7 +29,7 @@ def test_an_unknown_command_gets_the_nearest(capsys):
     assert "Did you mean 'status'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("command", ["status", "cancel", "show", "report"])
+@pytest.mark.parametrize("command", ["status", "cancel", "show", "report", "select"])
 @pytest.mark.parametrize("name", ["", "absent"])
 def test_a_folder_without_runs_is_refused_by_name(tmp_path, capsys, command, name):
     assert main([command, str(tmp_path / name)]) == 2

@@ -1,5 +1,9 @@
+import errno
 import json
 import re
+import shutil
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -46,9 +50,42 @@ def test_a_run_without_factors_or_without_its_data_shows_the_rest(tmp_path, caps
     folder = tiny.only_folder(tmp_path / "out")
     main(["show", str(folder)])
     assert linked_pictures(folder / "show/index.html") == EVERYTHING
-    (tmp_path / "mine.npz").unlink()
+    (tmp_path / "mine.npz").rename(tmp_path / "moved.npz")
     main(["show", str(folder)])
     assert linked_pictures(folder / "show/index.html") == EVERYTHING - {"inputs.png"}
+    assert "Say where it is with --data-dir" in capsys.readouterr().err
+    assert main(["show", str(folder), "--data-dir", str(tmp_path / "moved.npz")]) == 0
+    assert linked_pictures(folder / "show/index.html") == EVERYTHING
+
+
+def test_a_model_without_a_posterior_is_shown_by_its_own_codes(tmp_path):
+    tiny.run(tmp_path, "model=rounded", "strength=2", "latents=2")
+    folder = tiny.only_folder(tmp_path)
+    assert main(["show", str(folder), "--config-dir", str(tiny.PLUGINS)]) == 0
+    assert linked_pictures(folder / "show/index.html") == EVERYTHING | OF_FACTORS
+    assert "KL" not in (folder / "show/index.html").read_text()
+
+
+@pytest.fixture
+def without_data(tmp_path):
+    """A copy of a stored run, which is quick to show."""
+    stored = next(records.run_folders(Path(__file__).parent / "releases/6556f25/results"))
+    return shutil.copytree(stored, tmp_path / "run")
+
+
+@pytest.mark.parametrize("content", [b"", b"step,loss\n2,10.5\n4,1", b"step,loss\n", b"\0\xff,\n\0\0,a\n"])
+def test_a_damaged_log_is_named_and_passed_over(without_data, capsys, content):
+    (without_data / records.LOSS_LOG).write_bytes(content)
+    assert main(["show", str(without_data)]) == 0
+    assert f"{without_data / records.LOSS_LOG} is passed over" in capsys.readouterr().err
+    assert linked_pictures(without_data / "show/index.html") == EVERYTHING - {"inputs.png", "training.png"}
+
+
+def test_a_full_disk_gets_a_line_and_leaves_no_half_of_a_file(without_data, capsys):
+    with mock.patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+        assert main(["show", str(without_data)]) == 2
+    assert capsys.readouterr().err.endswith("No space left on device. Choose another folder with --out.\n")
+    assert not list((without_data / "show").iterdir())
 
 
 def test_latents_are_ordered_by_use_and_the_inactive_ones_marked():

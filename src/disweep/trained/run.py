@@ -94,7 +94,7 @@ class TrainedRun(nn.Module):
             raise InputError(f"There is no {place}. Check --data-dir.")
         recorded, entry = Path(self.config["data_dir"]), self.config["dataset"]
         folder = recorded if recorded.is_dir() else default_data_dir()
-        if entry.get("path"):
+        if entry.get("path") and entry["_target_"].startswith("disweep."):
             entry = entry | _moved(entry, place)
         elif place is not None:
             folder = place

@@ -1,0 +1,4 @@
+name: rounded
+_target_: rounded.Rounded
+strengths: [1]
+copies: ${strength}
