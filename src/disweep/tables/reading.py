@@ -1,5 +1,6 @@
 """Reading a table as people save it, or saying which line stands in the way."""
 
+import csv
 import gzip
 import importlib
 import io
@@ -32,7 +33,7 @@ _MAX_WORKBOOK_BYTES = 500 * 10**6
 _MAX_WORKBOOK_CELLS = 10_000_000
 _BLOCK_BYTES = 16 << 20
 # Real numbers pack to a half or a third. Only a table of few values packs further, and that is small.
-_MOST_UNPACKING, _SMALL_BYTES = 50, 64 << 20
+_MOST_UNPACKING, _SMALL_BYTES = 50, 16 << 20
 
 _OTHER_FORMATS = {
     rb"PK\x03\x04": "a zip archive, or a workbook whose name does not end in .xlsx",
@@ -284,4 +285,6 @@ def _sheet_as_text(path: Path, name: str | None) -> Text:
                 raise InputError(
                     f"{path} is over the limit of {_MAX_WORKBOOK_CELLS:,} cells. Save it as CSV."
                 )
-    return Text(path, pd.DataFrame(rows, dtype=object).to_csv(header=False, index=False).encode(), ",")
+    text = io.StringIO()
+    csv.writer(text).writerows((*row, *[None] * (width - len(row))) for row in rows)
+    return Text(path, text.getvalue().encode(), ",")
