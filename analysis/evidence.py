@@ -1,20 +1,20 @@
 """The runs behind a report, and the statistics that its figures, tables and sentences share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.stats import grid
-from disweep.analysis.stats.choosing import transfer_cells
+from disweep.analysis.stats.choosing import regret_cells, transfer_cells
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells, trend_cells
 from disweep.analysis.stats.variance import variance_cells
-from disweep.text import listed
+from disweep.text import counted, listed
 
 # A user's metric may return any number of values, and a figure has a column for each.
 MAX_DRAWN_METRICS = 12
-SELECTORS = ("reconstruction", "sampled_total_correlation", "kl", "elbo")
+SELECTORS = ("reconstruction", "sampled_total_correlation", "kl", "elbo", "udr")
 DOWNSTREAM_PREDICTORS = (
     "sampled_total_correlation",
     "total_correlation",
@@ -24,6 +24,9 @@ DOWNSTREAM_PREDICTORS = (
     "kl",
 )
 
+# The column that flags a run, or counts those of a setting, that reconstructs no better than the mean image.
+IDLE = "learned_nothing"
+
 Method = tuple[str, str]
 
 
@@ -32,16 +35,54 @@ class Lacking(Exception):
 
 
 class Evidence:
-    """Each statistic is computed when it is first asked for, so that a single figure is quick."""
+    """Each statistic is computed when it is first asked for, so that a single figure is quick.
 
-    def __init__(self, runs: pd.DataFrame) -> None:
-        self.runs = grid.tidy(runs)
+    `metrics` replaces the usual ones. `methods` may name more than `runs` has, so that a figure that is cut
+    to some of them keeps its colours.
+    """
+
+    def __init__(
+        self, runs: pd.DataFrame, metrics: Sequence[str] | None = None, methods: Sequence[Method] = ()
+    ) -> None:
+        self.runs, self.chosen = grid.tidy(runs), metrics
         self.datasets = names.ordered(self.runs["dataset"], names.DATASETS)
-        self.methods = methods_of(self.runs)
-        self.metrics = grid.metric_columns(self.runs)
+        self.methods = methods or methods_of(self.runs)
+        # InfoE measures no disentanglement, but InfoM and InfoC are to be read beside it.
+        self.metrics = self.present(metrics or dict.fromkeys([*grid.metric_columns(self.runs), "infoe"]))
         self.drawn_metrics = self.metrics[:MAX_DRAWN_METRICS]
-        self.headline_metrics = grid.ranking_metrics(self.runs)
+        ranking = [key for key in self.metrics if names.role(key) in ("disentanglement", "further")]
+        ranking = [key for key in ranking if names.direction(key) > 0]
+        self.headline_metrics = [key for key in ranking if key in names.SIX_METRICS] or ranking
         self.accuracies = self.present(names.accuracies(self.runs.columns))
+
+    def where(self, kept: pd.Series) -> "Evidence":
+        return self if kept.all() else Evidence(self.runs[kept], self.chosen, self.methods)
+
+    @cached_property
+    def unsupervised(self) -> "Evidence":
+        """The only runs that can bear on the papers' findings."""
+        return self.where(self.runs["supervision"] == "")
+
+    def scored(self, scores: Sequence[str]) -> pd.DataFrame:
+        """The runs that have any of `scores`, with those, their names and their flag."""
+        return grid.scored(self.runs, scores).join(self.runs[IDLE])
+
+    def with_idle(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of datasets or settings, with how many of each one's runs learned nothing."""
+        keys = [key for key in [*grid.RUN, "supervision"] if key in table]
+        return table.merge(self.runs.groupby(keys, dropna=False)[IDLE].sum().reset_index(), "left", keys)
+
+    def caveats(self, table: pd.DataFrame) -> str:
+        """What a caption must add about the runs behind `table`."""
+        keys = [key for key in [*grid.RUN, "supervision"] if key in table and table[key].notna().all()]
+        # A figure along a config key names its variants anew.
+        keys = [key for key in keys if key != "variant" or table[key].isin(self.runs[key]).all()]
+        runs = self.runs.merge(table[keys].drop_duplicates()) if keys and len(table) else self.runs
+        idle, supervised = int(runs[IDLE].sum()), runs["supervision"] != ""
+        said = [f" It counts {counted(idle, 'run')} that learned nothing."] * bool(idle)
+        if supervised.any() and not supervised.all() and "model" not in table and "supervision" not in table:
+            said.append(" It pools runs with and without supervision.")
+        return "".join(said)
 
     def present(self, columns: Iterable[str]) -> list[str]:
         return grid.present(self.runs, columns)
@@ -84,6 +125,11 @@ class Evidence:
         return correlation_cells(self.runs, tasks, self.drawn_metrics)
 
     @cached_property
+    def fairness(self) -> pd.DataFrame:
+        """Unfairness against metric."""
+        return correlation_cells(self.runs, self.present(["unfairness"]), self.drawn_metrics)
+
+    @cached_property
     def label_free_downstream(self) -> pd.DataFrame:
         """Downstream accuracy against label-free score."""
         return correlation_cells(self.runs, self.accuracies, self.present(DOWNSTREAM_PREDICTORS))
@@ -105,6 +151,13 @@ class Evidence:
     @cached_property
     def transfer(self) -> pd.DataFrame:
         return transfer_cells(self.runs, self.headline_metrics)
+
+    @cached_property
+    def regret(self) -> pd.DataFrame:
+        """How far each way of choosing falls below the best run, among runs with the same supervision."""
+        groups = [*self.runs.groupby("supervision")] or [("", self.runs)]
+        cells = [regret_cells(part, self.headline_metrics).assign(supervision=kind) for kind, part in groups]
+        return pd.concat([part for part in cells if len(part)] or cells, ignore_index=True)
 
 
 def methods_of(table: pd.DataFrame) -> list[Method]:

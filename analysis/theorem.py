@@ -70,7 +70,7 @@ def demonstrate(seed: int = 0) -> Demonstration:
         _without_labels(scores, examples),
         _anisotropy(scores, examples[-1]),
     ]
-    return Demonstration(Drawing(panels, scores, caption, _LOOKS), points, findings)
+    return Demonstration(Drawing(panels, scores, caption, _LOOKS, of_runs=False), points, findings)
 
 
 class _Example:
@@ -197,5 +197,5 @@ def _panels(prior: str, points: pd.DataFrame, scores: pd.DataFrame) -> list[Pane
     rows = Axis("", (len(keys) - 0.5, -0.6), tuple(map(names.score_label, keys)))
     return [
         *(Panel(partial(cloud, representation=n), _SIZE, title, x, y, prior) for n, title in _TITLES.items()),
-        Panel(compare, _SIZE, "Scores", Axis("Score", (-0.06, 1.06)), rows),
+        Panel(compare, _SIZE, "Scores", Axis("Score", (-0.06, 1.06)), rows, narrowest=1.1),
     ]

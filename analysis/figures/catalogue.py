@@ -7,16 +7,15 @@ from functools import partial
 import pandas as pd
 
 from disweep.analysis.evidence import Evidence, Lacking, rows_of
-from disweep.analysis.figures import curves, heatmaps, pictures, scatters, violins
+from disweep.analysis.figures import curves, heatmaps, methods, pictures, scatters, violins
 from disweep.analysis.figures.drawing import LARGE, Axis, Drawing, looks_for, padded
 from disweep.analysis.names import dataset_label, score_label
 from disweep.analysis.stats.bootstrap import without_draws
-from disweep.analysis.stats.grid import scored
 
 
 def model_beside_seed(evidence: Evidence) -> Iterator[Drawing]:
     metric = _example_metric(evidence)
-    dataset, runs = evidence.focus("cars3d", scored(evidence.runs, [metric]))
+    dataset, runs = evidence.focus("cars3d", evidence.scored([metric]))
     looks = looks_for(evidence, runs)
     method = max(looks, key=lambda method: (method[0] == "factor_vae", len(rows_of(runs, method))))
     y = Axis(score_label(metric), padded(runs[metric]))
@@ -112,8 +111,8 @@ _BUILDERS: dict[int, Builder] = {
     17: heatmaps.between_datasets,
     18: scatters.dataset_against_dataset,
     19: heatmaps.downstream_against_metrics,
-    20: partial(scatters.efficiency_against_metrics, efficiency="lr_efficiency"),
-    21: partial(scatters.efficiency_against_metrics, efficiency="gbt_efficiency"),
+    20: partial(scatters.benefit_against_metrics, benefit="lr_efficiency"),
+    21: partial(scatters.benefit_against_metrics, benefit="gbt_efficiency"),
     22: partial(curves.accuracy_of_thirds, metric="dci_disentanglement"),
     23: partial(curves.accuracy_of_thirds, metric="mig"),
     24: heatmaps.downstream_against_label_free,
@@ -125,4 +124,10 @@ _BUILDERS: dict[int, Builder] = {
 FIGURES = {
     number: Entry(f"figure{number:02}", f"Figure {number}", build) for number, build in _BUILDERS.items()
 }
+CHOOSING = Entry("choosing", "Ways to pick a run", methods.regrets)
+UNFAIRNESS = Entry(
+    "unfairness", "Unfairness", partial(scatters.benefit_against_metrics, benefit="unfairness")
+)
+METHODS = Entry("methods", "Methods", methods.at_best_strength)
+TRADEOFF = Entry("tradeoff", "Scores against reconstruction", methods.scores_against_reconstruction)
 SEEDS = Entry("seeds", "Best, median and worst seed", pictures.seed_traversals)

@@ -16,6 +16,7 @@ from disweep.analysis.figures.drawing import (
     Looks,
     Panel,
     Size,
+    cross_out,
     datasets_by_scores,
     looks_for,
     size_for,
@@ -80,7 +81,7 @@ def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
         def paint(ax: Axes) -> None:
             for third, look in looks.items():
                 curve = part[part["third"] == third]
-                _paint_curve(ax, curve["rows"].to_numpy(), curve, look)
+                paint_curve(ax, curve["rows"].to_numpy(), curve, look)
             ax.set_xscale("log")
             ax.set_xticks(sizes, map("{:,}".format, sizes), rotation=45, ha="right", rotation_mode="anchor")
             ax.minorticks_off()
@@ -96,7 +97,7 @@ def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
 
 
 def strength_curves(evidence: Evidence, scores: Sequence[str], *, annealed: bool = True) -> pd.DataFrame:
-    table = setting_quartiles(evidence.runs, scores)
+    table = evidence.with_idle(setting_quartiles(evidence.runs, scores))
     if not annealed:
         table = table[table["model"] != "annealed_vae"]
     if not table.duplicated(["dataset", *METHOD, "metric"]).any():
@@ -114,7 +115,7 @@ def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", 
     def paint(ax: Axes) -> None:
         for method, look in looks.items():
             curve = rows_of(table, method)
-            _paint_curve(ax, curve["strength_rank"].to_numpy(), curve, look)
+            paint_curve(ax, curve["strength_rank"].to_numpy(), curve, look)
         if named:
             ax.set_xticks(ticks["strength_rank"], [*map(strength_label, ticks["strength"])])
 
@@ -122,8 +123,9 @@ def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", 
     return Panel(paint, size, title, x, Axis(score_label(score)))
 
 
-def _paint_curve(ax: Axes, x: np.ndarray, curve: pd.DataFrame, look: Look) -> None:
+def paint_curve(ax: Axes, x: np.ndarray, curve: pd.DataFrame, look: Look) -> None:
     low, median, high = curve[["lower_quartile", "median", "upper_quartile"]].to_numpy(float).T
     if (low < high).any():
         ax.fill_between(x, low, high, color=look.colour, alpha=0.1, linewidth=0 if len(x) > 1 else 3)
     ax.plot(x, median, color=look.colour, marker=look.marker)
+    cross_out(ax, x, median, curve)

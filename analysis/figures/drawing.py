@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
+from numpy.typing import ArrayLike
 
 from disweep.analysis import names
-from disweep.analysis.evidence import Evidence, Lacking, Method, methods_of
-from disweep.analysis.stats.grid import by_dataset
+from disweep.analysis.evidence import IDLE, Evidence, Lacking, Method, in_reading_order, methods_of
+from disweep.analysis.stats.grid import SETTING, by_dataset
 
 # Okabe and Ito's colour-blind-safe palette for the six; black and Paul Tol's muted palette for users' models.
 MODEL_COLOURS = dict(
@@ -21,6 +22,7 @@ MODEL_COLOURS = dict(
 FURTHER_COLOURS = ("#000000", "#882255", "#999933", "#332288", "#888888", "#117733", "#cc6677")
 MAX_METHODS = 60
 MARKERS = "osD^vPX<>phd"
+CROSS: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 5, "mew": 0.6, "linestyle": ""}
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,20 @@ def looks_for(evidence: Evidence, shown: pd.DataFrame) -> Looks:
     return {method: everything[method] for method in methods}
 
 
-def method_looks(methods: Sequence[Method]) -> Looks:
+def setting_looks(evidence: Evidence, shown: pd.DataFrame) -> tuple[pd.DataFrame, Looks]:
+    """For a line per setting: `shown` with each setting's label as its variant, and their looks."""
+    shown = in_reading_order(shown)
+    shown = shown.assign(variant=[*map(names.setting_label, *(shown[key] for key in SETTING))])
+    settings = list(dict.fromkeys(zip(shown["model"], shown["variant"], strict=True)))
+    if len(settings) > MAX_METHODS:
+        raise Lacking(f"at most {MAX_METHODS} settings, not {len(settings):,}; choose some with --models")
+    looks = method_looks(settings, evidence.methods)
+    return shown, {setting: replace(look, label=setting[1]) for setting, look in looks.items()}
+
+
+def method_looks(methods: Sequence[Method], among: Sequence[Method] = ()) -> Looks:
     """A model's variants are shades of its colour, from dark to light, with markers of their own."""
-    models = list(dict.fromkeys([*names.MODELS, *(model for model, _ in methods)]))
+    models = list(dict.fromkeys([*names.MODELS, *(model for model, _ in [*among, *methods])]))
     looks = {}
     for model, variant in methods:
         number = models.index(model)
@@ -70,6 +83,7 @@ Painter = Callable[[Axes], None]
 SMALL = (1.05, 0.85)
 MEDIUM = (1.5, 1.2)
 LARGE = (2.3, 1.8)
+MAX_INCHES = 9
 
 
 @dataclass(frozen=True)
@@ -90,6 +104,8 @@ class Panel:
     y: Axis = Axis()
     # Names the whole row, to the left of its first panel.
     row_title: str = ""
+    # The least width at which it can still be read, when the figure must fit a column.
+    narrowest: float = 0.8
 
 
 Grid = Sequence[Sequence[Panel | None]]
@@ -103,12 +119,21 @@ class Drawing:
     legend: Mapping[Any, Look] = field(default_factory=dict)
     # Set when a figure comes once per dataset.
     dataset: str | None = None
+    # Whether it shows all the runs that `data` names, so that their caveats apply.
+    of_runs: bool = True
 
 
 def wrapped(panels: Sequence[Panel], most: int = 4) -> Grid:
     """The panels in as few rows of at most `most` as will hold them, evenly filled."""
     columns = math.ceil(len(panels) / math.ceil(len(panels) / most))
     return [panels[start : start + columns] for start in range(0, len(panels), columns)]
+
+
+def category_panel(paint: Painter, ticks: Sequence[str], size: Size, label: str = "") -> Panel:
+    """A panel whose places along x are named, and which widens to hold their names."""
+    needed = min(0.14 * len(ticks), MAX_INCHES)
+    x = Axis(label, (-0.6, len(ticks) - 0.4), tuple(ticks))
+    return Panel(paint, (max(size[0], needed), size[1]), x=x, narrowest=max(Panel.narrowest, needed))
 
 
 def datasets_by_scores(
@@ -136,3 +161,9 @@ def padded(values: pd.Series) -> tuple[float, float]:
     low, high = float(values.min()), float(values.max())
     room = 0.06 * (high - low) or 0.05 * abs(high) or 0.05
     return low - room, high + room
+
+
+def cross_out(ax: Axes, x: ArrayLike, y: ArrayLike, rows: pd.DataFrame) -> None:
+    """Mark the points of those `rows` that are, or count, runs that learned nothing."""
+    if IDLE in rows and (idle := rows[IDLE].to_numpy() > 0).any():
+        ax.plot(np.asarray(x)[idle], np.asarray(y)[idle], gid=IDLE, zorder=4, **CROSS)

@@ -112,4 +112,5 @@ def _panel(matrix: pd.DataFrame, title: str, label: Callable[[str], str], zoom: 
 
     x = Axis("", (-0.5, columns - 0.5), tuple(map(label, matrix.columns)))
     y = Axis("", (rows - 0.5, -0.5), tuple(map(label, matrix.index)))
-    return Panel(paint, (zoom * CELL[0] * columns, zoom * CELL[1] * rows), title, x, y)
+    size = zoom * CELL[0] * columns, zoom * CELL[1] * rows
+    return Panel(paint, size, title, x, y, narrowest=CELL[0] * columns)

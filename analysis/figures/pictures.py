@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from PIL import Image
 
-from disweep.analysis.evidence import Evidence, Lacking, in_reading_order
+from disweep.analysis.evidence import IDLE, Evidence, Lacking, in_reading_order
 from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
 from disweep.analysis.names import dataset_label, score_label, setting_label
 from disweep.analysis.stats.grid import METHOD, RUN, SETTING, by_dataset, present
@@ -88,6 +88,7 @@ def _score(run: pd.Series, score: str) -> str:
 
 
 def _panel(run: pd.Series, title: str, note: str, picture: str = TRAVERSALS) -> Panel:
+    note += ", learned nothing" if run[IDLE] else ""
     width = 2.2 if picture == TRAVERSALS else 3.3
     try:
         with Image.open(Path(run["folder"], picture), formats=["PNG"]) as image:
@@ -100,4 +101,6 @@ def _panel(run: pd.Series, title: str, note: str, picture: str = TRAVERSALS) -> 
         ax.imshow(pixels, interpolation="none", aspect="auto")
         ax.set(xticks=[], yticks=[], frame_on=False)
 
-    return Panel(paint, (width, width * pixels.shape[0] / pixels.shape[1]), title, Axis(note))
+    return Panel(
+        paint, (width, width * pixels.shape[0] / pixels.shape[1]), title, Axis(note), narrowest=width / 1.6
+    )

@@ -4,14 +4,16 @@ Panels keep their size in inches and the page grows around their labels. So type
 figure, no name is too long to fit, and one measuring pass does, where matplotlib's layout engines take four.
 """
 
+import math
 import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -22,12 +24,14 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from disweep.analysis.figures.drawing import Axis, Drawing, Look, Panel
+from disweep.analysis.evidence import IDLE
+from disweep.analysis.figures.drawing import CROSS, Axis, Drawing, Grid, Look, Panel, wrapped
 from disweep.tables import write_csv
 
 DPI = 200
 GAP = 0.1
-CHARACTER_WIDTH = 0.06
+CHARACTER_WIDTH = 0.064
+MAX_ZOOM = 1.5
 LONGEST_LABEL = 48
 _VARIANT = re.compile(r"(.+) \(([^\s=]+)=([^=]+)\)")
 _STYLE = Path(__file__).parents[1] / "templates" / "figures.mplstyle"
@@ -35,12 +39,12 @@ _STYLE = Path(__file__).parents[1] / "templates" / "figures.mplstyle"
 Place = tuple[int, int]
 
 
-def save(drawing: Drawing, folder: Path, name: str) -> tuple[float, float]:
+def save(drawing: Drawing, folder: Path, name: str, width: float | None = None) -> tuple[float, float]:
     """Write NAME.pdf, NAME.png and NAME.csv, and return the figure's size in inches."""
     folder.mkdir(exist_ok=True)
     write_csv(drawing.data, folder / f"{name}.csv")
     with house_style():
-        figure = render(drawing)
+        figure = render(drawing, width)
         figure.savefig(folder / f"{name}.png", dpi=DPI, pil_kwargs={"compress_level": 3})
         figure.savefig(folder / f"{name}.pdf", dpi=300, metadata={"CreationDate": None})
     return float(figure.get_figwidth()), float(figure.get_figheight())
@@ -54,26 +58,66 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def render(drawing: Drawing) -> Figure:
+def render(drawing: Drawing, width: float | None = None) -> Figure:
+    """Given a `width` in inches, the figure is that wide, unless a single panel with its labels is wider."""
+    layout = _lay_out(drawing.panels) if width is None else _fit(drawing.panels, width)
+    figure, page = layout.figure, layout.page
+    legend = _add_legend(figure, list(drawing.legend.values()), width or page[0])
+    margin = max(page[0], legend[0], width or 0) - page[0]
+    page = page + np.array([margin, legend[1]])
+    figure.set_size_inches(*page)
+    for ax, corner in layout.corners.items():
+        ax.set_position((*(corner + np.array([margin / 2, 0])) / page, *ax.get_position().size / page))
+    return figure
+
+
+class _Layout(NamedTuple):
+    """Painted panels that are yet to be moved to their corners. Lengths are in inches."""
+
+    figure: Figure
+    corners: dict[Axes, np.ndarray]
+    page: np.ndarray
+
+
+def _lay_out(grid: Grid, zoom: float = 1) -> _Layout:
     figure = Figure(figsize=(1, 1), dpi=DPI)
     FigureCanvasAgg(figure)
     panels = {
-        (row, column): panel
-        for row, line in enumerate(drawing.panels)
+        (row, column): replace(panel, size=(zoom * panel.size[0], zoom * panel.size[1]))
+        for row, line in enumerate(grid)
         for column, panel in enumerate(line)
         if panel is not None
     }
-    axes = {place: _paint(figure, panels, place) for place in panels}
-    corners, page = _arrange(axes)
-    if drawing.legend:
-        legend_size = _add_legend(figure, list(drawing.legend.values()), page[0])
-        margin = max(0, legend_size[0] + GAP - page[0])
-        corners = {place: corner + np.array([margin / 2, 0]) for place, corner in corners.items()}
-        page = page + np.array([margin, legend_size[1] + GAP / 2])
-    figure.set_size_inches(*page)
-    for place, ax in axes.items():
-        ax.set_position((*corners[place] / page, *panels[place].size / page))
-    return figure
+    return _Layout(figure, *_arrange({place: _paint(figure, panels, place) for place in panels}))
+
+
+def _fit(grid: Grid, width: float) -> _Layout:
+    """Fold the grid until it fits at its narrowest, and then let the panels take the room that is left."""
+    zoom = max(min(1, panel.narrowest / panel.size[0]) for line in grid for panel in line if panel)
+    most = max(map(len, grid))
+    for columns in dict.fromkeys(math.ceil(most / folds) for folds in range(1, most + 1)):
+        folded = _folded(grid, columns)
+        plotted = max(sum(panel.size[0] for panel in line if panel) for line in folded)
+        if columns == 1 or zoom * plotted < width:
+            layout = _lay_out(folded, zoom)
+            if layout.page[0] <= width:
+                break
+    # Larger panels have other tick labels, which may take more room than was measured.
+    for spare in (0.02, 0.2):
+        if (room := width - spare - layout.page[0]) > 0:
+            larger = _lay_out(folded, min(MAX_ZOOM, zoom + room / plotted))
+            if larger.page[0] <= width:
+                return larger
+    return layout
+
+
+def _folded(grid: Grid, columns: int) -> Grid:
+    """The grid in at most `columns` columns. Rows that have titles stay rows."""
+    panels, most = [panel for line in grid for panel in line if panel], max(map(len, grid))
+    if columns < most and not any(panel.row_title for panel in panels):
+        return wrapped(panels, columns)
+    blocks = (line[start : start + columns] for start in range(0, most, columns) for line in grid)
+    return [line for line in blocks if any(line)]
 
 
 def _paint(figure: Figure, panels: dict[Place, Panel], place: Place) -> Axes:
@@ -123,7 +167,7 @@ def _slant(labels: Sequence[str], width: float) -> dict[str, Any]:
     return {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
-def _arrange(axes: dict[Place, Axes]) -> tuple[dict[Place, np.ndarray], np.ndarray]:
+def _arrange(axes: dict[Place, Axes]) -> tuple[dict[Axes, np.ndarray], np.ndarray]:
     """Each panel's lower left corner, and the size of the page, in inches."""
     # How far each panel, labels included, reaches from its corner. NaN marks an empty place.
     reach = np.full((4, *np.max(list(axes), axis=0) + 1), np.nan)
@@ -138,33 +182,32 @@ def _arrange(axes: dict[Place, Axes]) -> tuple[dict[Place, np.ndarray], np.ndarr
     steps = np.maximum(np.nan_to_num(down[:-1] + up[1:]).max(axis=1), np.nanmax(up[1:], axis=1))
     depth = np.cumsum([np.nanmax(up[0]), *steps])
     height = np.nanmax(depth[:, None] + down)
-    corners = {(row, column): np.array([x[column], height - depth[row]]) for row, column in axes}
+    corners = {ax: np.array([x[column], height - depth[row]]) for (row, column), ax in axes.items()}
     return corners, np.array([x[-1] + right[-1], height])
 
 
 def _add_legend(figure: Figure, looks: Sequence[Look], width: float) -> np.ndarray:
     """Put a legend along the top, in as many columns as fit `width`, and return its size in inches."""
     heading, labels = factored([look.label for look in looks])
-    fitting = max(2, int(width / (0.3 + CHARACTER_WIDTH * np.mean([len(label) for label in labels]))))
-    lines = -(-len(looks) // fitting)
-    legend = Legend(
-        figure,
-        [Line2D([], [], color=look.colour, marker=look.marker, markersize=4.5) for look in looks],
+    keys = [Line2D([], [], color=look.colour, marker=look.marker, markersize=4.5) for look in looks]
+    if any(line.get_gid() == IDLE for ax in figure.axes for line in ax.lines):
+        keys, labels = [*keys, Line2D([], [], **CROSS)], [*labels, "learned nothing"]
+    if not keys:
+        return np.zeros(2)
+    fitting = 1 + int(width / (0.3 + CHARACTER_WIDTH * np.mean([len(label) for label in labels])))
+    for columns in range(min(fitting, len(keys)), 0, -1):
+        even = math.ceil(len(keys) / math.ceil(len(keys) / columns))
         # Labels are set afterwards, because matplotlib may drop one that starts with an underscore.
-        ["-"] * len(looks),
-        title=heading or None,
-        loc="upper center",
-        ncols=-(-len(looks) // lines),
-        frameon=False,
-        borderaxespad=0.2,
-        handlelength=1.5,
-        handletextpad=0.4,
-        columnspacing=1.2,
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
+        legend = Legend(
+            figure, keys, ["-"] * len(keys), title=heading or None, loc="upper center", ncols=even
+        )
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(label)
+        size = np.asarray(legend.get_window_extent().size) / DPI + GAP / 2
+        if size[0] <= width:
+            break
     figure.legends.append(legend)
-    return np.array([pixels / DPI for pixels in legend.get_window_extent().size])
+    return size
 
 
 def shortened(text: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from disweep.analysis.evidence import Evidence, Lacking, rows_of
+from disweep.analysis.evidence import IDLE, Evidence, Lacking, rows_of
 from disweep.analysis.figures.drawing import (
     LARGE,
     Axis,
@@ -16,6 +16,7 @@ from disweep.analysis.figures.drawing import (
     Painter,
     Panel,
     Size,
+    cross_out,
     datasets_by_scores,
     looks_for,
     padded,
@@ -23,25 +24,27 @@ from disweep.analysis.figures.drawing import (
     wrapped,
 )
 from disweep.analysis.figures.heatmaps import comparable_datasets
-from disweep.analysis.names import dataset_label, score_label, strength_label
+from disweep.analysis.names import EFFICIENCIES, dataset_label, score_label, strength_label
 from disweep.analysis.stats.grid import (
     RUN,
     SETTING,
     by_dataset,
     median_table,
     present,
-    scored,
     setting_quartiles,
 )
 
 MAX_TURNS = 5
 _ERROR = "reconstruction_error"
 _EFFICIENCY = "Efficiency is the accuracy from 100 examples over that from the most (10,000 in the study)."
+_BENEFITS = dict.fromkeys(EFFICIENCIES, _EFFICIENCY) | {
+    "unfairness": "Unfairness is how far the predictions of one factor move when only another is changed."
+}
 
 
 def mean_against_sampled(evidence: Evidence) -> Iterator[Drawing]:
     scores = [*evidence.require("sampled_total_correlation"), *evidence.require("total_correlation")]
-    runs = evidence.runs.loc[(evidence.runs[scores] > 0).all(axis=1), [*RUN, *scores]]
+    runs = evidence.runs.loc[(evidence.runs[scores] > 0).all(axis=1), [*RUN, IDLE, *scores]]
     runs = _with_a_pair(runs).assign(log_sampled=np.log(runs[scores[0]]), log_mean=np.log(runs[scores[1]]))
     looks, size = looks_for(evidence, runs), size_for(min(runs["dataset"].nunique(), 4))
     axes = Axis("Log TC (sampled)"), Axis("Log TC (mean)")
@@ -57,7 +60,7 @@ def mean_against_sampled(evidence: Evidence) -> Iterator[Drawing]:
 
 
 def metric_pairs(evidence: Evidence) -> Iterator[Drawing]:
-    runs = scored(evidence.runs, evidence.require_metrics(2))
+    runs = evidence.scored(evidence.require_metrics(2))
     runs = _with_a_pair(runs[runs[evidence.drawn_metrics].count(axis=1) > 1])
     for dataset, part in evidence.focus_first("noisy_dsprites", runs):
         metrics, looks = present(part, evidence.drawn_metrics), looks_for(evidence, part)
@@ -68,28 +71,28 @@ def metric_pairs(evidence: Evidence) -> Iterator[Drawing]:
             for row, y in enumerate(metrics[1:], 1)
         ]
         caption = f"Each metric against each other on {dataset_label(dataset)}, a point per run."
-        yield Drawing(panels, part[[*RUN, *metrics]], caption, looks, dataset)
+        yield Drawing(panels, part[[*RUN, IDLE, *metrics]], caption, looks, dataset)
 
 
 def one_efficiency(evidence: Evidence) -> Iterator[Drawing]:
-    dataset, runs = evidence.focus("dsprites", _efficiency_runs(evidence, "gbt_efficiency"))
+    dataset, runs = evidence.focus("dsprites", _benefit_runs(evidence, "gbt_efficiency"))
     x, y = present(runs, ["factor_vae", *evidence.drawn_metrics])[0], "gbt_efficiency"
-    runs = runs[[*RUN, x, y]].dropna(subset=x)
+    runs = runs[[*RUN, IDLE, x, y]].dropna(subset=x)
     looks, axes = looks_for(evidence, runs), (Axis(score_label(x)), Axis(score_label(y)))
     panel = Panel(points(runs, x, y, looks), LARGE, dataset_label(dataset), *axes)
     caption = f"GBT efficiency against {score_label(x)}, a point per run. {_EFFICIENCY}"
     yield Drawing([[panel]], runs, caption, looks)
 
 
-def efficiency_against_metrics(evidence: Evidence, efficiency: str) -> Iterator[Drawing]:
-    runs = _efficiency_runs(evidence, efficiency)
+def benefit_against_metrics(evidence: Evidence, benefit: str) -> Iterator[Drawing]:
+    runs = _benefit_runs(evidence, benefit)
     looks = looks_for(evidence, runs)
 
     def panel(part: pd.DataFrame, metric: str, size: Size) -> Panel:
-        y = Axis(score_label(efficiency), padded(part[efficiency]))
-        return Panel(points(part, metric, efficiency, looks), size, y=y)
+        y = Axis(score_label(benefit), padded(part[benefit]))
+        return Panel(points(part, metric, benefit, looks), size, y=y)
 
-    caption = f"{score_label(efficiency)} against each metric, a point per run. {_EFFICIENCY}"
+    caption = f"{score_label(benefit)} against each metric, a point per run. {_BENEFITS[benefit]}"
     yield Drawing(
         datasets_by_scores(runs, present(runs, evidence.drawn_metrics), panel), runs, caption, looks
     )
@@ -103,7 +106,7 @@ def dataset_against_dataset(evidence: Evidence) -> Iterator[Drawing]:
     table = medians[medians["dataset"].isin(cells["dataset_b"])].merge(
         medians[medians["dataset"] == base], on=[*SETTING, "metric"], suffixes=("", "_base")
     )
-    looks = looks_for(evidence, table)
+    table, looks = evidence.with_idle(table), looks_for(evidence, table)
 
     def panel(part: pd.DataFrame, metric: str, size: Size) -> Panel:
         x = Axis(dataset_label(base), padded(table.loc[table["metric"] == metric, "median_base"]))
@@ -122,6 +125,7 @@ def points(table: pd.DataFrame, x: str, y: str, looks: Looks, *, diagonal: bool 
         turns = min(MAX_TURNS, 1 + len(shown) // 100)
         for turn, (cloud, look) in product(range(turns), clouds):
             ax.plot(*cloud[turn::turns].T, look.marker, color=look.colour, markersize=diameter, alpha=0.8)
+        cross_out(ax, shown[x], shown[y], shown)
         if diagonal:
             paint_diagonal(ax)
 
@@ -135,10 +139,10 @@ def paint_diagonal(ax: Axes) -> None:
     ax.axline((0, 0), slope=1, color="0.5", linewidth=0.6, linestyle="--", zorder=0)
 
 
-def _efficiency_runs(evidence: Evidence, efficiency: str) -> pd.DataFrame:
-    metrics = evidence.require_metrics()
-    runs = evidence.runs.dropna(subset=evidence.require(efficiency)).dropna(subset=metrics, how="all")
-    return _with_a_pair(runs[[*RUN, *metrics, efficiency]])
+def _benefit_runs(evidence: Evidence, benefit: str) -> pd.DataFrame:
+    metrics = [key for key in evidence.require_metrics() if key != benefit]
+    runs = evidence.runs.dropna(subset=evidence.require(benefit)).dropna(subset=metrics, how="all")
+    return _with_a_pair(runs[[*RUN, IDLE, *metrics, benefit]])
 
 
 def _with_a_pair(runs: pd.DataFrame) -> pd.DataFrame:
@@ -149,7 +153,7 @@ def _with_a_pair(runs: pd.DataFrame) -> pd.DataFrame:
 
 def scores_against_error(evidence: Evidence) -> Iterator[Drawing]:
     scores = evidence.require("z_diff", "sap_kumar")
-    table = median_table(evidence.runs, [*evidence.require(_ERROR), *scores])
+    table = evidence.with_idle(median_table(evidence.runs, [*evidence.require(_ERROR), *scores]))
     table = table.dropna(subset=_ERROR).dropna(subset=scores, how="all")
     if table.empty:
         raise Lacking(f"runs that have both a score and {_ERROR}")
@@ -174,6 +178,7 @@ def _labelled_points(table: pd.DataFrame, score: str, looks: Looks) -> Panel:
             for x, y, strength in points[[_ERROR, score, "strength"]].to_numpy():
                 label = strength_label(strength)
                 ax.annotate(label, (x, y), (2, 2), textcoords="offset points", color=look.colour)
+        cross_out(ax, table[_ERROR], table[score], table)
 
     x = Axis("Reconstruction error per pixel", padded(table[_ERROR]))
     return Panel(paint, (2.9, 2.2), x=x, y=Axis(score_label(score), padded(table[score])))

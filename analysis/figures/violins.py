@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from disweep.analysis.evidence import Evidence, Lacking, rows_of
+from disweep.analysis.evidence import IDLE, Evidence, Lacking, rows_of
 from disweep.analysis.figures.drawing import (
     Axis,
     Drawing,
@@ -16,18 +16,19 @@ from disweep.analysis.figures.drawing import (
     Looks,
     Panel,
     Size,
+    category_panel,
+    cross_out,
     datasets_by_scores,
     looks_for,
     padded,
     size_for,
 )
 from disweep.analysis.names import dataset_label, score_label, strength_label
-from disweep.analysis.stats.grid import RUN, SETTING, present, scored
+from disweep.analysis.stats.grid import RUN, SETTING, present
 
 # A density fitted to fewer runs would suggest a shape that they cannot show.
 MIN_VIOLIN_RUNS = 10
 MAX_MODELS_ABREAST = 12
-MAX_INCHES = 9
 READING = (
     f"Violins end at the data, fewer than {MIN_VIOLIN_RUNS} runs are drawn as points, and bars mark medians."
 )
@@ -35,7 +36,7 @@ READING = (
 
 def metrics_by_model(evidence: Evidence) -> Iterator[Drawing]:
     metrics = evidence.require_metrics()
-    runs = scored(evidence.runs, metrics)
+    runs = evidence.scored(metrics)
     looks = looks_for(evidence, runs)
     panels = datasets_by_scores(
         runs, metrics, lambda part, score, size: model_panel(part, score, looks, size)
@@ -48,7 +49,7 @@ def metrics_by_model(evidence: Evidence) -> Iterator[Drawing]:
 
 
 def metrics_by_strength(evidence: Evidence) -> Iterator[Drawing]:
-    table = scored(evidence.runs, evidence.require_metrics())
+    table = evidence.scored(evidence.require_metrics())
     table = table[table.duplicated(["dataset", *SETTING]).groupby(table["dataset"]).transform("any")]
     if table.empty:
         raise Lacking("two seeds of one setting")
@@ -67,32 +68,35 @@ def metrics_by_strength(evidence: Evidence) -> Iterator[Drawing]:
             for method, look in looks_for(evidence, runs).items()
         ]
         caption = f"Scores over seeds for each model and strength on {dataset_label(dataset)}. {READING}"
-        yield Drawing(panels, runs[[*RUN, *metrics]], caption, dataset=dataset)
+        yield Drawing(panels, runs[[*RUN, IDLE, *metrics]], caption, dataset=dataset)
 
 
 def model_panel(runs: pd.DataFrame, metric: str, looks: Looks, size: Size) -> Panel:
-    samples = [rows_of(runs, method)[metric].dropna().to_numpy() for method in looks]
-    return _panel(samples, list(looks.values()), "", [look.label for look in looks.values()], size)
+    groups = [(look.label, rows_of(runs, method), look) for method, look in looks.items()]
+    return groups_panel(groups, metric, size)
 
 
 def strength_panel(runs: pd.DataFrame, metric: str, look: Look, size: Size) -> Panel:
-    groups = [part for _, part in runs.groupby("strength", dropna=False)]
-    samples = [part[metric].dropna().to_numpy() for part in groups]
-    ticks = [strength_label(part["strength"].iloc[0]) for part in groups]
-    return _panel(samples, [look] * len(groups), "Strength", ticks, size)
+    parts = [part for _, part in runs.groupby("strength", dropna=False)]
+    groups = [(strength_label(part["strength"].iloc[0]), part, look) for part in parts]
+    return groups_panel(groups, metric, size, "Strength")
 
 
-def _panel(
-    samples: Sequence[np.ndarray], looks: Sequence[Look], label: str, ticks: Sequence[str], size: Size
+def groups_panel(
+    groups: Sequence[tuple[str, pd.DataFrame, Look]], metric: str, size: Size, label: str = ""
 ) -> Panel:
+    """Groups of runs side by side, each with its tick label and its look."""
+
     def paint(ax: Axes) -> None:
         outlines, colours, medians = [], [], {}
-        for place, (sample, look) in enumerate(zip(samples, looks, strict=True)):
+        for place, (_, runs, look) in enumerate(groups):
+            runs = runs.dropna(subset=metric)
+            sample, beside = runs[metric].to_numpy(), place + np.linspace(-0.25, 0.25, len(runs) + 2)[1:-1]
+            cross_out(ax, beside, sample, runs)
             if len(sample) >= MIN_VIOLIN_RUNS and np.ptp(sample) > 0:
                 outlines.append(violin_outline(sample) + np.array([place, 0]))
                 colours.append(look.colour)
             else:
-                beside = place + np.linspace(-0.25, 0.25, len(sample) + 2)[1:-1]
                 ax.plot(beside, sample, look.marker, color=look.colour, alpha=0.85, markersize=3.2)
             if len(sample) > 1:
                 medians[place] = np.median(sample)
@@ -101,8 +105,7 @@ def _panel(
         ax.hlines(list(medians.values()), places - 0.28, places + 0.28, color="0.1", linewidth=0.8, zorder=3)
         ax.autoscale_view()
 
-    x = Axis(label, (-0.6, len(samples) - 0.4), tuple(ticks))
-    return Panel(paint, (min(max(size[0], 0.14 * len(samples)), MAX_INCHES), size[1]), x=x)
+    return category_panel(paint, [tick for tick, _, _ in groups], size, label)
 
 
 def violin_outline(sample: np.ndarray) -> np.ndarray:

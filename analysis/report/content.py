@@ -3,7 +3,8 @@
 import hashlib
 import math
 import re
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Never
 
@@ -32,6 +33,8 @@ class Table:
     folded: bool = False
     # Completes "It needs ..." when there is nothing to show.
     needs: str = ""
+    # The first column is shown as headings across the table, which leaves it narrower.
+    grouped: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,12 @@ def crossed(stubs: dict[str, pd.Series], headings: pd.Series, cells: pd.Series) 
     return pd.DataFrame(lines, columns=[*stubs, *columns])
 
 
+def with_caveats(table: Table, evidence: Evidence) -> Table:
+    """A table of statistics, whose caption and CSV say how many of the runs behind it learned nothing."""
+    data = evidence.with_idle(table.data) if "dataset" in table.data and len(table.data) else table.data
+    return replace(table, caption=table.caption + evidence.caveats(table.data), data=data)
+
+
 @dataclass(frozen=True)
 class Gallery:
     """Draws figures into the report's `figures` folder."""
@@ -93,6 +102,7 @@ class Gallery:
     evidence: Evidence
     report: Path
     progress: "tqdm[Never]"
+    width: float | None = None
 
     def add(self, entry: Entry) -> Figure:
         """Write the figure's files, or find out what it lacks."""
@@ -104,9 +114,16 @@ class Gallery:
         pictures = []
         for drawing in drawings:
             name = entry.name if drawing.dataset is None else f"{entry.name}_{file_safe(drawing.dataset)}"
-            inches = save(drawing, self.report / FOLDER, name)
+            inches = save(drawing, self.report / FOLDER, name, self.width)
+            if self.width and inches[0] > self.width + 0.005:
+                self.progress.write(
+                    f"disweep: {name} needs {inches[0]:.2f} inches to keep its text at 7 pt. Choose fewer "
+                    "--metrics or --models, or a greater --width.",
+                    sys.stderr,
+                )
+            caption = drawing.caption + self.evidence.caveats(drawing.data) * drawing.of_runs
             dataset = dataset_label(drawing.dataset or "")
-            pictures.append(Picture(f"{FOLDER}/{name}", drawing.caption, inches, dataset))
+            pictures.append(Picture(f"{FOLDER}/{name}", caption, inches, dataset))
             self.progress.update()
         return Figure(entry.name, entry.title, pictures)
 

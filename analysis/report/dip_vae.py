@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.evidence import Evidence, in_reading_order
+from disweep.analysis.evidence import IDLE, Evidence, in_reading_order
 from disweep.analysis.figures.catalogue import Entry
 from disweep.analysis.figures.pictures import model_traversals
 from disweep.analysis.figures.scatters import scores_against_error
-from disweep.analysis.report.content import Figure, Gallery, Section, Table, crossed, number
+from disweep.analysis.report.content import Figure, Gallery, Section, Table, crossed, number, with_caveats
 from disweep.analysis.report.replication import published
 from disweep.analysis.report.verdicts import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED, Claim, Headline, judge
 from disweep.analysis.stats.bootstrap import MIN_SEEDS
@@ -43,28 +43,33 @@ _SPREADING = {
 }
 
 
-def dip_vae_section(evidence: Evidence, gallery: Gallery) -> Section | None:
+def dip_vae_section(gallery: Gallery) -> Section | None:
+    evidence = gallery.evidence
     if not evidence.present(_SCORES):
         return None
-    rankings = [ranking_sentence(*each) for each in by_dataset(evidence.runs)]
-    spreadings = [spreading_sentence(*each) for each in by_dataset(evidence.runs)]
+    runs = evidence.unsupervised.runs[~evidence.unsupervised.runs[IDLE]]
+    rankings = [ranking_sentence(*each) for each in by_dataset(runs)]
+    spreadings = [spreading_sentence(*each) for each in by_dataset(runs)]
     answer = " ".join(filter(None, rankings)) or (
         "There are too few runs to tell whether Z-diff and SAP rank models differently: it takes two "
         "settings with z_diff and sap_kumar."
     )
     paragraphs = list(filter(None, spreadings)) or [
         "There are too few runs to tell whether DIP-VAE-I spreads a factor over more latents than "
-        "DIP-VAE-II: it takes runs of both, with active_latents, dci_completeness or sap_grouped."
+        "DIP-VAE-II: it takes runs of both, with active_latents or dci_completeness."
     ]
     paragraphs.append(
         "Spreading a factor over several latents raises the count of active latents and lowers DCI "
-        "completeness. It also closes SAP's gap between the best two, which grouping correlated latents "
-        "opens again."
+        "completeness."
     )
+    if left_out := len(evidence.runs) - len(runs):
+        paragraphs.append(
+            f"These sentences leave out {counted(left_out, 'run')} that had supervision or learned nothing."
+        )
     exhibits: list[Table | Figure] = [
-        score_table(evidence),
+        with_caveats(score_table(evidence), evidence),
         gallery.add(Entry("dip_vae_scores", "Kumar et al.'s Figures 1 and 2", scores_against_error)),
-        attribute_table(evidence),
+        with_caveats(attribute_table(evidence), evidence),
         gallery.add(Entry("dip_vae_traversals", "Kumar et al.'s Figures 3 to 6", model_traversals)),
     ]
     return Section("dip-vae", "DIP-VAE (Kumar et al. 2018)", answer, paragraphs, exhibits)
@@ -93,15 +98,14 @@ def ranking_sentence(dataset: str, runs: pd.DataFrame) -> str:
 
 def spreading_sentence(dataset: str, runs: pd.DataFrame) -> str:
     """Whether DIP-VAE-I spreads a factor over more latents than DIP-VAE-II; empty if nothing shows it."""
-    scores = runs.reindex(columns=["active_latents", "dci_completeness", "sap_grouped", "sap_kumar"])
-    signs = {
-        "active latents": (scores["active_latents"], 1),
-        "DCI completeness": (scores["dci_completeness"], -1),
-        "SAP's gain from grouping": (scores["sap_grouped"] - scores["sap_kumar"], 1),
-    }
+    # SAP's gain from grouping correlated latents is no sign of it, since DIP-VAE's penalty decorrelates them.
+    signs = {"active_latents": ("active latents", 1), "dci_completeness": ("DCI completeness", -1)}
     claims = [
-        Claim(Headline(label, mean_difference(runs, values, "dip_vae_i", "dip_vae_ii"), len(runs)), side, 0)
-        for label, (values, side) in signs.items()
+        Claim(
+            Headline(label, mean_difference(runs, runs[key], "dip_vae_i", "dip_vae_ii"), len(runs)), side, 0
+        )
+        for key, (label, side) in signs.items()
+        if key in runs
     ]
     claims = [claim for claim in claims if claim.headline.defined]
     if not claims:

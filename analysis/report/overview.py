@@ -7,11 +7,11 @@ import pandas as pd
 
 from disweep import study
 from disweep.analysis import names
-from disweep.analysis.evidence import MAX_DRAWN_METRICS, Evidence, in_reading_order, methods_of, rows_of
+from disweep.analysis.evidence import IDLE, MAX_DRAWN_METRICS, Evidence, in_reading_order, methods_of, rows_of
 from disweep.analysis.loading import settings
 from disweep.analysis.report.content import BLANK, Table
-from disweep.analysis.runs import Results
-from disweep.analysis.stats.grid import SETTING, seeds_per_setting
+from disweep.analysis.runs import Results, as_runs
+from disweep.analysis.stats.grid import SETTING, by_dataset, seeds_per_setting
 from disweep.text import counted, listed, some
 
 MAX_LISTED = 6
@@ -23,14 +23,72 @@ def overview(results: Results, evidence: Evidence) -> dict[str, Any]:
     absent = {status: statuses[status] for status in ("missing", "failed", "diverged")}
     return {
         "summary": _summary(evidence),
-        "counts": {"finished": len(runs), **absent, "unreadable": len(results.problems)},
+        "counts": {
+            "finished": len(runs),
+            "of them learned nothing": int(runs[IDLE].sum()),
+            **absent,
+            "unreadable": len(results.problems),
+        },
         "scaled_down": _scaled_down(runs),
+        "idle": _idle_note(runs),
         "coverage": _coverage_table(evidence),
         "unfinished": _unfinished_table(results.unfinished),
         "differences": [*_grid_differences(evidence), *_setting_differences(runs)] if len(runs) else [],
-        "notes": [*results.notes, *_metric_notes(evidence)],
+        "notes": [
+            *results.notes,
+            *_width_notes(runs),
+            *_supervision_notes(evidence),
+            *_metric_notes(evidence),
+        ],
         "problems": results.problems,
     }
+
+
+def cautions(evidence: Evidence) -> list[str]:
+    """What someone who draws one figure, and never sees the page, must still be told."""
+    return [*filter(None, [_idle_note(evidence.runs)]), *_width_notes(evidence.runs)]
+
+
+def _idle_note(runs: pd.DataFrame) -> str:
+    idle = in_reading_order(runs[runs[IDLE]])
+    if idle.empty:
+        return ""
+    places = []
+    for dataset, part in by_dataset(idle):
+        labels = dict.fromkeys(map(names.setting_label, *(part[key] for key in SETTING)))
+        places.append(f"{_some(list(labels))} on {names.dataset_label(dataset)}")
+    return (
+        f"{counted(len(idle), 'run')} learned nothing, reconstructing hardly better than the mean image: "
+        f"{'; '.join(places)}. They are counted, and marked in figures and tables."
+    )
+
+
+def _width_notes(runs: pd.DataFrame) -> list[str]:
+    distinct = as_runs(runs.drop_duplicates("settings"))
+    widths = names.ordered((str(settings.value_of(run, "latents")) for run in distinct), {})
+    if len(widths) < 2:
+        return []
+    return [
+        f"These runs have {_some(widths, 'or')} latents. Scores are not comparable across widths: idle "
+        "latents alone can raise DCI disentanglement and completeness."
+    ]
+
+
+def _supervision_notes(evidence: Evidence) -> list[str]:
+    runs, notes = evidence.runs, []
+    given = [
+        f"{_some([names.method_label(*method) for method in methods_of(part)])} had "
+        f"{settings.SUPERVISION.get(str(kind), kind)}"
+        for kind, part in runs[runs["supervision"] != ""].groupby("supervision")
+    ]
+    if given:
+        others = len(evidence.unsupervised.runs)
+        use = f"rest on the other {counted(others, 'run')} alone" if others else "are not tested"
+        notes.append(
+            f"Supervision: {'; '.join(given)}. The paper's findings are about models that have none, so "
+            f"its five answers and its published numbers {use}."
+        )
+    return notes
 
 
 def _summary(evidence: Evidence) -> str:
@@ -73,20 +131,27 @@ def _scaled_down(runs: pd.DataFrame) -> str:
     if not small:
         return ""
     subject = "These runs are" if small == len(runs) else f"{small:,} of these {len(runs):,} runs are"
-    return f"{subject} smaller or shorter than the papers', so their numbers neither confirm nor refute them."
+    return (
+        f"{subject} smaller or shorter than the papers'. So each verdict holds at this scale only: it says "
+        "how these runs behave, and not whether a paper was right."
+    )
 
 
 def _coverage_table(evidence: Evidence) -> Table:
     data = evidence.runs.groupby(["dataset", *SETTING], dropna=False).size().rename("runs").reset_index()
+    data = evidence.with_idle(data)
     lines = []
     for method in methods_of(data):
         part = rows_of(data, method)
         strengths = ", ".join(map(names.strength_label, part["strength"].drop_duplicates().sort_values()))
-        totals = part.groupby("dataset")["runs"].sum()
-        counts = [str(totals.get(name, BLANK)) for name in evidence.datasets]
+        totals = part.groupby("dataset")[["runs", IDLE]].sum()
+        cells = {name: f"{runs} ({idle})" if idle else str(runs) for name, runs, idle in totals.itertuples()}
+        counts = [cells.get(name, BLANK) for name in evidence.datasets]
         lines.append([names.method_label(*method), strengths, *counts])
     shown = pd.DataFrame(lines, columns=["Model", "Strengths", *map(names.dataset_label, evidence.datasets)])
-    caption = "Finished runs per model and dataset."
+    caption = "Finished runs per model and dataset." + " Brackets count those that learned nothing." * any(
+        data[IDLE]
+    )
     return Table("tables/coverage", "Runs", caption, in_reading_order(data), shown, 2, folded=len(shown) > 12)
 
 
@@ -128,7 +193,7 @@ def _setting_differences(runs: pd.DataFrame) -> list[str]:
     spellings = runs["settings"].value_counts()
     values: dict[str, dict[str, str]] = defaultdict(dict)
     for text in map(str, spellings.index):
-        for key, value in settings.from_text(text).items():
+        for key, value in settings.departures(text).items():
             values[key][text] = value
     lines: dict[frozenset[str], list[str]] = defaultdict(list)
     for key, by_text in sorted(values.items()):

@@ -1,19 +1,22 @@
 """Putting the sections together, and writing the page with its tables."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 
 from disweep import __version__
+from disweep.analysis.compare import Comparison
 from disweep.analysis.figures.catalogue import Entry
-from disweep.analysis.latex import as_latex
+from disweep.analysis.latex import ARTICLE_WIDTH, as_latex
 from disweep.analysis.names import KUMAR_METRICS, SCORES, SIX_METRICS
 from disweep.analysis.report.content import FOLDER, Gallery, Section, Table, number
 from disweep.analysis.report.dip_vae import dip_vae_section
+from disweep.analysis.report.methods import methods_section
 from disweep.analysis.report.overview import overview
 from disweep.analysis.report.questions import question_sections
 from disweep.analysis.report.replication import replication_section
-from disweep.analysis.runs import Results, write_runs_csv
+from disweep.analysis.runs import Results
 from disweep.analysis.theorem import demonstrate
 from disweep.tables import write_csv
 
@@ -28,20 +31,22 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.tests["table"] = lambda exhibit: isinstance(exhibit, Table)
 
 
-def write_page(results: Results, gallery: Gallery) -> None:
+def write_page(
+    results: Results, comparisons: Sequence[Comparison], figures: Sequence[Entry], gallery: Gallery
+) -> None:
+    """`comparisons` and `figures` are for the section on methods."""
     evidence, folder = gallery.evidence, gallery.report
     top = overview(results, evidence)
-    headlines, sections = question_sections(evidence, gallery)
-    sections.append(replication_section(evidence, gallery))
-    if dip_vae := dip_vae_section(evidence, gallery):
+    headlines, top["without_idle"], sections = question_sections(gallery)
+    sections.append(replication_section(gallery))
+    if dip_vae := dip_vae_section(gallery):
         # Runs with more of Kumar et al.'s metrics than of Locatello et al.'s were made for that paper.
         leads = len(evidence.present(KUMAR_METRICS)) > len(evidence.present(SIX_METRICS))
         sections.insert(0 if leads else len(sections), dip_vae)
-    sections.append(theorem_section(gallery))
+    sections = [methods_section(comparisons, figures, gallery), *sections, theorem_section(gallery)]
     tables = [exhibit for section in sections for exhibit in section.exhibits if isinstance(exhibit, Table)]
     for table in [top["coverage"], top["unfinished"], headlines, *tables]:
-        _write_table(table, folder)
-    write_runs_csv(results, folder / RUNS)
+        _write_table(table, folder, gallery.width or ARTICLE_WIDTH)
     template = _TEMPLATES.get_template("report.html")
     page = template.render(top=top, headlines=headlines, sections=sections, version=__version__)
     # A path that is not valid Unicode can be among the unreadable records.
@@ -60,11 +65,11 @@ def theorem_section(gallery: Gallery) -> Section:
     return Section("theorem", "Theorem 1: why labels are needed", answer, paragraphs, [figure, table])
 
 
-def _write_table(table: Table, folder: Path) -> None:
+def _write_table(table: Table, folder: Path, width: float) -> None:
     """Scripts rely on the tables at the top of the folder, so those are written even without rows."""
     if table.shown.empty and "/" in table.path:
         return
     (folder / table.path).parent.mkdir(exist_ok=True)
     write_csv(table.data, folder / f"{table.path}.csv")
-    if not table.shown.empty:
-        (folder / f"{table.path}.tex").write_text(as_latex(table.shown, table.caption, table.stubs), "utf-8")
+    latex = as_latex(table.shown, table.caption, table.stubs, grouped=table.grouped, width=width)
+    (folder / f"{table.path}.tex").write_text(latex, encoding="utf-8")

@@ -1,18 +1,31 @@
 """The five sections that follow the paper's questions, and their tables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from disweep.analysis.evidence import Evidence
-from disweep.analysis.figures.catalogue import FIGURES, SEEDS, Entry
+from disweep.analysis.evidence import IDLE, Evidence
+from disweep.analysis.figures.catalogue import CHOOSING, FIGURES, SEEDS, UNFAIRNESS, Entry
+from disweep.analysis.loading.settings import SUPERVISION
 from disweep.analysis.names import dataset_label, score_label
 from disweep.analysis.report import answers
-from disweep.analysis.report.content import BLANK, Gallery, Section, Table, crossed, number, percent
+from disweep.analysis.report.content import (
+    BLANK,
+    Figure,
+    Gallery,
+    Section,
+    Table,
+    crossed,
+    number,
+    percent,
+    with_caveats,
+)
 from disweep.analysis.report.replication import PREDICTOR_LABELS, transfer_target
-from disweep.analysis.report.verdicts import Answer, headline_table
+from disweep.analysis.report.verdicts import Answer, dataset_table, headline_table
 from disweep.analysis.stats.bootstrap import without_draws
+from disweep.analysis.stats.choosing import CHOOSERS
+from disweep.text import counted, listed
 
 
 def correlation_table(evidence: Evidence) -> Table:
@@ -66,6 +79,27 @@ def transfer_table(evidence: Evidence) -> Table:
     return Table("transfer", "Tables 1 and 6", caption, evidence.transfer, shown, needs=needs)
 
 
+def regret_table(evidence: Evidence) -> Table:
+    cells = without_draws(evidence.regret)
+    groups = [
+        dataset_label(dataset) + (f", trained with {SUPERVISION.get(kind, kind)}" if kind else "")
+        for dataset, kind in zip(cells["dataset"], cells["supervision"], strict=True)
+    ]
+    shown = crossed(
+        {"Dataset": pd.Series(groups), "Pick": cells["chooser"].map(CHOOSERS)},
+        cells["metric"].map(score_label),
+        cells["regret"].map(lambda value: number(value, ".3f")),
+    )
+    caption = (
+        "Each way of choosing picks one of a seed's runs, among all models and strengths. Shown is how far "
+        "its score falls below the best of them, on average over seeds. The CSV has intervals, and as "
+        "overall_regret the shortfall of a single pick among all runs."
+    )
+    return Table(
+        "tables/choosing", "Below the best run", caption, cells, shown, 2, len(shown) > 24, grouped=True
+    )
+
+
 def _with_adjusted(plain: float, adjusted: float) -> str:
     return BLANK if pd.isna(plain) else f"{number(100 * plain, '.0f')} ({number(100 * adjusted, '.0f')})"
 
@@ -112,25 +146,51 @@ QUESTIONS = (
         "Can a model be chosen without labels?",
         "no label-free score picks out good runs, and good settings transfer only a little",
         answers.model_selection,
-        (4, transfer_table, 15, 16, 17, 18),
+        (regret_table, CHOOSING, 4, transfer_table, 15, 16, 17, 18),
     ),
     Question(
         "downstream",
         "Does disentanglement help downstream?",
         "higher scores do not reliably lower the number of labels that a downstream task needs",
         answers.downstream_use,
-        (5, 6, 19, 20, 21, 22, 23, 24, 7),
+        (5, 6, UNFAIRNESS, 19, 20, 21, 22, 23, 24, 7),
     ),
 )
 
 
-def question_sections(evidence: Evidence, gallery: Gallery) -> tuple[Table, list[Section]]:
-    """The table of headline numbers, and a section per question."""
-    found = [question.answer(evidence) for question in QUESTIONS]
-    sections = []
-    for place, (question, answer) in enumerate(zip(QUESTIONS, found, strict=True), 1):
-        entries = [FIGURES[each] if isinstance(each, int) else each for each in question.exhibits]
-        exhibits = [gallery.add(each) if isinstance(each, Entry) else each(evidence) for each in entries]
-        title, theirs = f"{place}. {question.title}", f"The paper found that {question.papers_answer}."
-        sections.append(Section(question.anchor, title, answer.sentence, [theirs], exhibits, answer.verdict))
-    return headline_table(found), sections
+def question_sections(gallery: Gallery) -> tuple[Table, str, list[Section]]:
+    """The table of headline numbers, what changes without the runs that learned nothing, and the sections."""
+    evidence = gallery.evidence
+    asked = evidence.unsupervised if len(evidence.unsupervised.runs) else evidence
+    learned = asked.where(~asked.runs[IDLE])
+    found = _answers(asked)
+    without = found if learned is asked else _answers(learned)
+    idle = f"the {counted(len(asked.runs) - len(learned.runs), 'run')} that learned nothing"
+    titles = [f"{place}. {question.title}" for place, question in enumerate(QUESTIONS, 1)]
+    sections, changes = [], []
+    for question, title, answer, other in zip(QUESTIONS, titles, found, without, strict=True):
+        paragraphs = [*answer.remarks, f"The paper found that {question.papers_answer}."]
+        if other.sentence != answer.sentence:
+            change = "is still" if other.verdict == answer.verdict else "becomes"
+            paragraphs.insert(0, f"Without {idle}, the verdict {change} '{other.verdict}'. {other.facts}")
+        if other.verdict != answer.verdict:
+            changes.append(f"answer {title[0]} changes from '{answer.verdict}' to '{other.verdict}'")
+        exhibits: list[Table | Figure] = [with_caveats(dataset_table(question.anchor, answer), asked)]
+        for each in (FIGURES[each] if isinstance(each, int) else each for each in question.exhibits):
+            exhibits.append(
+                gallery.add(each) if isinstance(each, Entry) else with_caveats(each(evidence), evidence)
+            )
+        sections.append(
+            Section(question.anchor, title, answer.sentence, paragraphs, exhibits, answer.verdict)
+        )
+    changed = f"Without {idle}, {listed(changes or ['none of the five verdicts changes'])}."
+    return (
+        with_caveats(headline_table(titles, found, without), asked),
+        changed * (learned is not asked),
+        sections,
+    )
+
+
+def _answers(evidence: Evidence) -> list[Answer]:
+    supervised = bool((evidence.runs["supervision"] != "").any())
+    return [replace(question.answer(evidence), supervised=supervised) for question in QUESTIONS]

@@ -13,14 +13,17 @@ from disweep.analysis.evidence import Evidence
 from disweep.analysis.figures.catalogue import Entry
 from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
 from disweep.analysis.figures.scatters import paint_diagonal
+from disweep.analysis.loading import settings
 from disweep.analysis.names import LEARNERS, SIX_METRICS, STUDY_DATASETS
 from disweep.analysis.report.content import Gallery, Section, Table, crossed, number, percent
 from disweep.analysis.stats.choosing import transfer_cells
+from disweep.analysis.stats.grid import present
 from disweep.analysis.stats.variance import PREDICTORS
-from disweep.text import listed
+from disweep.text import counted, listed
 
 KEYS = ["source", "panel", "row", "column"]
 VARIANCE, TRANSFER = "Table 5", "Table 1"
+_ORIGINAL_TREES = "trees that follow the original's"
 _SYMMETRIC = ("Figure 12", "Figure 17")
 PREDICTOR_LABELS = {"model_r2": "Model", "model_strength_r2": "Model \N{MULTIPLICATION SIGN} strength"}
 _ANCHOR, _TITLE = "replication", "Beside the published numbers"
@@ -123,18 +126,19 @@ def _transfer_numbers(table: pd.DataFrame) -> pd.DataFrame:
     return table.join(places).assign(source=TRANSFER, panel="transfer", value=table["probability"])
 
 
-def replication_section(evidence: Evidence, gallery: Gallery) -> Section:
+def replication_section(gallery: Gallery) -> Section:
+    evidence = gallery.evidence.unsupervised
     both = side_by_side(evidence)
     if both.empty:
-        datasets = listed(names.STUDY_DATASETS, "or")
-        return Section(_ANCHOR, _TITLE, f"Nothing to compare: that takes three scored runs on {datasets}.")
+        needs = f"three scored runs without supervision on {listed(names.STUDY_DATASETS, 'or')}"
+        return Section(_ANCHOR, _TITLE, f"Nothing to compare: that takes {needs}.")
     datasets = listed(label for name, label in names.STUDY_DATASETS.items() if name in evidence.datasets)
     distance = both["difference"].abs()
     answer = (
         f"These runs give {len(both):,} of the published numbers, on {datasets}. They differ from the "
         f"paper's by {number(distance.mean())} on average, and "
         f"{percent((distance <= 0.1).mean())} are within 0.10."
-    )
+    ) + evidence.caveats(evidence.runs.loc[evidence.runs["dataset"].isin(names.STUDY_DATASETS), ["dataset"]])
     caveat = (
         "The published numbers are over the whole grid: 6 models, 6 strengths and 50 seeds, fully trained. "
         "Other models, fewer strengths or shorter training change what a correlation or R² measures, and "
@@ -142,7 +146,44 @@ def replication_section(evidence: Evidence, gallery: Gallery) -> Section:
     )
     figure = gallery.add(Entry("replication", "Ours against published", lambda _: _against_published(both)))
     tables = [_source_table(str(source), part) for source, part in both.groupby("source", sort=False)]
-    return Section(_ANCHOR, _TITLE, answer, [caveat], [_agreement_table(both), figure, *tables])
+    return Section(
+        _ANCHOR, _TITLE, answer, [caveat, *trees_used(evidence)], [_agreement_table(both), figure, *tables]
+    )
+
+
+def trees_used(evidence: Evidence) -> list[str]:
+    """Which boosted trees gave the scores that stand beside the published ones."""
+    runs = evidence.runs[evidence.runs["dataset"].isin(list(STUDY_DATASETS))]
+    accuracy = next(iter(names.accuracies(runs.columns, ["gbt"])), "")
+    sentences, doubtful = [], False
+    for metric, score, subject in (("dci", "dci_disentanglement", "DCI"), ("gbt", accuracy, "GBT accuracy")):
+        if present(runs, [score]):
+            own = runs[runs[score].notna()]
+            origins = own.reindex(columns=["study", "settings"], fill_value="").fillna("").to_numpy()
+            trees = pd.Series([_trees(metric, *origin) for origin in origins], own.index)
+            uses = (
+                f"{kind} on {listed(map(names.dataset_label, names.ordered(where, STUDY_DATASETS)))} "
+                f"({counted(len(where), 'run')})"
+                for kind, where in own["dataset"].groupby(trees)
+            )
+            sentences.append(f"{subject} here comes from {', and from '.join(uses)}.")
+            doubtful |= bool(((own["dataset"] == "cars3d") & (trees != _ORIGINAL_TREES)).any())
+    if doubtful:
+        sentences.append(
+            "The published numbers come from the original's trees, which diverge on Cars3D. Other trees "
+            "give other DCI scores and higher accuracies there. To follow the original, add "
+            "metrics.dci.step_limit=null metrics.gbt.library=builtin metrics.gbt.step_limit=null."
+        )
+    return [" ".join(sentences)] if sentences else []
+
+
+def _trees(metric: str, study: str, text: str) -> str:
+    own = settings.from_text(text)
+    if settings.ORIGINAL in (study, own.get(f"metrics.{metric}.version")):
+        return _ORIGINAL_TREES
+    if metric == "gbt" and own.get("metrics.gbt.library") != "builtin":
+        return "XGBoost's trees"
+    return _ORIGINAL_TREES if own.get(f"metrics.{metric}.step_limit") == "null" else "trees with a step limit"
 
 
 def _against_published(both: pd.DataFrame) -> Iterator[Drawing]:
@@ -156,7 +197,7 @@ def _against_published(both: pd.DataFrame) -> Iterator[Drawing]:
 
     panels = [panel(str(source), part) for source, part in both.groupby("source", sort=False)]
     caption = "Each published number against the same number from these runs. On the dashed line they agree."
-    yield Drawing(wrapped(panels), both, caption)
+    yield Drawing(wrapped(panels), both, caption, of_runs=False)
 
 
 def _agreement_table(both: pd.DataFrame) -> Table:

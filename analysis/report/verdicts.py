@@ -1,42 +1,61 @@
 """Headline numbers, and the verdict that their intervals allow on one of the paper's findings."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 
 import pandas as pd
 
-from disweep.analysis.report.content import BLANK, Table, number, percent
-from disweep.analysis.stats.bootstrap import CORRELATION, MIN_SEEDS, Estimate, mean_estimate
+from disweep.analysis import names
+from disweep.analysis.report.content import BLANK, Table, number
+from disweep.analysis.stats.bootstrap import CORRELATION, MIN_SEEDS, Estimate, estimate, mean_estimate
+from disweep.analysis.stats.grid import by_dataset
+from disweep.text import listed
 
-SHOWN, NOT_SHOWN, UNDECIDED, TOO_FEW = "as in the paper", "unlike the paper", "undecided", "too few runs"
+SHOWN, NOT_SHOWN, MIXED = "as in the paper", "unlike the paper", "mixed"
+UNDECIDED, TOO_FEW, UNTESTED = "undecided", "too few runs", "not tested"
 
 
 @dataclass(frozen=True)
 class Headline:
+    """A number with its interval. If it is a mean, it keeps what it is the mean of."""
+
     label: str
     estimate: Estimate
     runs: int
     published: float = math.nan
-    share: bool = False
+    spell: Callable[[float], str] = number
+    # Whether values on either side of 0 say opposite things, as correlations do.
+    signed: bool = True
+    datasets: Mapping[str, "Headline"] = field(default_factory=dict)
+    cells: Sequence[Estimate] = ()
 
     @property
     def defined(self) -> bool:
         return not math.isnan(self.estimate.value)
 
-    def spell(self, value: float) -> str:
-        return percent(value) if self.share else number(value)
+    @property
+    def opposed(self) -> bool:
+        """Whether the datasets have opposite signs, so that their mean says nothing."""
+        values = [own.estimate.value for own in self.datasets.values()]
+        return self.signed and min(values, default=0) < 0 < max(values, default=0)
 
-    def interval(self) -> str:
-        low, high = self.estimate.low, self.estimate.high
-        return "" if math.isnan(low) else f"[{self.spell(low)}, {self.spell(high)}]"
+    @property
+    def ends(self) -> list[tuple[str, "Headline"]]:
+        """The lowest and the highest dataset, or the only one."""
+        ranked = sorted(self.datasets.items(), key=lambda each: each[1].estimate.value)
+        return ranked[:1] + ranked[1:][-1:]
+
+    def with_interval(self) -> str:
+        value, low, high = map(self.spell, astuple(self.estimate))
+        return value if math.isnan(self.estimate.low) else f"{value} [{low},\N{NO-BREAK SPACE}{high}]"
 
     def __str__(self) -> str:
-        return f"{self.spell(self.estimate.value)} {self.interval()}".strip()
-
-    def side(self, bar: float) -> int:
-        """1 if the whole interval lies above `bar`, -1 if below, and 0 otherwise."""
-        return (self.estimate.low > bar) - (self.estimate.high < bar)
+        if len(ends := self.ends) < 2:
+            return self.with_interval() + "".join(f" on {names.dataset_label(name)}" for name, _ in ends)
+        low, high = (f"{self.spell(own.estimate.value)} on {names.dataset_label(name)}" for name, own in ends)
+        spread = f"{low}, {high}" if len(self.datasets) == 2 else f"from {low} to {high}"
+        return f"{'of opposite signs' if self.opposed else self.with_interval()} ({spread})"
 
 
 @dataclass(frozen=True)
@@ -47,66 +66,152 @@ class Claim:
     side: int
     bar: float
 
+    @property
+    def verdict(self) -> str:
+        line = self.headline
+        if math.isnan(line.estimate.low):
+            return TOO_FEW
+        datasets = [own.estimate for own in line.datasets.values()]
+        each = {self._support(own) for own in datasets}
+        # Where the signs are opposite, every dataset must speak for itself.
+        support = (max(each) if len(each) == 1 else 0) if line.opposed else self._support(line.estimate)
+        if line.signed and _cancel(line.cells):
+            each |= {-support} & {self._support(cell) for cell in line.cells}
+        if {1, -1} <= each | {support} or (line.opposed and not support and _cancel(datasets)):
+            return MIXED
+        return {1: SHOWN, -1: NOT_SHOWN, 0: UNDECIDED}[support]
+
+    def _support(self, found: Estimate) -> int:
+        """1 if the whole interval lies on the claimed side, -1 if on the other, and 0 otherwise."""
+        return self.side * ((found.low > self.bar) - (found.high < self.bar))
+
 
 @dataclass(frozen=True)
 class Answer:
-    sentence: str
-    verdict: str
-    headlines: list[Headline] = field(default_factory=list)
+    """What the runs say to a question. `shown` and `not_shown` are the two clear verdicts in words."""
+
+    facts: str
+    claims: Sequence[Claim] = ()
+    shown: str = ""
+    not_shown: str = ""
+    headlines: Sequence[Headline] = ()
+    remarks: Sequence[str] = ()
+    supervised: bool = False
+
+    @property
+    def verdict(self) -> str:
+        return UNTESTED if self.supervised else judge(self.claims)
+
+    @property
+    def by_dataset(self) -> dict[str, str]:
+        """Each dataset's own verdict."""
+        found = [(name, claim) for claim in self.claims for name in claim.headline.datasets]
+        own: dict[str, list[Claim]] = {name: [] for name in names.ordered(dict(found), names.DATASETS)}
+        for name, claim in found:
+            own[name].append(replace(claim, headline=claim.headline.datasets[name]))
+        return {name: replace(self, claims=claims).verdict for name, claims in own.items()}
+
+    @property
+    def sentence(self) -> str:
+        needs = f": that takes several settings with {MIN_SEEDS} seeds each" if self.claims else ""
+        opening = {
+            SHOWN: self.shown,
+            NOT_SHOWN: self.not_shown,
+            MIXED: self._mixture(),
+            UNDECIDED: "These runs do not settle it.",
+            TOO_FEW: f"There are too few runs to tell{needs}.",
+            UNTESTED: "Every run here had supervision, so none tests a finding on models that have none.",
+        }
+        return f"{opening[self.verdict]} {self.facts}"
+
+    def _mixture(self) -> str:
+        verdicts = self.by_dataset
+        if len(set(verdicts.values())) < 2:
+            return "The answer is mixed: some models or metrics clearly point one way, and some the other."
+        groups = pd.Series(map(names.dataset_label, verdicts)).groupby(
+            pd.Series([*verdicts.values()]), sort=False
+        )
+        places = (f"{verdict} on {listed(datasets)}" for verdict, datasets in groups)
+        return f"The answer depends on the dataset: it is {'; '.join(places)}."
+
+
+def judge(claims: Sequence[Claim]) -> str:
+    verdicts = {claim.verdict for claim in claims}
+    return next((each for each in (NOT_SHOWN, MIXED, TOO_FEW, UNDECIDED, SHOWN) if each in verdicts), TOO_FEW)
 
 
 def mean_headline(
     label: str,
     cells: pd.DataFrame,
-    published: float = math.nan,
+    published: pd.Series | None = None,
     column: str = "draws",
     bounds: tuple[float, float] = CORRELATION,
+    spell: Callable[[float], str] = number,
 ) -> Headline:
-    """The mean over the cells of a table of statistics. Anything but a correlation is shown as a share."""
-    # Cells of one dataset (and model, if they have one) are computed on the same runs.
-    runs = cells.groupby([key for key in ("dataset", "model", "variant") if key in cells])["runs"].max().sum()
-    return Headline(label, mean_estimate(cells, bounds, column), int(runs), published, bounds != CORRELATION)
+    """The mean over the cells of a table of statistics. `published` has the paper's, indexed by dataset."""
+    paper = pd.Series(dtype=float) if published is None else published
+
+    def mean(part: pd.DataFrame, theirs: pd.Series) -> Headline:
+        # Cells of one dataset (and model, if they have one) are computed on the same runs.
+        runs = part.groupby([key for key in ("dataset", "model", "variant") if key in part])["runs"].max()
+        each = [
+            estimate(draws, seeds, bounds) for draws, seeds in zip(part[column], part["seeds"], strict=True)
+        ]
+        found = mean_estimate(part, bounds, column)
+        return Headline(
+            label, found, int(runs.sum()), theirs.mean(), spell, bounds[0] == -bounds[1], {}, each
+        )
+
+    datasets = {name: mean(part, paper[paper.index == name]) for name, part in by_dataset(cells)}
+    return replace(mean(cells, paper), datasets={name: own for name, own in datasets.items() if own.defined})
 
 
-def judge(claims: Sequence[Claim]) -> str:
-    sides = [claim.side * claim.headline.side(claim.bar) for claim in claims]
-    if -1 in sides:
-        return NOT_SHOWN
-    if any(math.isnan(claim.headline.estimate.low) for claim in claims):
-        return TOO_FEW
-    return UNDECIDED if 0 in sides else SHOWN
-
-
-def answer(
-    claims: Sequence[Claim], shown: str, not_shown: str, facts: str, headlines: Iterable[Headline]
-) -> Answer:
-    """Open `facts` with the verdict in words."""
-    verdict = judge(claims)
-    opening = {
-        SHOWN: shown,
-        NOT_SHOWN: not_shown,
-        UNDECIDED: "These runs do not settle it.",
-        TOO_FEW: f"There are too few runs to tell: that takes several settings with {MIN_SEEDS} seeds each.",
-    }[verdict]
-    return Answer(f"{opening} {facts}", verdict, [headline for headline in headlines if headline.defined])
-
-
-def unanswered(needs: str) -> Answer:
-    return Answer(f"There are too few runs to tell: it takes {needs}.", TOO_FEW)
-
-
-def headline_table(answers: Sequence[Answer]) -> Table:
+def headline_table(titles: Sequence[str], answers: Sequence[Answer], without: Sequence[Answer]) -> Table:
+    """`without` are the same answers without the runs that learned nothing."""
     data, shown = [], []
-    for place, each in enumerate(answers, 1):
-        for line in each.headlines:
-            data.append((place, line.label, *astuple(line.estimate), line.runs, line.published, each.verdict))
-            ours = line.spell(line.estimate.value), line.interval() or BLANK, f"{line.runs:,}"
-            shown.append((str(place), line.label, *ours, line.spell(line.published)))
-    keys = ["question", "quantity", "estimate", "low", "high", "runs", "published", "verdict"]
-    headings = ["Question", "Quantity", "These runs", "95% interval", "Runs", "Paper"]
-    tables = pd.DataFrame(data, columns=keys), pd.DataFrame(shown, columns=headings)
+    for place, (title, answer, other) in enumerate(zip(titles, answers, without, strict=True), 1):
+        others = {line.label: line.estimate.value for line in other.headlines}
+        for line in (line for line in answer.headlines if line.defined):
+            ends = [own.estimate.value for _, own in line.ends] or [math.nan]
+            judged = any(claim.headline is line for claim in answer.claims)
+            data.append(
+                {"question": place, "quantity": line.label}
+                | dict(zip(("estimate", "low", "high"), astuple(line.estimate), strict=True))
+                | {"runs": line.runs, "published": line.published, "verdict": answer.verdict * judged}
+                | {"lowest_dataset": ends[0], "highest_dataset": ends[-1], "opposite_signs": line.opposed}
+                | {"estimate_without": others.get(line.label), "verdict_without": other.verdict * judged}
+            )
+            ours = "opposite signs" if line.opposed else line.with_interval()
+            spread = " to ".join(map(line.spell, ends)) if len(ends) > 1 else BLANK
+            shown.append(
+                (f"{title} ({answer.verdict})", line.label, ours, spread, line.spell(line.published))
+            )
+    text = pd.DataFrame(shown, columns=["Question", "Quantity", "These runs", "Datasets", "Paper"])
     caption = (
-        "Means over datasets and metrics, with bootstrap intervals over seeds. Numbers that are not "
-        "percentages are rank correlations."
+        "Means over datasets and metrics with 95% intervals over seeds, and the lowest and highest dataset. "
+        "Unless they are percentages or differences of scores, the numbers are rank correlations."
     )
-    return Table("tables/headlines", "Headline numbers", caption, *tables, stubs=2)
+    text = text.drop(columns="Datasets") if (text["Datasets"] == BLANK).all() else text
+    return Table("tables/headlines", "Headline numbers", caption, pd.DataFrame(data), text, 2, grouped=True)
+
+
+def dataset_table(anchor: str, answer: Answer) -> Table:
+    """An answer's numbers on each dataset. It is empty unless there are several."""
+    lines = [(name, own) for line in answer.headlines for name, own in line.datasets.items()]
+    order, verdicts = names.ordered(dict(lines), names.DATASETS), answer.by_dataset
+    data, shown = [], []
+    for name, own in sorted(lines if len(order) > 1 else [], key=lambda each: order.index(each[0])):
+        verdict = verdicts.get(name, TOO_FEW)
+        data.append((name, own.label, *astuple(own.estimate), own.runs, own.published, verdict))
+        heading = f"{names.dataset_label(name)} ({verdict})"
+        shown.append((heading, own.label, own.with_interval(), own.spell(own.published)))
+    keys = ["dataset", "quantity", "estimate", "low", "high", "runs", "published", "verdict"]
+    headings = ["Dataset", "Quantity", "These runs", "Paper"]
+    tables = pd.DataFrame(data, columns=keys), pd.DataFrame(shown, columns=headings)
+    caption = "Each dataset's own numbers and verdict."
+    return Table(f"tables/answer_{anchor}", "By dataset", caption, *tables, 2, len(shown) > 16, grouped=True)
+
+
+def _cancel(estimates: Sequence[Estimate]) -> bool:
+    """Whether some of them are clearly positive and some clearly negative."""
+    return any(found.low > 0 for found in estimates) and any(found.high < 0 for found in estimates)

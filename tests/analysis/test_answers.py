@@ -1,5 +1,7 @@
 """The computed sentences and verdicts, on planted effects; and the published numbers beside ours."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +12,17 @@ from disweep.analysis.names import SIX_METRICS
 from disweep.analysis.report import answers
 from disweep.analysis.report.dip_vae import attribute_table, ranking_sentence, score_table, spreading_sentence
 from disweep.analysis.report.questions import QUESTIONS
-from disweep.analysis.report.replication import agreement, published, side_by_side, study_numbers
-from disweep.analysis.report.verdicts import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED
+from disweep.analysis.report.replication import agreement, published, side_by_side, study_numbers, trees_used
+from disweep.analysis.report.verdicts import (
+    MIXED,
+    NOT_SHOWN,
+    SHOWN,
+    TOO_FEW,
+    UNDECIDED,
+    dataset_table,
+    headline_table,
+)
+from disweep.analysis.runs import load_results
 from disweep.analysis.stats.grid import tidy
 
 
@@ -171,5 +182,106 @@ def test_other_sample_sizes_are_downstream_tasks_but_not_the_papers(runs):
 def test_a_model_that_moves_the_other_way_is_counted(runs):
     runs = runs[runs.dataset == "mine"]
     contrary = runs.sampled_total_correlation.mask(runs.model == "factor_vae", runs.total_correlation)
-    sentence = answers.decorrelation(Evidence(runs.assign(sampled_total_correlation=contrary))).sentence
-    assert "sampled representation (positive in 1 of 5)" in sentence
+    answer = answers.decorrelation(Evidence(runs.assign(sampled_total_correlation=contrary)))
+    assert "positive in 1 of 5 pairs" in answer.sentence
+    assert answer.verdict == MIXED
+
+
+@pytest.fixture(scope="module")
+def pilot():
+    return Evidence(load_results(Path(__file__).parents[2] / "examples" / "pilot" / "runs.csv").runs)
+
+
+def test_the_pilots_modularity_shows_its_datasets_and_carries_no_verdict(pilot):
+    answer = answers.agreement(pilot)
+    assert "of opposite signs (\N{MINUS SIGN}0.51 on Cars3D, 0.23 on dSprites grid)" in answer.sentence
+    assert "0.14" not in answer.sentence
+    table = headline_table(["2"], [answer], [answer])
+    assert table.shown["These runs"].iloc[1] == "opposite signs"
+    assert table.data.verdict.tolist() == [SHOWN, ""]
+    each = dataset_table("agreement", answer).data.query("quantity.str.startswith('Modularity')")
+    assert each.estimate.round(2).tolist() == [-0.51, 0.23]
+
+
+def test_the_pilots_mean_of_opposite_efficiencies_settles_nothing(pilot):
+    answer = answers.downstream_use(pilot)
+    assert answer.headlines[0].estimate.high < answers.WEAK_CORRELATION
+    assert answer.verdict == UNDECIDED
+    assert answer.by_dataset == {"cars3d": SHOWN, "dsprites_grid": UNDECIDED}
+
+
+@pytest.mark.parametrize(
+    ("answer", "plant"),
+    [
+        (
+            answers.downstream_use,
+            lambda runs, sign: every_metric(runs, sign * runs.mig * 20).assign(
+                lr_efficiency=runs.mig, gbt_efficiency=runs.mig
+            ),
+        ),
+        (answers.model_selection, lambda runs, sign: every_metric(runs, sign * runs.elbo)),
+        (
+            answers.sources_of_variance,
+            lambda runs, sign: every_metric(runs, (sign > 0) * pd.factorize(runs.model)[0]),
+        ),
+        (
+            answers.decorrelation,
+            lambda runs, sign: runs.assign(total_correlation=sign * runs.total_correlation),
+        ),
+    ],
+)
+def test_datasets_that_disagree_are_never_averaged_into_a_verdict(runs, answer, plant):
+    runs = runs[runs.dataset.isin(["cars3d", "mine"])]
+    found = answer(Evidence(plant(runs, np.where(runs.dataset == "mine", 1, -1))))
+    assert found.verdict in (MIXED, NOT_SHOWN)
+    assert "Cars3D" in found.sentence
+    assert "mine" in found.sentence
+
+
+def test_metrics_that_disagree_are_not_averaged_into_a_verdict_either(runs):
+    runs = runs[runs.dataset == "mine"]
+    opposed = runs.assign(
+        **{key: sign * runs.elbo for key, sign in zip(SIX_METRICS, [1, -1] * 3, strict=True)}
+    )
+    assert answers.model_selection(Evidence(opposed)).verdict == MIXED
+
+
+def test_spreading_can_be_shown_though_grouping_changes_no_sap(kumar):
+    assert "as the paper observed" in spreading_sentence("d", kumar.assign(sap_grouped=kumar.sap_kumar))
+
+
+def test_each_way_of_choosing_says_how_far_it_falls_below_the_best_run(runs):
+    runs = runs.loc[runs.dataset == "mine", ["dataset", "model", "strength", "seed", "mig", "elbo"]]
+    assert "disweep select" in " ".join(answers.model_selection(Evidence(runs)).remarks)
+    answer = answers.model_selection(Evidence(runs.assign(udr=runs.mig, validation_mig=-runs.mig)))
+    found = {
+        line.label.removeprefix("Best run less the pick "): line.estimate.value for line in answer.headlines
+    }
+    seeds = runs.groupby("seed")
+    picks = [runs.mig, runs.mig[seeds.elbo.idxmax()], seeds.mig.max(), seeds.mig.min()]
+    ways = ["at random", "by ELBO", "by UDR", "by a few labels (MIG)"]
+    assert [found[way] for way in ways] == pytest.approx(
+        [seeds.mig.max().mean() - own.mean() for own in picks]
+    )
+    [remark] = answer.remarks
+    assert "Picking by UDR beats chance" in remark
+    assert "(MIG) is worse than chance" in remark
+
+
+@pytest.mark.parametrize(("sign", "says"), [(-1, "are fairer"), (1, "are less fair"), (0, "do not settle")])
+def test_unfairness_is_a_benefit_of_its_own(runs, sign, says):
+    runs = runs[runs.dataset == "mine"]
+    runs = every_metric(runs, runs.elbo).assign(unfairness=sign * runs.elbo + noise(runs, 9))
+    assert says in answers.downstream_use(Evidence(runs)).remarks[0]
+
+
+def test_the_trees_beside_the_published_numbers_are_named(runs):
+    runs = runs[runs.dataset.isin(["cars3d", "dsprites"])]
+    [limited] = trees_used(Evidence(runs))
+    assert "DCI here comes from trees with a step limit on dSprites and Cars3D (360 runs)" in limited
+    assert "step_limit=null" in limited
+    original = "metrics.dci.step_limit=null metrics.gbt.library=builtin metrics.gbt.step_limit=null"
+    [paper] = trees_used(Evidence(runs.assign(settings=np.where(runs.dataset == "cars3d", original, ""))))
+    assert paper.count("follow the original's on Cars3D (180 runs)") == 2
+    assert "XGBoost's trees on dSprites" in paper
+    assert "step_limit=null" not in paper

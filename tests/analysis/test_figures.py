@@ -7,14 +7,18 @@ import pandas as pd
 import pytest
 from made_up_study import made_up_runs, write_run_folders
 from matplotlib.text import Text
+from scipy import stats
 
 from disweep.analysis.evidence import Evidence, Lacking
-from disweep.analysis.figures.catalogue import FIGURES, SEEDS
+from disweep.analysis.figures.catalogue import CHOOSING, FIGURES, METHODS, SEEDS, TRADEOFF, UNFAIRNESS
 from disweep.analysis.figures.drawing import MODEL_COLOURS, method_looks
+from disweep.analysis.figures.methods import along_key
 from disweep.analysis.figures.render import factored, house_style, render
+from disweep.analysis.figures.scatters import scores_against_error
 from disweep.analysis.figures.violins import violin_outline
 from disweep.analysis.report.content import file_safe
 from disweep.analysis.runs import load_results
+from disweep.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -28,15 +32,26 @@ def first(evidence, number):
     return next(FIGURES[number].build(evidence))
 
 
-def drawn(drawing):
+def drawn(drawing, width=None):
     with house_style():
-        figure = render(drawing)
+        figure = render(drawing, width)
         figure.canvas.draw()
     return figure
 
 
 def texts(figure):
     return {text.get_text() for text in figure.findobj(Text)}
+
+
+def assert_legible(figure):
+    """No text is under 7 pt, off the page, or over another panel or the legend."""
+    assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
+    with house_style():
+        boxes = [ax.get_tightbbox() for ax in figure.axes] + [
+            key.get_window_extent() for key in figure.legends
+        ]
+    assert all(figure.bbox.contains(x, y) for box in boxes for x, y in box.corners())
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
 def test_the_catalogue_has_the_papers_28_figures():
@@ -125,14 +140,7 @@ def test_odd_names_are_drawn_as_typed_and_inside_the_page():
     for number in (3, 9):
         figure = drawn(first(Evidence(runs), number))
         assert {*models[:3], "50% $x^$"} <= texts(figure)
-        with house_style():
-            boxes = [ax.get_tightbbox() for ax in figure.axes] + [
-                key.get_window_extent() for key in figure.legends
-            ]
-        assert all(
-            figure.bbox.containsx(x) and figure.bbox.containsy(y) for box in boxes for x, y in box.corners()
-        )
-        assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+        assert_legible(figure)
 
 
 def test_the_six_keep_their_looks_and_every_other_method_differs():
@@ -155,3 +163,98 @@ def test_file_names_are_plain_and_distinct():
     assert names[0] == "cars3d"
     assert names.is_unique
     assert names.str.fullmatch(r"[a-z0-9_-]{1,50}").all()
+
+
+# One figure of each kind of panel; the others are drawn with the same functions.
+QUICK = [FIGURES[4], FIGURES[22], METHODS, TRADEOFF]
+EVERY = [*FIGURES.values(), METHODS, TRADEOFF, CHOOSING, UNFAIRNESS, SEEDS]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [pytest.param(each, id=each.name, marks=[] if each in QUICK else pytest.mark.slow) for each in EVERY],
+)
+def test_a_figure_for_a_column_is_that_wide_and_legible(evidence, entry):
+    runs = evidence.runs.assign(unfairness=evidence.runs.kl)
+    drawing = next(entry.build(Evidence(runs, ["mig", "dci_disentanglement", "sap"])))
+    figure = drawn(drawing, 3.25)
+    assert figure.get_figwidth() == pytest.approx(3.25)
+    assert len(figure.axes) == sum(panel is not None for row in drawing.panels for panel in row)
+    assert_legible(figure)
+
+
+def test_the_labels_of_points_are_legible_too():
+    runs = made_up_runs(["dsprites"], ["dip_vae_i"], 2, 1, kumar=True)
+    assert_legible(drawn(next(scores_against_error(Evidence(runs)))))
+
+
+@pytest.mark.parametrize("number", [3, 6, 9])
+def test_runs_that_learned_nothing_are_crossed_out(evidence, number):
+    runs = evidence.runs.query("dataset == 'cars3d'")
+    idle = (runs.model == "own") & (runs.strength == 2) & (runs.seed == 0)
+    figure = drawn(first(Evidence(runs.assign(learned_nothing=idle)), number))
+    [cross] = [line for line in figure.axes[0].lines if line.get_marker() == "x"]
+    setting = runs.query("model == 'own' and strength == 2")
+    expected = {
+        3: runs.factor_vae[idle],
+        6: runs.gbt_efficiency[idle],
+        9: [setting.total_correlation.median()],
+    }
+    assert cross.get_ydata() == pytest.approx(list(expected[number]))
+    assert "learned nothing" in texts(figure)
+
+
+def test_a_cut_figure_keeps_its_colours(evidence):
+    runs = evidence.runs.assign(model=evidence.runs.model.replace("beta_vae", "another"))
+    whole = Evidence(runs)
+    cut = whole.where(whole.runs.model == "own")
+    assert first(cut, 9).legend["own", ""] == first(whole, 9).legend["own", ""]
+
+
+def test_scores_by_a_key_are_means_with_students_interval(tmp_path):
+    runs = made_up_runs(["cars3d"], ["beta_vae"], 1, 9).iloc[:, :12]
+    runs.assign(seed=runs.seed % 3, latents=np.repeat([20, 5, 10], 3)).to_csv(
+        tmp_path / "runs.csv", index=False
+    )
+    assert (
+        main(
+            [
+                "report",
+                str(tmp_path / "runs.csv"),
+                "--by",
+                "latents",
+                "--figure",
+                "by",
+                "--out",
+                str(tmp_path / "out"),
+            ]
+        )
+        == 0
+    )
+    [pdf] = (tmp_path / "out").rglob("by_latents*.pdf")
+    row = pd.read_csv(pdf.with_suffix(".csv")).query("metric == 'mig' and latents == 20").squeeze()
+    interval = stats.ttest_1samp(runs.mig[:3], 0).confidence_interval()
+    assert [row["mean"], row.low, row.high] == pytest.approx([runs.mig[:3].mean(), *interval])
+
+
+@pytest.mark.parametrize("values", [[20, 5, 10], ["[16,16]", "[4,4]", "[8,8]"]])
+def test_the_values_of_a_key_stand_in_order(values):
+    evidence = Evidence(made_up_runs(["cars3d"], ["beta_vae"], 1, 3).assign(key=values))
+    ax = drawn(next(along_key(evidence, evidence.runs, "key", ["mig"]))).axes[0]
+    assert [label.get_text() for label in ax.get_xticklabels()] == [str(values[place]) for place in (1, 2, 0)]
+    assert ax.lines[0].get_ydata() == pytest.approx(evidence.runs.mig[[1, 2, 0]].tolist())
+
+
+def test_curves_over_training_have_bands_over_seeds_and_survive_a_damaged_file(tmp_path, capsys):
+    results = write_run_folders(made_up_runs(["cars3d"], ["beta_vae"], 1, 4), tmp_path / "results", False)
+    *folders, damaged = sorted(path.parent for path in results.rglob("metrics.json"))
+    for seed, folder in enumerate(folders):
+        (folder / "scores.csv").write_text(f"step,mig\n100,{0.1 * seed}\n200,{0.2 * seed}\n")
+    (damaged / "scores.csv").write_bytes(b"\0\0")
+    assert main(["report", str(results), "--figure", "training", "--out", str(tmp_path / "out")]) == 0
+    assert str(damaged) in capsys.readouterr().err
+    table = pd.read_csv(tmp_path / "out" / "figures" / "training_cars3d.csv")
+    expected = [[100, 0.05, 0.1, 0.15], [200, 0.1, 0.2, 0.3]]
+    assert table[["step", "lower_quartile", "median", "upper_quartile"]].to_numpy() == pytest.approx(
+        np.array(expected)
+    )

@@ -3,13 +3,14 @@
 import json
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from made_up_study import made_up_runs, write_run_folders
 
-from disweep.analysis.latex import escaped
+from disweep.analysis.names import SIX_METRICS
 from disweep.analysis.report import content, write_report
 from disweep.analysis.report import page as assembly
 from disweep.analysis.report.content import Section
@@ -20,6 +21,7 @@ FIXED_COLUMNS = {
     "runs.csv": ["dataset", "model", "strength", "seed"],
     "variance_explained.csv": ["dataset", "metric", "model_r2", "model_strength_r2"],
     "metric_correlations.csv": ["dataset", "metric_a", "metric_b", "spearman"],
+    "methods.csv": ["dataset", "model", "variant", "strength"],
     "transfer.csv": ["same_metric", "same_dataset", "probability"],
 }
 
@@ -55,17 +57,17 @@ def small(**shape):
 def report(tmp_path, monkeypatch):
     """Report on a table or a path without the theorem and with empty pictures, which take all the time."""
 
-    def save(drawing, folder, name):
+    def save(drawing, folder, name, width):
         folder.mkdir(exist_ok=True)
         for kind in ("png", "pdf", "csv"):
             (folder / f"{name}.{kind}").touch()
         return 1, 1
 
-    def write(source):
+    def write(source, **options):
         if isinstance(source, pd.DataFrame):
             source.to_csv(tmp_path / "given.csv", index=False)
             source = tmp_path / "given.csv"
-        return Page(write_report([source], tmp_path / "report"))
+        return Page(write_report([source], tmp_path / "report", **options))
 
     monkeypatch.setattr(content, "save", save)
     monkeypatch.setattr(assembly, "theorem_section", lambda _: Section("theorem", "Theorem 1", "Left out."))
@@ -82,7 +84,7 @@ def test_the_command_draws_every_figure_beside_its_csv(tmp_path, capsys):
     page = Page(out / "index.html")
     for name in [
         *(f"figure{number:02}" for number in range(1, 29)),
-        "seeds",
+        *("seeds", "methods", "tradeoff", "choosing"),
         "replication",
         "dip_vae",
         "theorem",
@@ -178,10 +180,6 @@ def test_names_stay_text(report, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["given.csv", "report"]
 
 
-def test_latex_spells_out_what_tex_would_act_on():
-    assert escaped("[β_1] 5% $\n^|") == r"{[\ensuremath{\beta}\_1] 5\% \$ {\textasciicircum}\textbar{}}"
-
-
 def test_writing_again_removes_our_stale_files_and_no_others(report, tmp_path):
     out = tmp_path / "report"
     report(small())
@@ -233,6 +231,16 @@ def test_one_figure_by_its_number_leaves_the_rest(report, tmp_path, capsys):
     [
         (["given.csv", "--figure", "29"], "1 to 28"),
         (["given.csv", "--figure", "7"], "needs the run folders"),
+        (["given.csv", "--figure", "training"], "score_every=N"),
+        (["given.csv", "--figure", "by"], "Add --by KEY"),
+        (["given.csv", "--by", "latents"], "sweep over it"),
+        (["given.csv", "--models", "beta_vea"], "beta_vae"),
+        (["given.csv", "--datasets", "cars"], "cars3d"),
+        (["given.csv", "--metrics", "migg"], "mig"),
+        (["given.csv", "--width", "nan"], "Give column, page, or inches"),
+        (["given.csv", "--candidate", "other"], "beta_vae"),
+        (["given.csv", "--baselines", "beta_vae"], "Add --candidate"),
+        (["given.csv", "--figure", "3", "--candidate", "beta_vae"], "Leave out --figure"),
         (["absent"], "does not exist"),
         (["given.csv", "--out", "given.csv"], "Cannot write"),
     ],
@@ -253,3 +261,93 @@ def test_dip_vae_leads_the_page_of_runs_that_were_made_for_it(report):
     runs = small(datasets=("dsprites",), kumar=True)
     assert not leads(runs)
     assert leads(runs.drop(columns=["beta_vae", "factor_vae", "mig", "modularity", "sap"]))
+
+
+def test_the_pilots_runs_that_learned_nothing_are_flagged_wherever_they_count(report, tmp_path, capsys):
+    text = report(Path(__file__).parents[2] / "examples" / "pilot" / "runs.csv").text
+    assert "12 runs learned nothing" in text
+    assert "12 runs learned nothing" in capsys.readouterr().err
+    assert text.count("Without the 12 runs that learned nothing, the verdict") >= 4
+    assert re.search(r"Figure 12\. [^\n]* It counts 12 runs that learned nothing", text)
+    assert re.search(r"AnnealedVAE at \d+†", text)
+    for name in ("runs", "tables/coverage", "tables/settings"):
+        assert pd.read_csv(tmp_path / "report" / f"{name}.csv").learned_nothing.sum() == 12
+    variance = pd.read_csv(tmp_path / "report" / "variance_explained.csv")
+    assert dict(zip(variance.dataset, variance.learned_nothing, strict=True)) == {
+        "cars3d": 9,
+        "dsprites_grid": 3,
+    }
+    assert "each verdict holds at this scale only" in text
+    assert "as in the paper, at this scale" in text
+
+
+def test_a_verdict_that_rests_on_runs_that_learned_nothing_is_named(report):
+    runs = made_up_runs(["mine"], ["beta_vae", "factor_vae", "annealed_vae"], strengths=3, seeds=10)
+    idle = runs.model == "annealed_vae"
+    runs = runs.assign(mean_image_reconstruction=500, reconstruction=runs.reconstruction.mask(idle, 500))
+    text = report(runs.assign(**{key: runs[key] - 5 * idle for key in SIX_METRICS})).text
+    assert "answer 3 changes from 'unlike the paper' to 'as in the paper'" in text
+
+
+def test_the_papers_findings_are_not_drawn_from_supervised_runs(report, tmp_path):
+    def headlines():
+        return pd.read_csv(tmp_path / "report" / "tables" / "headlines.csv")
+
+    plain, paired = small(seeds=4), small(models=["paired"], seeds=4).assign(supervision="pairs")
+    report(plain)
+    alone = headlines()
+    text = report(pd.concat([plain, paired])).text
+    pd.testing.assert_frame_equal(headlines(), alone)
+    assert "Supervision: paired had pairs of images" in text
+    assert "The verdict on paired is" in text
+    assert "Nothing to compare" in report(paired).text
+    assert set(headlines().verdict.dropna()) == {"not tested"}
+
+
+def test_runs_of_different_widths_get_a_warning(report):
+    assert "not comparable across widths" not in report(small()).text
+    wider = pd.concat([small().assign(latents=10), small().assign(latents=72)])
+    assert "10 or 72 latents. Scores are not comparable across widths" in report(wider).text
+
+
+def test_a_users_model_without_a_posterior_and_their_own_metric_get_a_report(report, tmp_path):
+    runs = small(models=["quantised"], strengths=1, seeds=2).iloc[:, :9].assign(kl=None, elbo=None)
+    report(runs.assign(own=[0.1, 0.3, 0.5, 0.9]))
+    table = pd.read_csv(tmp_path / "report" / "methods.csv")
+    assert table.own_mean.tolist() == pytest.approx([0.2, 0.7])
+    assert not pd.read_csv(tmp_path / "report" / "tables" / "choosing.csv").chooser.eq("elbo").any()
+
+
+def test_the_table_of_methods_shows_each_at_its_best_strength(report, tmp_path):
+    runs = small(models=["beta_vae", "own"], strengths=3)
+    best = np.where(runs.model == "own", 2, 4) == runs.strength
+    runs = runs.assign(
+        **{key: runs[key] + best for key in SIX_METRICS},
+        display_name=np.where(runs.model == "own", "Our VAE", ""),
+    )
+    text = report(runs).text
+    table = pd.read_csv(tmp_path / "report" / "methods.csv").set_index(["dataset", "model", "strength"])
+    expected = runs[best].groupby(["dataset", "model", "strength"]).mig.agg(["mean", "std"])
+    assert table[["mig_mean", "mig_std"]].to_numpy() == pytest.approx(expected.to_numpy())
+    assert list(table.index) == list(expected.index)
+    latex = (tmp_path / "report" / "methods.tex").read_text()
+    assert "Our VAE at 2 & " in latex
+    assert r"{:.3f}\ensuremath{{\pm}}{:.3f}".format(*expected.iloc[0]) in latex
+    assert "best average rank" in text
+
+
+def test_the_verdict_of_compare_is_on_the_page_and_in_a_table(report, tmp_path):
+    runs = small(seeds=5)
+    runs = runs.assign(**{key: runs[key] + (runs.model == "factor_vae") for key in SIX_METRICS})
+    assert "The verdict on FactorVAE is: better." in report(runs, candidate="factor_vae").text
+    table = pd.read_csv(tmp_path / "report" / "verdict.csv")
+    assert (len(table), set(table.verdict)) == (12, {"better"})
+    assert "Verdict: better" in (tmp_path / "report" / "verdict.tex").read_text()
+
+
+def test_a_cut_report_keeps_every_run_in_its_table(report, tmp_path):
+    report(small(), models=["factor_vae"], datasets=["mine"], metrics=["sap", "kl"])
+    table = pd.read_csv(tmp_path / "report" / "methods.csv")
+    assert table[["dataset", "model"]].to_numpy().tolist() == [["mine", "factor_vae"]]
+    assert list(table.filter(like="_mean")) == ["sap_mean", "kl_mean"]
+    assert len(pd.read_csv(tmp_path / "report" / "runs.csv")) == len(small())

@@ -7,10 +7,17 @@ examples:
   disweep report results mine --out both    several results folders together
   disweep report runs.csv --figure 13       one figure, by its number in Locatello et al.
   disweep report aggregate.json             results of disentanglement_lib
+  disweep report results --by latents       also each score against a config key
+  disweep report results --candidate mine   also the verdict of `disweep compare`
+  disweep report results --figure methods --models mine,beta_vae --width column --out paper
 """
 
 import argparse
 from pathlib import Path
+
+from disweep.errors import InputError
+
+_CUTS = ("models", "datasets", "metrics")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,14 +35,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="where to write; an earlier report there is replaced (default: report)",
     )
-    parser.add_argument("--figure", type=int, metavar="N", help="draw only this figure, 1 to 28")
+    parser.add_argument(
+        "--figure",
+        metavar="N",
+        help="draw only this figure: 1 to 28, methods, tradeoff, training, choosing, unfairness, seeds or by",
+    )
+    parser.add_argument(
+        "--by", type=_names, action="extend", metavar="KEY", help="draw each score against this config key"
+    )
+    parser.add_argument(
+        "--candidate",
+        metavar="MODEL",
+        help="the model or variant to judge (default: any that is not the study's)",
+    )
+    parser.add_argument("--baselines", type=_names, metavar="A,B", help="what the candidate is compared with")
+    for kind in _CUTS:
+        parser.add_argument(
+            f"--{kind}", type=_names, action="extend", metavar="A,B", help=f"show only these {kind}"
+        )
+    parser.add_argument(
+        "--width",
+        help="fit figures and LaTeX tables to a column (3.25 inches), a page (6.75) or so many inches",
+    )
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def main(arguments: argparse.Namespace) -> int:
     from disweep.analysis.report import write_figure, write_report
 
+    options = {key: getattr(arguments, key) for key in ("by", *_CUTS, "width")}
+    judged = {"candidate": arguments.candidate, "baselines": arguments.baselines}
     if arguments.figure is None:
-        print(write_report(arguments.results, arguments.out))
+        print(write_report(arguments.results, arguments.out, **judged, **options))
+    elif any(judged.values()):
+        raise InputError("A single figure has no verdict. Leave out --figure, or use `disweep compare`.")
     else:
-        print(*write_figure(arguments.results, arguments.out, arguments.figure), sep="\n")
+        print(*write_figure(arguments.results, arguments.out, arguments.figure, **options), sep="\n")
     return 0
