@@ -1,5 +1,6 @@
 """The metrics in conf/metrics, and what can be known of any metric without running it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict
@@ -13,19 +14,19 @@ from disweep.errors import unknown
 from disweep.metrics.core.definition import Metric, Score, Spec, claim, resolve
 from disweep.metrics.downstream import check_gbt, gbt
 
+# A setting that follows a run's config. Outside a run it has the default that is written beside the key.
+_FROM_RUN = re.compile(r"\$\{oc\.select:[\w.]+,(\w+)\}")
+
 
 @cache
 def _files() -> dict[str, Any]:
     folder = resources.files("disweep.conf") / "metrics"
-    files = {
-        entry.name.removesuffix(".yaml"): yaml.safe_load(entry.read_text(encoding="utf-8"))
-        for entry in folder.iterdir()
-        if entry.name.endswith(".yaml")
+    texts = {
+        entry.name: entry.read_text("utf-8") for entry in folder.iterdir() if entry.name.endswith(".yaml")
     }
-    for name, content in files.items():
-        # Outside a run, a setting that follows the run's config has the function's default.
-        if name in content:
-            content[name] = {key: value for key, value in content[name].items() if "${" not in str(value)}
+    files = {
+        name.removesuffix(".yaml"): yaml.safe_load(_FROM_RUN.sub(r"\1", text)) for name, text in texts.items()
+    }
     # A set that also changes its members' settings refers to a run's config, and only Hydra can read it.
     return {name: content for name, content in files.items() if len(content) <= 1}
 

@@ -98,5 +98,5 @@ def unfairness(
 
 def total_variations(counts: Array) -> Floats:
     """Per sensitive value, from equally many predictions each, counted as (..., predicted class, value)."""
-    shares = counts / counts.sum(axis=-2, keepdims=True)
-    return np.asarray(np.abs(shares - shares.mean(axis=-1, keepdims=True)).sum(axis=-2) / 2)
+    pooled = counts.sum(axis=-1, keepdims=True)
+    return np.asarray(np.abs(counts * counts.shape[-1] - pooled).sum(axis=-2) / (2 * pooled.sum(axis=-2)))

@@ -171,3 +171,34 @@ def test_wide_codes_with_repeated_and_constant_latents_fit_as_narrow_ones():
         assert score(wide, FACTORS, metrics=metrics).scores == approx(
             score(CODES, FACTORS, metrics=metrics).scores, abs=0.01
         )
+
+
+def test_dependent_factors_are_named():
+    codes, factors = noisy(sizes=(4, 3, 5))
+    table = pd.DataFrame(
+        {"shape": factors[:, 0], "size": factors[:, 1], "angle": factors[:, 2] + 5 * (factors[:, 0] // 2)}
+    )
+    with pytest.warns(
+        ScoreWarning, match=r"not independent: 'angle' carries 5\d% of the entropy of 'shape'\. "
+    ):
+        score(codes, table, metrics="mig")
+
+
+@pytest.mark.parametrize(("rows", "sizes"), [(15, (2, 2, 3)), (60, (5, 10, 20)), (3_000, (4, 24, 183))])
+def test_chance_is_not_taken_for_dependence(rows, sizes):
+    for seed in range(20):
+        with warnings.catch_warnings(action="ignore"):
+            card = score(*noisy(rows, sizes, seed=seed), metrics="sap_continuous")
+        assert not any("independent" in warning for warning in card.warnings)
+
+
+def test_idle_latents_raise_dci_as_the_docs_say():
+    codes, factors = noisy(sizes=(3, 4, 5), spare=0)
+    codes = codes @ (np.eye(3) + 0.5)
+    narrow = score(codes, factors, metrics="dci")
+    with pytest.warns(ScoreWarning, match="Constant"):
+        wide = score(np.column_stack([codes, np.zeros((600, 27))]), factors, metrics="dci")
+    # The entropy stays, and its base goes from 3 to 30.
+    assert 1 - wide["dci_completeness"] == approx(
+        (1 - narrow["dci_completeness"]) * np.log(3) / np.log(30), abs=0.005
+    )

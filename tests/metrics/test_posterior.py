@@ -15,17 +15,28 @@ from disweep.metrics.core.definition import CONTEXT, resolve
 from disweep.metrics.core.sample import choose_rows
 from disweep.metrics.core.scoring import score_posterior
 
-SPECS = {name: spec for name, (spec, _) in select(["all", "kumar"]).items()}
+SPECS = {
+    name: spec
+    for name, (spec, _) in select(["all", "kumar", "mcc", "infomec", "unfairness", "validation"]).items()
+}
 MEAN, FACTORS = noisy(rows=300)
 ROWS = choose_rows(300, seed=0, fit_rows=200, test_rows=100, disjoint=False)
 
 
 def results(
-    metrics, *, factors=FACTORS, mean=MEAN, logvar=-1.0, seed=0, rows=ROWS, kinds=("mean", "sampled")
+    metrics,
+    *,
+    factors=FACTORS,
+    mean=MEAN,
+    logvar=-1.0,
+    seed=0,
+    rows=ROWS,
+    kinds=("mean", "sampled"),
+    taken=None,
 ):
     found = score_posterior(
         mean,
-        np.full_like(mean, logvar),
+        None if logvar is None else np.full_like(mean, logvar),
         factors,
         rows,
         factor_names=["shape", "size"],
@@ -33,6 +44,7 @@ def results(
         seed=seed,
         metrics=metrics,
         representations=kinds,
+        taken=taken,
     )
     return {(name, representation): result for name, representation, result in found}
 
@@ -100,6 +112,20 @@ def test_a_users_function_gets_its_settings_and_the_context_it_names():
     assert result.reasons == {"nothing": "The metric returned nan."}
     with pytest.raises(InputError, match="must return a number"):
         results({"mine": {"_target_": lambda codes, factors: codes}})
+
+
+def test_a_key_that_shows_only_when_a_metric_runs_replaces_no_other():
+    mine = {"mine": {"_target_": lambda codes, factors: {"mig": 0.0}}}
+    with pytest.raises(InputError, match="mig and mine both give"):
+        results({"mig": SPECS["mig"]} | mine)
+    with pytest.raises(InputError, match="stored and mine both give"):
+        results(mine, taken={"mig": "stored"})
+
+
+def test_a_model_without_a_posterior_has_no_sampled_scores():
+    found = results({"mine": {"_target_": lambda codes, factors: {"a": 1.0}}}, logvar=None)
+    assert (found["mine", "mean"].values, found["mine", "sampled"].values) == ({"a": 1}, {"a": None})
+    assert "no posterior" in found["mine", "sampled"].reasons["a"]
 
 
 def test_a_users_function_may_state_a_version():

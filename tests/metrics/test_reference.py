@@ -3,9 +3,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import disweep
+from disweep.metrics.dci import dci
 
 QUICK = ["beta_tcvae_mean", "factor_vae_mean", "shapes3d_mean"]
 SLOW = ["beta_tcvae_all_factor_values", "beta_tcvae_sampled", "cars3d_mean", "vae_mean"]
@@ -41,3 +43,28 @@ def test_all_but_the_largest_downstream_fits_are_within_tolerance(shared, table)
 
 def test_the_builtin_trees_serve_downstream_too(shared):
     assert misses(shared, "vae_mean", metrics="gbt", settings={"gbt": {"library": "builtin"}}) == {}
+
+
+def test_the_dependent_factors_of_a_real_table_are_named(shared):
+    codes = np.load(shared / "samples" / "shapes3d_codes.npz")["mean"]
+    factors = pd.read_csv(shared / "samples" / "shapes3d_factors.csv").select_dtypes("number")
+    with pytest.warns(disweep.ScoreWarning, match="orientation' carries 50% of the entropy of '.*shape'"):
+        disweep.score(codes, factors, metrics="mig")
+
+
+@pytest.mark.slow
+def test_the_trees_without_a_limit_follow_the_original_on_cars3d(shared):
+    """The original is noisy there, so means over orders of the fitting rows are compared."""
+    keys, found = ("dci_disentanglement", "dci_informativeness"), []
+    for path in sorted((shared / "reference" / "cars3d_trees").glob("*.npz")):
+        original, ours = json.loads(path.with_suffix(".json").read_text()), []
+        with np.load(path) as arrays:
+            for seed in range(3):
+                rows = np.r_[np.random.default_rng(seed).permutation(10_000), 10_000:15_000]
+                ours.append(
+                    dci(arrays["codes"][rows], arrays["factors"][rows], seed=seed, step_limit=None).values
+                )
+        found.append(
+            [np.mean([run[key] for run in ours]) - np.mean([run[key] for run in original]) for key in keys]
+        )
+    assert np.all(np.abs(found).mean(axis=0) < [0.03, 0.04])
