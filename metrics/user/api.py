@@ -76,13 +76,13 @@ def score(
         require_factors(request, "No factors were given (--factors, --factor-columns).")
     kinds = {str(name): kind for name, kind in (kinds or {}).items()}
     table = None if factors is None else inputs.as_table(factors, "factors", factor_names)
-    code_frame, factor_frame, notes = paired(
+    code_frame, factor_frame, order, notes = paired(
         inputs.as_table(codes, "codes"),
         table and replace(table, kept={*table.kept, *kinds}),
         by_position=by_position,
     )
     inputs.check_shape("codes", code_frame.shape, request.most_latents)
-    described = None if factor_frame is None else inputs.to_factors(factor_frame, kinds)
+    described = None if factor_frame is None else inputs.to_factors(factor_frame, kinds).rows(order)
     fit, test = _split_rows(len(code_frame), fit_rows, test_rows, seed if shuffle else None)
     sample = Sample(inputs.to_codes(code_frame), described, fit, test, seed, binning=binning)
     return grade(sample, list(code_frame.columns), request, warn, notes)

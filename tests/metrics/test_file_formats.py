@@ -66,6 +66,7 @@ def folder(tmp_path_factory):
     with pd.ExcelWriter(folder / "sheets.xlsx") as book:
         pd.DataFrame(CODES, CELLS).to_excel(book, sheet_name="Codes")
         LABELS[::-1].to_excel(book, sheet_name="Factors", startrow=2, startcol=1)
+        pd.DataFrame({"Read me": ["Made up."]}).to_excel(book, sheet_name="Notes")
     LABELS.assign(size=["about 3", *FACTORS[1:, 1]]).to_excel(folder / "stray.xlsx")
     for name in ("dict.pt", "both.safetensors", "both.h5", "both.mat", "cells.h5ad", "sheets.xlsx"):
         (folder / f"cut_{name}").write_bytes((folder / name).read_bytes()[:3000])

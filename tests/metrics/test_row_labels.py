@@ -93,6 +93,21 @@ def test_an_array_of_labels_joins_an_npz_to_a_table(run, tmp_path):
     assert run(tmp_path / "codes.npz", "--factors", tmp_path / "factors.csv")["scores"]["mig"] == MIG
 
 
+def test_one_file_may_label_its_two_arrays_differently(run, tmp_path):
+    arrays = {"codes": CODES, "factors": FACTORS.iloc[SHUFFLED]}
+    np.savez(tmp_path / "plain.npz", **arrays, code_ids=ROWS, factor_ids=SHUFFLED)
+    np.savez(tmp_path / "unclear.npz", **arrays, z_ids=ROWS, y_ids=SHUFFLED)
+    assert run(tmp_path / "plain.npz")["scores"]["mig"] == MIG
+    assert "same labels in two orders" in run(tmp_path / "unclear.npz")
+
+
+def test_a_missing_factor_is_named_by_its_row_as_given():
+    factors = FACTORS.astype(float).iloc[SHUFFLED].copy()
+    factors.iloc[3, 0] = np.nan
+    with pytest.raises(InputError, match="in row 3, column 0"):
+        score(CODES, factors, metrics="mig")
+
+
 def test_a_mapping_of_series_keeps_its_index():
     assert score(CODES, dict(FACTORS.iloc[SHUFFLED].items()), metrics="mig")["mig"] == MIG
 

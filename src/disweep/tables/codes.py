@@ -2,7 +2,9 @@
 
 import fnmatch
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,12 @@ from disweep.tables.labels import NAMES_THE_ROWS, Table
 from disweep.tables.reading import read_labelled, sheet_names
 from disweep.text import listed, some
 
-_KEYS = {"codes": ("codes",), "factors": (*FACTOR_KEYS, "obs")}
+_KEYS = {"codes": ("codes",), "factors": ("factors", *FACTOR_KEYS, "obs")}
 _LABEL_KEYS = ("row_labels", "obs_names", "names", "filenames", "file_names")
 # What `disweep encode` writes beside the codes, and the counts in an AnnData file.
 _EXPECTED_EXTRAS = ("logvar", "sampled", "X")
+# A shorter sheet is too short to score, and holds notes.
+_ROWS_OF_A_TABLE = 15
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ def load(
     else:
         code_table = _picked(ours.table("codes", codes), codes)
         factor_table = _picked(theirs.table("factors", factors), factors)
+        factor_table = factor_table if factor_table.used else None  # the `obs` of AnnData may be empty
     # Whoever names an array has seen what the file holds.
     guessed = {source.path for source in (codes, factors) if source.key is None}
     warnings = [line for path, file in files.items() for line in file.warnings(unread=path in guessed)]
@@ -72,7 +77,11 @@ class _File:
     def __init__(self, path: Path, header: bool | None, classes: Collection[str]) -> None:
         self._path, self._header, self._classes = path, header, classes
         self._arrays = array_members(path)
-        self._names = sheet_names(path) if self._arrays is None else list(self._arrays)
+        self._names = (
+            list(self._arrays)
+            if self._arrays is not None
+            else sheet_names(path, _ROWS_OF_A_TABLE) or sheet_names(path)
+        )
         self._read: set[str] = set()
         self._warnings: list[str] = []
 
@@ -92,7 +101,7 @@ class _File:
         table = self._as_table(name)
         if what == "factors" and "factor_names" in self._arrays:
             table = self._with_factor_names(table)
-        return replace(table, indexes=[*table.indexes, *self._labels(len(table.frame))])
+        return replace(table, indexes=[*table.indexes, *self._labels(what, len(table.frame))])
 
     def warnings(self, *, unread: bool) -> list[str]:
         names = [name for name in self._names if name not in (*self._read, *_EXPECTED_EXTRAS)]
@@ -108,7 +117,14 @@ class _File:
         name = self.default(what) if key is None else key.removeprefix("/")
         if name is not None and name not in self._names:
             name = name.removeprefix("obsm/")
-        spoken_for = {*map(self.default, _KEYS), "factor_names", *_LABEL_KEYS, *_EXPECTED_EXTRAS}
+        spoken_for = {
+            *map(self.default, _KEYS),
+            "factor_names",
+            "imgs",
+            "images",
+            *_LABEL_KEYS,
+            *_EXPECTED_EXTRAS,
+        }
         others = [
             other for other in self._names if not (other in spoken_for or NAMES_THE_ROWS.fullmatch(other))
         ]
@@ -157,23 +173,23 @@ class _File:
             )
         return Table(table.frame.set_axis(names, axis=1), table.indexes)
 
-    def _labels(self, rows: int) -> list["pd.Index[Any]"]:
-        """Arrays beside the table that give each row its own label."""
+    def _labels(self, what: str, rows: int) -> list["pd.Index[Any]"]:
+        """Arrays beside the table that give each row its own label. `factor_ids` is not for the codes."""
+        other = "factor" if what == "codes" else "code"
         found = []
         for name in self._names:
-            if name in _LABEL_KEYS or NAMES_THE_ROWS.fullmatch(name):
-                read_before = name in self._read
-                try:
-                    labels = np.squeeze(self._array(name))
-                except PickleError:
-                    self._warnings.append(
-                        f"{name} is a pickle, which is never loaded. Save it with .astype(str)."
-                    )
-                    continue
-                if labels.shape == (rows,) and len(set(labels.tolist())) > rows / 2:
-                    found.append(pd.Index(labels.tolist(), name=name))
-                elif not read_before:
-                    self._read.remove(name)
+            if (name in _LABEL_KEYS or NAMES_THE_ROWS.fullmatch(name)) and not name.startswith(other):
+                with suppress(PickleError):  # it is then named among the arrays that are not read
+                    labels = np.squeeze(self._arrays[name]()) if self._arrays else np.empty(0)
+                    if labels.shape == (rows,) and len(set(labels.tolist())) > rows / 2:
+                        self._read.add(name)
+                        found.append(pd.Index(labels.tolist(), name=name))
+        for first, second in combinations(found, 2):
+            if not first.equals(second) and set(first) == set(second):
+                raise InputError(
+                    f"{self._path} has the same labels in two orders, in {first.name} and {second.name}. "
+                    "Call them code_ids and factor_ids."
+                )
         return found
 
 

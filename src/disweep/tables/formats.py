@@ -120,6 +120,8 @@ def _matlab(path: Path) -> Members:
         return {name: partial(read, name, shape) for name, shape, _ in whosmat(path)}
     # Version 7.3 is HDF5, with the axes in reverse.
     members = {name: read for name, read in _npz_or_hdf5(path).items() if not name.startswith("#")}
+    if "factor_names" in members:  # they are references into MATLAB's own store, so they count as unread
+        members["factor_names (of version 7.3)"] = members.pop("factor_names")
     return {name: partial(lambda read: np.squeeze(read().T), read) for name, read in members.items()}
 
 

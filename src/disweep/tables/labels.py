@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -60,13 +60,21 @@ class Table:
         return (frame.drop(columns=left_out), left_out) if 0 < len(left_out) < frame.shape[1] else (frame, [])
 
 
-def paired(
-    codes: Table, factors: Table | None, *, by_position: bool
-) -> tuple[pd.DataFrame, pd.DataFrame | None, list[str]]:
-    """The data of both tables, with the factors in the order of the codes, and what the user should know."""
+class Pairing(NamedTuple):
+    codes: pd.DataFrame
+    factors: pd.DataFrame | None
+    """In the order in which they were given, so that a message can name a row."""
+    order: NDArray[np.intp]
+    """For each row of the codes, its row of the factors."""
+    notes: list[str]
+
+
+def paired(codes: Table, factors: Table | None, *, by_position: bool) -> Pairing:
+    """The data of both tables, which rows belong together, and what the user should know of that."""
     notes: list[str] = []
     if factors is None or factors.frame is codes.frame:
-        return _data(codes, "codes", (), notes), factors and _data(factors, "factors", (), notes), notes
+        data = _data(codes, "codes", (), notes), factors and _data(factors, "factors", (), notes)
+        return Pairing(*data, np.arange(len(codes.frame)), notes)
     shared = [] if by_position else _shared_columns(codes, factors)
     key: list[str] = []
     pair = None if by_position else _best_pair(codes, factors)
@@ -85,13 +93,15 @@ def paired(
             )
         if name in code_data and name not in codes.kept and ours.equals(theirs[order]):
             notes.append(f"'{name}' is in both tables, and is scored as a latent. See --code-columns.")
-    return code_data, factor_data.iloc[order], notes
+    return Pairing(code_data, factor_data, order, notes)
 
 
 def joined(levels: pd.DataFrame) -> Labels:
     """One label a row, from several columns that only together tell the rows apart."""
-    parts = [_comparable(pd.Index(column)).astype(str) for _, column in levels.items()]
-    return pd.Index([", ".join(row) for row in zip(*parts, strict=True)], name=", ".join(map(str, levels)))
+    parts = [map(str, _comparable(pd.Index(column)).tolist()) for _, column in levels.items()]
+    return pd.Index(
+        [", ".join(row) for row in zip(*parts, strict=True)], dtype=object, name=", ".join(map(str, levels))
+    )
 
 
 def is_counter(labels: Labels) -> bool:
@@ -132,10 +142,14 @@ def _comparable(labels: Labels) -> Labels:
         return joined(labels.to_frame(index=False, allow_duplicates=True))
     if labels.dtype.kind in "iuf" and not labels.hasnans and (labels % 1 == 0).all():
         return labels.astype(np.int64)
-    cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in labels)
+    cells = (
+        cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in labels.tolist()
+    )
     words = [unicodedata.normalize("NFC", cell).strip() for cell in cells]
     whole = all(re.fullmatch(r"-?[0-9]{1,18}(\.0)?", word) for word in words)
-    return pd.Index([int(word.removesuffix(".0")) for word in words] if whole else words, name=labels.name)
+    if whole:
+        return pd.Index([int(word.removesuffix(".0")) for word in words], name=labels.name)
+    return pd.Index(words, dtype=object, name=labels.name)  # pandas' own strings are slow to look up
 
 
 def _data(table: Table, what: str, key: Collection[str], notes: list[str]) -> pd.DataFrame:

@@ -241,12 +241,15 @@ def _plain_columns(path: Path, name: str, column: pa.ChunkedArray, used: bool) -
     )
 
 
-def sheet_names(path: Path) -> list[str]:
-    """The sheets of a workbook that are not empty; for another table, the one name ""."""
+def sheet_names(path: Path, least_rows: int = 1) -> list[str]:
+    """The sheets of a workbook that have that many rows; for another table, the one name ""."""
     if not _is_workbook(path):
         return [""]
     with _workbook(path) as book:
-        return [sheet.title for sheet in book if any(any(c is not None for c in row) for row in _rows(sheet))]
+        filled = {
+            sheet.title: (row for row in _rows(sheet) if any(c is not None for c in row)) for sheet in book
+        }
+        return [name for name, rows in filled.items() if len(list(islice(rows, least_rows))) == least_rows]
 
 
 def _is_workbook(path: Path) -> bool:
