@@ -17,7 +17,7 @@ study:
   adjust:
     - {set: [dataset.size=32]}
 
-steps: 4000
+steps: 2000
 eval_batches: 100
 optimizer: {lr: 1.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}
