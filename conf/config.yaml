@@ -8,9 +8,6 @@ defaults:
   - metrics: all
   - cluster: local
   - study: null
-  - override hydra/sweeper: disweep
-  - override hydra/hydra_logging: none
-  - override hydra/job_logging: none
 
 # What is trained. These keys, with model, dataset, network and sampler, make up a run's identity.
 strength: null  # null: the middle one of the model's own; all: each of them
@@ -37,6 +34,7 @@ scoring:
   test_rows: 5000
   disjoint: false
   representations: [mean, sampled]
+  distribution: uniform  # or training: that of sampler=correlated
 score_every: null  # steps between scores during training, which go to scores.csv
 
 # Which runs there are. A study fills these in; the command line cuts them down.
@@ -46,7 +44,7 @@ study:
   models: null
   seeds: null  # how many, counted from 0
   strengths: {}  # per model, in place of its own
-  adjust: []  # overrides for some datasets or models
+  adjust: []  # overrides, or further sweeps, for some datasets or models
   scaled_down: false
 model_number: null
 
@@ -63,3 +61,10 @@ log_every: 100
 tensorboard: false
 dry_run: false
 wait: false
+
+# Either of these, if it is set, takes the place of `out`.
+hydra:
+  run:
+    dir: ${out}
+  sweep:
+    dir: ${out}

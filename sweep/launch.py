@@ -6,16 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omegaconf import OmegaConf
-
 from disweep import records
 from disweep.files import ensure_writable
-from disweep.sweep.building import allow_imports_from
 from disweep.sweep.execution.state import BusyError, FolderLock, RunState
-from disweep.sweep.messages import say, show_warnings
-from disweep.sweep.planning import grid, plan, preflight
-from disweep.sweep.planning.composing import composing, group_options
-from disweep.sweep.planning.overrides import read_axes
+from disweep.sweep.messages import say
+from disweep.sweep.planning import plan, preflight
 from disweep.sweep.planning.plan import Job
 from disweep.sweep.run import results
 from disweep.sweep.run.results import read_result
@@ -25,32 +20,20 @@ from disweep.text import counted
 INTERRUPTED = 130
 
 
-def run(words: Sequence[str], config_dir: Path | None, *, only_print: bool = False) -> int:
-    """Do what `disweep run` is asked to, and return its exit status."""
-    show_warnings()
-    config_dir = config_dir and config_dir.absolute()
-    allow_imports_from(config_dir)
-    with composing(config_dir) as compose:
-        if only_print:
-            config = compose(words)
-            shown = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-            print(OmegaConf.to_yaml(shown), end="")
-            return 0
-        cells = grid.cells(compose, read_axes(words, lambda group: group_options(group, config_dir)))
-    return launch(plan.jobs_of(cells, config_dir))
-
-
 def launch(jobs: Sequence[Job]) -> int:
+    """Returns the exit status: 0 only if every run is done, diverged or submitted."""
     config = jobs[0].config
     out, on_slurm = config.out, config.cluster.name == "slurm"
     if on_slurm:
         site.check(config.cluster)
     preflight.check_metrics(jobs)
+    preflight.check_stored_classes(jobs)
     unfinished = [job for job in jobs if not results.is_finished(job)]
     if config.dry_run:
         print(preflight.describe(jobs, unfinished))
         return 0
     say(f"{counted(len(jobs), 'run')} in {out}: {len(jobs) - len(unfinished):,} finished already.")
+    preflight.warn_of_late_wishes(jobs)
     _withdraw_failed_scoring(out, jobs, unfinished)
     if unfinished:
         exit_status = _submit(jobs, unfinished) if on_slurm else _run_here(unfinished)
@@ -82,7 +65,7 @@ def _withdraw_failed_scoring(out: Path, jobs: Sequence[Job], unfinished: Sequenc
 def _prepare(jobs: Sequence[Job]) -> Path:
     """Everything that can refuse a launch comes before its first file."""
     configs = preflight.configs_of(jobs)
-    preflight.check_models(configs, preflight.open_datasets(configs))
+    preflight.check_models(configs, preflight.check_data(configs))
     out = configs[0].out
     ensure_writable(out)
     return out
@@ -100,7 +83,10 @@ def _run_here(jobs: Sequence[Job]) -> int:
         say("Stopped. Repeat the command to go on from the checkpoints.")
         return INTERRUPTED
     say_outcomes(outcomes)
-    return int(any(outcome.status == "failed" for outcome in outcomes))
+    held = [outcome.job for outcome in outcomes if outcome.status == "busy"]
+    if held := [job for job in held if not results.is_finished(job)]:
+        say(f"Another process is working on {counted(len(held), 'run')}. Repeat the command when it ends.")
+    return int(bool(held) or any(outcome.status == "failed" for outcome in outcomes))
 
 
 def _submit(jobs: Sequence[Job], unfinished: Sequence[Job]) -> int:
@@ -131,6 +117,10 @@ def say_outcomes(outcomes: Sequence["Outcome"]) -> None:
         say("`disweep status` lists them all.")
 
 
+def _cell(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
 def print_scores(job: Job) -> None:
     result = read_result(job.folder)
     if result is None:
@@ -140,15 +130,18 @@ def print_scores(job: Job) -> None:
         keys = list(dict.fromkeys(key for values in scores.values() for key in values))
         width = max(map(len, [*keys, *result["training"]]))
         for key, value in result["training"].items():
-            print(f"{key:<{width}}{value:>12.4f}")
+            reason = result["reasons"].get("training", {}).get(key, "")
+            print(f"{key:<{width}}{_cell(value):>12}  {reason}".rstrip())
         if scores:
             print(f"\n{'score':<{width}}" + "".join(f"{name:>12}" for name in scores))
         for key in keys:
-            cells = ["-" if values.get(key) is None else f"{values[key]:.4f}" for values in scores.values()]
+            cells = [_cell(values.get(key)) for values in scores.values()]
             reason = next(
                 (result["reasons"][name][key] for name in scores if key in result["reasons"][name]), ""
             )
             print(f"{key:<{width}}{''.join(f'{cell:>12}' for cell in cells)}  {reason}".rstrip())
+        if result.get("scored_on"):
+            print(f"\n{result['scored_on']}")
         for warning in result["warnings"]:
             say(f"warning: {warning}")
     print(f"\n{result['status']}: {job.folder}")

@@ -1,8 +1,17 @@
-"""Composing configs with Hydra, and turning its complaints into ours."""
+"""Composing configs with Hydra, setting their keys, and turning Hydra's complaints into ours.
 
+Composing takes Hydra a fifth of a second, so it is given only the choices of files, and the keys that say
+which runs there are. Any other key is set afterwards, as Hydra would set it.
+"""
+
+import logging
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -10,75 +19,322 @@ from typing import Any
 
 import hydra
 import yaml
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Glob
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
+from disweep import study
 from disweep.errors import InputError, unknown
-from disweep.sweep.planning.overrides import GROUPS, quoted
+from disweep.sweep.planning import launchers
+from disweep.sweep.planning.overrides import Axes, Choice, read_axes
 
-Compose = Callable[[Sequence[str]], DictConfig]
+log = logging.getLogger(__name__)
 
+GROUPS = ("model", "dataset", "network", "sampler", "metrics", "cluster", "study")
 
-@contextmanager
-def composing(config_dir: Path | None) -> Iterator[Compose]:
-    if config_dir is not None and not config_dir.is_dir():
-        raise InputError(f"--config-dir {config_dir} is not a folder.")
-    search = [f"hydra.searchpath=[{quoted(f'file://{config_dir}')}]"] if config_dir else []
-    OmegaConf.register_new_resolver("times", lambda a, b: a * b, replace=True)
-    compose = cache(lambda *words: hydra.compose("config", [*words, *search], return_hydra_config=True))
-    with hydra.initialize_config_module("disweep.conf", version_base="1.3"), _explaining_errors(config_dir):
-        yield lambda words: compose(*words)
+_OURS = Path(str(resources.files("disweep.conf")))
+# Our config.yaml goes by this name, so that a user's file of that name cannot take its place.
+_PRIMARY = "disweep"
 
 
-@contextmanager
-def _explaining_errors(config_dir: Path | None) -> Iterator[None]:
-    try:
-        yield
-    except MissingConfigException as error:
-        group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        if group in GROUPS:
-            raise unknown(group, name, group_options(group, config_dir)) from error
-        raise InputError(_first_lines(error)) from error
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        if key := re.match(r"Could not override '([^']+)'", str(error)):
-            known = _known_keys(config_dir)
-            if key[1] in known:
-                group = key[1].partition(".")[0]
-                raise InputError(
-                    f"{key[1]} is no key of the chosen {group}, though another {group} has it."
-                ) from error
-            raise unknown("key", key[1], known) from error
-        raise InputError(_first_lines(error)) from error
+@dataclass(frozen=True)
+class Sources:
+    """Where a user's own YAML files are."""
+
+    config_dir: Path | None = None
+    config_name: str | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        return self.config_dir and self.config_dir.expanduser().absolute()
+
+    @property
+    def flags(self) -> list[str]:
+        given = {"config-dir": self.folder, "config-name": self.config_name}
+        return [f"--{flag}={value}" for flag, value in given.items() if value]
 
 
-def _first_lines(error: Exception) -> str:
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    return " ".join(lines[:4] if isinstance(error, yaml.YAMLError) else lines[:2])
+class Composer:
+    """Hydra, on the user's folders and then ours. Make one with `composing`."""
 
+    def __init__(self, sources: Sources) -> None:
+        self._name = sources.config_name or _PRIMARY
+        self._loader = GlobalHydra.instance().config_loader()
+        self._first = [sources.folder] if sources.folder else []
+        self._search = ["pkg://disweep.conf"]
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._setters: dict[tuple[str, ...], dict[str, float]] = {}
+        self._said: set[str] = set()
+        self._options = cache(self._list_options)
 
-def _group_files(group: str, config_dir: Path | None) -> list[Path]:
-    roots = [Path(str(resources.files("disweep.conf"))), *([config_dir] if config_dir else [])]
-    return [path for root in roots for path in (root / group).glob("*.yaml")]
+    @property
+    def _roots(self) -> list[Path]:
+        return [*self._first, *map(_folder_of, self._search)]
 
+    def warn(self, message: str) -> None:
+        """Say it once, however many runs it concerns."""
+        if message not in self._said:
+            self._said.add(message)
+            log.warning("%s", message)
 
-def group_options(group: str, config_dir: Path | None) -> list[str]:
-    return sorted({path.stem for path in _group_files(group, config_dir)})
+    def read(self, words: Sequence[str], *, warn: bool = True) -> Axes:
+        paths = [word for word in words if word.lstrip("+").startswith("hydra.searchpath=")]
+        for (choice,) in read_axes(paths, self._matches).values():
+            if not isinstance(choice.value, list):
+                raise InputError("hydra.searchpath is a list of folders, as in [file:///home/me/conf].")
+            self._search += map(str, choice.value)
+            self._options.cache_clear()
+        return read_axes(words, self._matches, warn=warn)
 
+    def takes(self, choice: Choice) -> bool:
+        """Whether `compose` needs this choice. The others are for `apply`."""
+        return choice.section in ("hydra", "study") or self.is_group(choice)
 
-def _known_keys(config_dir: Path | None) -> set[str]:
-    """Every dotted key that some YAML file has, to suggest from."""
-    prefixes = {"": "", **{group: f"{group}." for group in GROUPS if group != "study"}}
-    keys = set(GROUPS)
-    for group, prefix in prefixes.items():
-        for path in _group_files(group, config_dir):
+    def is_group(self, choice: Choice) -> bool:
+        group = choice.key.partition("@")[0]
+        if isinstance(choice.value, dict) or "." in group:
+            return False
+        return group in GROUPS or bool(self._options(group))
+
+    def compose(self, choices: Iterable[Choice]) -> DictConfig:
+        """The config, with its `hydra` node. Callers share it, and must not change it."""
+        words = self._words(choices)
+        if words not in self._composed:
+            self._composed[words] = self._from_parts(words) or self._by_hydra(words)
+        return self._composed[words]
+
+    def _by_hydra(self, words: tuple[str, ...]) -> DictConfig:
+        try:
+            config = hydra.compose(self._name, list(words), return_hydra_config=True)
+        except ValueError as error:
+            raise self.explained(error) from error
+        if "study" not in config:
+            raise InputError(f"{self._name} must start with `defaults: [{_PRIMARY}, _self_]`.")
+        for group, name in config.hydra.runtime.choices.items():
+            self._warn_if_hiding(f"{group}/{name}.yaml")
+        return config
+
+    def _from_parts(self, words: tuple[str, ...]) -> DictConfig | None:
+        """Among our own files, a dataset and a model never bear on each other, which saves most composing."""
+
+        def agreeing_but_for(group: str) -> DictConfig | None:
+            wanted = [word for word in words if not word.startswith(f"{group}=")]
+            for others, config in self._composed.items():
+                if wanted == [word for word in others if not word.startswith(f"{group}=")]:
+                    return config
+            return None
+
+        with_model, with_dataset = agreeing_but_for("dataset"), agreeing_but_for("model")
+        if len(self._roots) > 1 or with_model is None or with_dataset is None:
+            return None
+        config = deepcopy(with_model)
+        config.dataset = None
+        config.dataset = with_dataset.dataset
+        config.hydra.runtime.choices.dataset = with_dataset.hydra.runtime.choices.dataset
+        return config
+
+    def _words(self, choices: Iterable[Choice]) -> tuple[str, ...]:
+        words = []
+        for choice in choices:
+            if choice.key in ("model", "dataset") and not isinstance(choice.value, str | dict):
+                raise InputError("model and dataset take names, separated by commas and without brackets.")
+            if choice.prefix.startswith("+") and choice.key != "metrics":
+                has_default = choice.key in (*GROUPS, "hydra/launcher", "hydra/sweeper")
+                prefix = "++" if not self.is_group(choice) else "" if has_default else choice.prefix
+                choice = replace(choice, prefix=prefix)
+            if choice.key != "hydra.searchpath":
+                words.append(str(choice))
+        return (*words, str(Choice("hydra.searchpath", self._search)))
+
+    def _warn_if_hiding(self, file: str) -> None:
+        for own in (folder / file for folder in self._first):
+            if own.is_file() and (_OURS / file).is_file() and _content(own) != _content(_OURS / file):
+                self.warn(f"{own} takes the place of disweep's own {file}.")
+
+    def files(self, choices: Iterable[Choice]) -> list[tuple[Path, str]]:
+        """The files that are merged, in their order, each with the key under which it lands."""
+        defaults = self._loader.compute_defaults_list(self._name, list(self._words(choices)), RunMode.RUN)
+        found = []
+        for default in defaults.defaults:
+            paths = (root / f"{default.config_path.removesuffix('.yaml')}.yaml" for root in self._roots)
+            if path := next(filter(Path.is_file, paths), None):
+                found.append((path, default.package))
+        return found
+
+    def setters(self, choices: Sequence[Choice]) -> Mapping[str, float]:
+        """For each key and group, how late the file comes that sets it last. A user's metric comes last."""
+        if len(self._roots) == 1:
+            return {}
+        choices = [choice for choice in choices if choice.key not in ("model", "dataset")]
+        if (words := self._words(choices)) not in self._setters:
+            places = self._setters[words] = {}
+            for place, (path, package) in enumerate(self.files(choices)):
+                content = _content(path)
+                last = package == "metrics" and not path.is_relative_to(_OURS)
+                keys = [key for key in dotted_keys(content, f"{package}.".lstrip(".")) if key not in GROUPS]
+                places |= dict.fromkeys([*keys, *_overridden_groups(content)], math.inf if last else place)
+        return self._setters[words]
+
+    def _list_options(self, group: str) -> list[str]:
+        # Hydra's sources have its own groups and those of plug-ins.
+        theirs = [*self._loader.get_group_options(group)] if self._is_hydras(group) else []
+        return sorted(
+            {*theirs, *(path.stem for root in self._roots for path in (root / group).glob("*.yaml"))}
+        )
+
+    def _is_hydras(self, group: str) -> bool:
+        return any(
+            source.is_group(group) for source in self._loader.get_sources() if source.provider != "main"
+        )
+
+    def _matches(self, group: str, glob: Glob) -> list[str]:
+        """The options that a glob names. Of the models, it prefers the study's six and the user's own."""
+        options = self._options(group)
+        found = glob.filter(options)
+        if group != "model":
+            return found
+        own = {path.stem for root in self._first for path in (root / group).glob("*.yaml")}
+        later = [name for name in options if study.shipped(group, name) and name not in {*study.MODELS, *own}]
+        usual = [name for name in options if name not in later]
+        patterns = [pattern for pattern in glob.include if not Glob([pattern]).filter(usual)]
+        wanted = {*usual, *Glob(patterns).filter(later), *glob.include}
+        if left_out := [name for name in found if name not in wanted]:
+            self.warn(f"glob leaves out the models that train with supervision: {', '.join(left_out)}.")
+        return [name for name in found if name in wanted]
+
+    def apply(self, config: DictConfig, choice: Choice) -> None:
+        """Set a key. Unlike in Hydra, a plus does no harm where the key exists."""
+        key, value = choice.key, choice.value
+        if "@" in key or "/" in key:
+            raise unknown("config group", key.partition("@")[0], GROUPS)
+        if choice.prefix == "~":
+            parent, _, name = key.rpartition(".")
+            holder = OmegaConf.select(config, parent) if parent else config
+            if not isinstance(holder, DictConfig) or name not in holder.keys():  # noqa: SIM118
+                raise unknown("key", key, dotted_keys(OmegaConf.to_container(config)))
+            if value is not None and holder[name] != value:
+                raise InputError(f"{choice} deletes nothing, as {key} is {holder[name]}.")
+            OmegaConf.set_struct(holder, False)
+            del holder[name]
+            OmegaConf.set_struct(holder, True)
+            return
+        try:
+            OmegaConf.update(
+                config, key, value, force_add=bool(choice.prefix) or _takes_any_key(config, choice)
+            )
+        except (ConfigAttributeError, ConfigKeyError) as error:
+            raise self._unknown_key(choice, config) from error
+
+    def _unknown_key(self, choice: Choice, config: DictConfig) -> InputError:
+        known = {key for key in dotted_keys(OmegaConf.to_container(config)) if not key.startswith("hydra")}
+        given = [choice.key, *dotted_keys(choice.value, f"{choice.key}.")]
+        key, group = next((key for key in given if key not in known), choice.key), choice.section
+        for path in (path for root in self._roots for path in sorted((root / group).glob("*.yaml"))):
             with suppress(yaml.YAMLError):
-                keys.update(_dotted(yaml.safe_load(path.read_text()), prefix))
-    return keys
+                if key in dotted_keys(_content(path), f"{group}."):
+                    return InputError(
+                        f"{key} is no key of the chosen {group}, though {group}={path.stem} has it."
+                    )
+        return InputError(f"{unknown('key', key, known)} To add a key of your own, write +{key}=.")
+
+    def explained(self, error: Exception) -> InputError:
+        text = str(error)
+        if isinstance(error, MissingConfigException):
+            group, _, name = (error.missing_cfg_file or "").rpartition("/")
+            if group in launchers.NOT_NEEDED:
+                return InputError(f"{group}={name} does not apply here. {launchers.NOT_NEEDED[group]}")
+            if options := self._options(group):
+                return unknown(group or "config", name, options)
+            text = text.partition("Config search path")[0]
+        if key := re.match(r"Could not override '((hydra|study)\.[^']+)'", text):
+            known = dotted_keys({**study.shipped("", "config"), "hydra": launchers.known_keys()})
+            if key[1] in set(known := list(known)):
+                return InputError(f"{key[1]} needs hydra/launcher=submitit_slurm.")
+            return InputError(f"{unknown('key', key[1], known)} To add a key, write +{key[1]}=.")
+        # OmegaConf's own notes, such as the type of the node, tell a user nothing.
+        text = re.sub(r"\n\s+(object|reference)_type=.*", "", text or str(error.__cause__))
+        text = re.sub(r"\n\s+full_key: (.+)", r" (in \1)", text)
+        return InputError(" ".join(text.split()))
 
 
-def _dotted(content: Any, prefix: str) -> Iterator[str]:
+@contextmanager
+def composing(sources: Sources) -> Iterator[Composer]:
+    """A composer. While it is in use, what Hydra, OmegaConf or YAML raise becomes an `InputError`."""
+    folder = sources.folder
+    if folder is not None and not folder.is_dir():
+        raise InputError(f"--config-dir {folder} is not a folder.")
+    _content.cache_clear()
+    with hydra.initialize_config_dir(str(folder or _OURS), job_name="disweep", version_base="1.3"):
+        _register()
+        composer = Composer(sources)
+        with suppress(OSError, yaml.YAMLError):
+            if (
+                folder
+                and not sources.config_name
+                and _content(folder / "config.yaml") != _content(_OURS / "config.yaml")
+            ):
+                composer.warn(f"{folder / 'config.yaml'} is not used. To use it, add --config-name config.")
+        try:
+            yield composer
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+            raise composer.explained(error) from error
+
+
+def _register() -> None:
+    store = ConfigStore.instance()
+    store.store(_PRIMARY, _primary())
+    # After Hydra has looked for plug-ins, so that these hold whether or not submitit's is installed.
+    for name, settings in launchers.LAUNCHERS.items():
+        store.store(name, settings, group="hydra/launcher")
+    OmegaConf.register_new_resolver("times", lambda a, b: a * b, replace=True)
+    # One launch has one time, and so one folder where `out` holds the time.
+    started = datetime.now()
+    OmegaConf.register_new_resolver("now", lambda pattern: started.strftime(pattern), replace=True)
+    OmegaConf.register_new_resolver("hydra", _from_hydra_node, replace=True)
+
+
+@cache
+def _primary() -> Any:
+    return OmegaConf.load(_OURS / "config.yaml")
+
+
+def _from_hydra_node(path: str, *, _root_: DictConfig) -> Any:
+    return OmegaConf.select(_root_.hydra, path, throw_on_missing=True)
+
+
+def _takes_any_key(config: DictConfig, choice: Choice) -> bool:
+    """An optimiser or schedule of the user's choice has arguments that no YAML of ours can list."""
+    if choice.section not in ("optimizer", "schedule"):
+        return False
+    ours = study.shipped("", "config")[choice.section]["_target_"]
+    given = choice.value.get("_target_", ours) if isinstance(choice.value, dict) else ours
+    return given != ours or OmegaConf.select(config, f"{choice.section}._target_") != ours
+
+
+def _folder_of(search_path: str) -> Path:
+    scheme, _, place = search_path.rpartition("://")
+    with suppress(ImportError):
+        return Path(str(resources.files(place.replace("/", "."))) if scheme == "pkg" else place)
+    return Path(search_path)
+
+
+@cache
+def _content(path: Path) -> Any:
+    return yaml.safe_load(path.read_bytes())
+
+
+def _overridden_groups(content: Any) -> list[str]:
+    entries = content.get("defaults", []) if isinstance(content, dict) else []
+    keys = (key for entry in entries if isinstance(entry, dict) for key in entry)
+    return [found[1] for key in keys if (found := re.match(r"override\s+/?([\w/]+)", key))]
+
+
+def dotted_keys(content: Any, prefix: str = "") -> Iterator[str]:
     for key, value in content.items() if isinstance(content, dict) else ():
-        if key not in ("defaults", "_target_"):
+        if key != "defaults":
             yield f"{prefix}{key}"
-            yield from _dotted(value, f"{prefix}{key}.")
+            yield from dotted_keys(value, f"{prefix}{key}.")

@@ -1,29 +1,32 @@
-"""From overrides to the resolved config of every run.
+"""From a command line's axes to the config of every run.
 
-Composing a config takes Hydra a tenth of a second, so it is done once per dataset and model. Strengths are
-then filled in, and the seeds are added last.
+Files add axes of their own, in this order: `hydra.sweeper.params`, a launcher's settings, a study's grid, and
+its adjustments. An axis that is there already stays, so the command line has the last word.
 """
 
 import itertools
-import re
-from collections.abc import Iterator, Sequence
-from copy import deepcopy
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
 from disweep import checks
-from disweep import study as paper
-from disweep.config import Config
+from disweep.config import Cluster, Config
+from disweep.config.identity import is_known_by_name
 from disweep.datasets.io.files import default_data_dir
-from disweep.errors import InputError
+from disweep.errors import InputError, suggestion
 from disweep.records import Json
-from disweep.sweep.planning.composing import Compose
-from disweep.sweep.planning.overrides import MAX_RUNS, Axes
+from disweep.sweep.planning import launchers, studies
+from disweep.sweep.planning.composing import Composer
+from disweep.sweep.planning.overrides import MAX_RUNS, Axes, Choice
+from disweep.sweep.planning.resolving import Resolver
 
-_OF_A_PAIR = re.compile(r"[+~]*(model|dataset)\.")
+Step = Callable[[Composer, DictConfig, Axes], Axes]
+"""Gives the axes that a composed config adds to those that are there."""
 
 
 @dataclass(frozen=True)
@@ -32,141 +35,169 @@ class Cell:
 
     config: Config
     seeds: Sequence[int]
-    overrides: Sequence[str]
+    choices: Sequence[Choice]
     """What, with a seed, selects one of these runs on the command line."""
 
 
-def cells(compose: Compose, axes: Axes) -> list[Cell]:
-    # The default model and dataset may lack a key that the swept ones have.
-    base = compose([word for word, *more in axes.others if not more and not _OF_A_PAIR.match(word)])
-    study = cast(Json, OmegaConf.to_container(base.study, resolve=False))
-    for key in ("datasets", "models"):
-        if not isinstance(study[key] or [], list):
-            raise InputError(
-                f"study.{key} must be a list, as in [a,b]. Or cut the study down with {key[:-1]}=a,b."
-            )
-    own = dict(axes.own)
-    numbers = own.pop("model_number", None)
-    if numbers is not None:
-        own = _numbered(numbers, study) | own
+def cells(composer: Composer, axes: Axes, *, multirun: bool = False) -> list[Cell]:
+    multirun = multirun or any(len(choices) > 1 for choices in axes.values())
+    steps = [_swept_in_files, launcher_step(multirun=multirun), studies.grid, studies.adjustments]
     found: list[Cell] = []
-    seeds = _seeds(own, study)
-    datasets = own.get("dataset") or study["datasets"] or [base.hydra.runtime.choices.dataset]
-    models = own.get("model") or study["models"] or [base.hydra.runtime.choices.model]
-    for dataset, model, *others in itertools.product(datasets, models, *axes.others):
-        if not isinstance(dataset, str) or not isinstance(model, str):
-            raise InputError("model and dataset take names, separated by commas and without brackets.")
-        chosen = [f"dataset={dataset}", f"model={model}"]
-        config, strengths = _compose(compose, [*chosen, *_adjustments(study, dataset, model)], others)
-        if strengths and "strength" in own:
-            raise InputError(
-                f"The strength of {model} is given twice. Keep strength=, and drop the model's own key."
-            )
-        for strength in _strengths(strengths or own.get("strength"), config, study):
-            overrides = [*chosen, *others, f"strength={strength}"]
-            found += _resolve(config, strength, seeds or [config.seed], overrides)
-        if sum(len(cell.seeds) for cell in found) > MAX_RUNS:
-            raise InputError(f"One launch can hold at most {MAX_RUNS:,} runs. Split the sweep.")
-    if numbers is not None:
-        found = [
-            Cell(cell.config, kept, cell.overrides)
-            for cell in found
-            if (kept := [seed for seed in cell.seeds if number_of(cell.config, seed) in numbers])
-        ]
+    runs = 0
+    for template, narrowed in expand(composer, axes, steps):
+        for cell in _cells_of(composer, template, narrowed):
+            found.append(cell)
+            runs = _within_the_limit(runs + len(cell.seeds))
     if not found:
         raise InputError("No run matches both that model_number and the other settings.")
-    return found
+    # Neighbours share a task, and with it their dataset's memory.
+    datasets = list(dict.fromkeys(cell.config.dataset.name for cell in found))
+    return sorted(found, key=lambda cell: datasets.index(cell.config.dataset.name))
 
 
-def number_of(config: Config, seed: int) -> int | None:
-    """The run's model number, if it is one of the original study's."""
-    setting = config.dataset.name, config.model.name, config.strength
-    return paper.model_number(*setting, seed) if config.study.name == "paper" else None
+def _within_the_limit(runs: int) -> int:
+    if runs > MAX_RUNS:
+        raise InputError(f"One launch can hold at most {MAX_RUNS:,} runs. Split the sweep.")
+    return runs
 
 
-def _numbered(numbers: list[Any], study: Json) -> dict[str, list[Any]]:
-    """The datasets and models that these model numbers touch."""
-    if study["name"] != "paper":
-        raise InputError("model_number picks runs of the original study. Add study=paper.")
-    for number in numbers:
-        if checks.whole("model_number", number, least=0) >= paper.RUNS:
-            raise InputError(f"model_number runs from 0 to {paper.RUNS - 1}, not to {number}.")
-    datasets, models, _ = zip(*(paper.GRID[int(n) // paper.SEEDS] for n in sorted(numbers)), strict=True)
-    return {"dataset": list(dict.fromkeys(datasets)), "model": list(dict.fromkeys(models))}
+def expand(composer: Composer, axes: Axes, steps: Sequence[Step]) -> Iterator[tuple[DictConfig, Axes]]:
+    """Each config that Hydra composes, with all of its axes. Those that Hydra took have one choice left."""
+    _within_the_limit(math.prod(len(axes[slot]) for slot in axes if slot != "model_number"))
+    slots = [slot for slot, choices in axes.items() if composer.takes(choices[0])]
+    for choices in itertools.product(*(axes[slot] for slot in slots)):
+        template = composer.compose(choices)
+        narrowed = axes | {slot: [choice] for slot, choice in zip(slots, choices, strict=True)}
+        for done, step in enumerate(steps):
+            offered = step(composer, template, narrowed)
+            if added := {slot: offered[slot] for slot in offered if slot not in axes}:
+                # A file that a sweep in YAML chooses may have a sweep of its own.
+                rest = steps if step is _swept_in_files else steps[done + 1 :]
+                yield from expand(composer, added | narrowed, rest)
+                break
+        else:
+            yield template, narrowed
 
 
-def _seeds(own: dict[str, list[Any]], study: Json) -> list[int] | None:
-    if "seed" in own:
-        return [checks.whole("seed", seed, least=0) for seed in own["seed"]]
-    if study["seeds"] is None:
-        return None
-    return list(range(min(checks.whole("study.seeds", study["seeds"]), MAX_RUNS + 1)))
+def _swept_in_files(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
+    return composer.read(launchers.swept_words(template))
 
 
-def _adjustments(study: Json, dataset: str, model: str) -> list[str]:
-    """The study's overrides for this dataset and model. An entry that names neither applies to all."""
-    return [
-        override
-        for entry in study["adjust"]
-        if entry.get("dataset", dataset) == dataset and entry.get("model", model) == model
-        for override in entry["set"]
-    ]
+def launcher_step(*, multirun: bool) -> Step:
+    def step(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
+        choices = launchers.implied_choices(template, axes, multirun=multirun, warn=composer.warn)
+        return {choice.key: [choice] for choice in choices}
+
+    return step
 
 
-def _compose(compose: Compose, chosen: list[str], typed: list[str]) -> tuple[DictConfig, list[Any] | None]:
-    """The config, and its strength if that was typed under the model's name for it, as in model.beta=3."""
+def _cells_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[Cell]:
+    chosen = template.hydra.runtime.choices
+    composed = {key: Choice(key, chosen[key]) for key in ("dataset", "model") if chosen.get(key)}
+    composed |= {slot: choices[0] for slot, choices in axes.items() if composer.takes(choices[0])}
+    axes = {slot: choices for slot, choices in axes.items() if slot not in composed}
+    numbers = {choice.value for choice in axes.pop("model_number", [])} - {None}
+    strengths = [choice.value for choice in axes.pop("strength", [])]
+    seeds: list[int] = []
+    if not any("${" in str(choice.value) for choice in axes.get("seed", [])):
+        seeds = [checks.whole("seed", choice.value, least=0) for choice in axes.pop("seed", [])]
 
-    def load(overrides: list[str]) -> DictConfig:
-        config = deepcopy(compose(overrides))
-        OmegaConf.set_struct(config, False)
-        del config["hydra"]
-        return config
+    resolver, completed = Resolver(template, composer.apply), _completer()
+    for place, point in enumerate(itertools.product(*axes.values())):
+        resolver.move_to(point)
+        stated = [choice for choice in (*composed.values(), *point) if not choice.implied]
+        keys = {key for choice in stated for key in choice.keys_set}
+        for strength in _strengths(resolver, strengths, keys):
+            for resolved, sharing in resolver.resolved(strength, seeds):
+                config = Config.read(completed(resolved, resolver.original))
+                kept = sharing or [config.seed]
+                if numbers:
+                    kept = [seed for seed in kept if studies.number_of(config, seed) in numbers]
+                if kept:
+                    yield Cell(config, kept, [*stated, Choice("strength", config.strength)])
+        if place == 0:
+            for message in _idle_keys(config, resolver, keys):
+                composer.warn(message)
 
-    config = load([*chosen, *typed])
-    untouched = [override for override in typed if not override.lstrip("+").startswith("model.")]
-    if untouched != typed:
-        model = cast(Json, OmegaConf.to_container(load([*chosen, *untouched]).model, resolve=False))
-        for key, value in model.items():
-            if value == "${strength}" and not OmegaConf.is_interpolation(config.model, key):
-                return config, [config.model.get(key)]
-    return config, None
+
+def _names_of_the_strength(resolver: Resolver, keys: set[str]) -> list[str]:
+    """Those of `keys` that are the model's name for its strength, such as model.beta."""
+    own = resolver.original["model"]
+    return [key for key in own if own[key] == "${strength}" and f"model.{key}" in keys]
 
 
-def _strengths(typed: list[Any] | None, config: DictConfig, study: Json) -> list[Any]:
-    name = config.model.get("name")
-    own = study["strengths"].get(name) or config.model.get("strengths")
-    wanted = typed or [config.strength]
+def _strengths(resolver: Resolver, given: list[Any], keys: set[str]) -> list[Any]:
+    model, study = resolver.plain.get("model"), resolver.plain["study"]
+    if not isinstance(model, dict):
+        raise InputError("A run needs a model. Choose one, as in model=beta_vae.")
+    name, wanted = model.get("name"), given or [resolver.original.get("strength")]
+    for key in _names_of_the_strength(resolver, keys):
+        if key in model and "${" not in str(model[key]):
+            if given not in ([], [model[key]]):
+                raise InputError(
+                    f"The strength of {name} is given twice. Keep strength=, and drop model.{key}."
+                )
+            wanted = [model[key]]
+            break
     if wanted in ([None], ["all"]):
+        own = study["strengths"].get(name) or model.get("strengths")
+        if "${" in str(own):
+            own = resolver.config.study.strengths.get(name) or resolver.config.model.strengths
         if not own or not (isinstance(own, list) or OmegaConf.is_list(own)):
             raise InputError(f"The YAML of model '{name}' lists no `strengths`. Add them, or give strength=.")
-        every = wanted == ["all"] or study["name"] is not None
-        wanted = list(own) if every else [own[(len(own) - 1) // 2]]
+        wanted = list(own) if wanted == ["all"] or study["name"] is not None else [own[(len(own) - 1) // 2]]
     for strength in wanted:
-        checks.non_negative("strength", strength)
+        if "${" not in str(strength):
+            checks.non_negative("strength", strength)
     return wanted
 
 
-def _resolve(config: DictConfig, strength: float, seeds: list[int], overrides: list[str]) -> Iterator[Cell]:
-    config.strength = strength
-    # Only a config that refers to the seed has to be resolved for each.
-    refers_to_seed = "${seed}" in str(OmegaConf.to_container(config, resolve=False))
-    for group in [[seed] for seed in seeds] if refers_to_seed else [seeds]:
-        config.seed = group[0]
-        resolved = cast(Json, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-        yield Cell(Config.read(_with_absolute_paths(resolved)), group, overrides)
+def _completer() -> Callable[[Json, Json], Json]:
+    """A function that readies a resolved config to be frozen, and read from any node and folder."""
+    absolute = cache(lambda path: str(Path(path).expanduser().resolve()))
+    data_dir = default_data_dir()
+
+    def completed(config: Json, original: Json) -> Json:
+        if not config.get("out"):
+            raise InputError("out must name a folder.")
+        config |= {
+            "metrics": config.get("metrics") or {},
+            "model_number": None,
+            "out": absolute(str(config["out"])),
+            "data_dir": absolute(str(config.get("data_dir") or data_dir)),
+        }
+        for group in ("model", "dataset", "network", "sampler"):
+            now, was = config.get(group), str((original.get(group) or {}).get("_target_", "${"))
+            if not isinstance(now, dict):
+                continue
+            # A run knows our classes by the name beside them, which does not tell that one was replaced.
+            if "${" not in was and now.get("_target_") != was and is_known_by_name(group, now):
+                config[group] = now = now | {"_replaces_": was}
+            if group == "dataset":
+                paths = [key for key in now if f"_{key}".endswith("_path") and now[key] is not None]
+                config[group] = now | {key: absolute(str(now[key])) for key in paths}
+        return config
+
+    return completed
 
 
-def _with_absolute_paths(config: Json) -> Json:
-    """A frozen config is read later, on other nodes and from other folders."""
-    if not config["out"]:
-        raise InputError("out must name a folder.")
-    config["metrics"] = config.get("metrics") or {}
-    config["data_dir"] = config["data_dir"] or default_data_dir()
-    places = [(config, "out"), (config, "data_dir")]
-    places += [
-        (config["dataset"], key) for key in config["dataset"] if key == "path" or key.endswith("_path")
-    ]
-    for holder, key in places:
-        if holder[key] is not None:
-            holder[key] = str(Path(str(holder[key])).expanduser().resolve())
-    return config
+def _idle_keys(config: Config, resolver: Resolver, keys: set[str]) -> Iterator[str]:
+    """A sentence for each key that was given and has no effect, or not the one that it seems to have."""
+    for key, value in config.arguments.items():
+        if key not in resolver.interpolations:
+            hint = suggestion(key, Config.model_fields)
+            if resolver.original["hydra"]["runtime"]["choices"].get(key):
+                hint = " To set keys at the top level, start its file with `# @package _global_`."
+            elif key == "experiment" and isinstance(value, str):
+                hint = " To choose a file, give --config-dir the folder that holds experiment/."
+            yield f"disweep does not use the key '{key}'. It only becomes part of each run's identity.{hint}"
+    for section, known in (("cluster", Cluster.model_fields.keys()), ("study", studies.KEYS)):
+        for key in getattr(config, section).arguments.keys() - known:
+            if key not in resolver.interpolations:
+                yield f"disweep does not use the key '{section}.{key}'.{suggestion(key, known)}"
+    for key in keys & {"model.name", "dataset.name"}:
+        yield f"{key} only relabels the runs. To choose one, write {key.partition('.')[0]}=."
+    own = config.model.strengths
+    is_used = "strength" in resolver.interpolations or _names_of_the_strength(resolver, keys)
+    if not is_used and isinstance(own, list) and len(own) > 1:
+        yield f"No key of {config.model.name} is ${{strength}}, so the strength only labels its runs."

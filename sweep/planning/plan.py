@@ -1,24 +1,32 @@
 """The runs of a launch, and the file that freezes them, so that editing a YAML changes no queued job."""
 
 import json
+import logging
 import secrets
 import shlex
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from disweep import records
-from disweep.config import Config, run_folder, scientific_settings
+from disweep.config import INCIDENTAL_KEYS, Component, Config, run_folder, scientific_settings
 from disweep.errors import InputError
 from disweep.files import write_json
 from disweep.records import Json
 from disweep.sweep import building
-from disweep.sweep.planning.grid import Cell, number_of
+from disweep.sweep.planning import grid
+from disweep.sweep.planning.composing import Sources, composing
+from disweep.sweep.planning.grid import Cell
+from disweep.sweep.planning.studies import number_of
 from disweep.sweep.run.provenance import code_digest
+from disweep.text import counted
 
-_NOT_IN_A_LOCAL_RERUN = ("cluster", "wait", "out", "data_dir")
+log = logging.getLogger(__name__)
+
+_OF_THE_WHOLE_LAUNCH = ("out", "cluster", "device", "dry_run", "wait")
+_NOT_IN_A_LOCAL_RERUN = ("cluster", "wait", "out", "data_dir", "hydra", "seed")
 
 
 @dataclass(frozen=True)
@@ -66,45 +74,102 @@ class Job:
         return shlex.join([*self.setting.command, f"seed={self.seed}"])
 
 
-def jobs_of(cells: Iterable[Cell], config_dir: Path | None) -> list[Job]:
-    """A job for each distinct run."""
+def jobs_of(
+    words: Sequence[str],
+    config_dir: Path | None = None,
+    config_name: str | None = None,
+    *,
+    multirun: bool = False,
+) -> list[Job]:
+    """A job for each distinct run that these overrides ask for."""
+    sources = Sources(config_dir, config_name)
+    building.allow_imports_from(sources.folder)
+    with composing(sources) as composer:
+        cells = grid.cells(composer, composer.read(words), multirun=multirun)
     jobs: dict[Path, Job] = {}
+    recipes: dict[str, Json] = {}
+    datasets: dict[str, Json] = {}
     for cell in cells:
+        config = cell.config
+        _check_one_launch(config, cells[0].config)
+        if (scored_by := repr((config.metrics, config.scoring))) not in recipes:
+            recipes[scored_by] = recipes_of(config)
+        if (data := repr((config.dataset, config.data_dir))) not in datasets:
+            datasets[data] = _data_identity(config)
         setting = Setting(
-            cell.config, _identify(cell.config), recipes_of(cell.config), _command(cell, config_dir)
+            config, _identify(config, datasets[data]), recipes[scored_by], _command(cell, sources)
         )
         for seed in cell.seeds:
-            folder = Path(cell.config.out, run_folder({**setting.identity, "seed": seed}))
-            jobs.setdefault(folder, Job(setting, seed, folder))
-    if len({job.setting.config.out for job in jobs.values()}) > 1:
-        raise InputError(
-            "out must be one folder for the whole launch. Each run gets its own folder within it."
-        )
+            folder = config.out / run_folder({**setting.identity, "seed": seed})
+            if (first := jobs.setdefault(folder, Job(setting, seed, folder))).setting is not setting:
+                _check_alike(first, config)
+    if repeats := sum(len(cell.seeds) for cell in cells) - len(jobs):
+        log.warning("The sweep names some runs more than once, so it is %s shorter.", counted(repeats, "run"))
     return list(jobs.values())
 
 
-def _identify(config: Config) -> Json:
+def _check_one_launch(config: Config, first: Config) -> None:
+    for key in _OF_THE_WHOLE_LAUNCH:
+        if getattr(config, key) != getattr(first, key):
+            cure = "Each run gets its own folder within it." if key == "out" else "Launch them separately."
+            raise InputError(f"{key} must be the same for the whole launch, but its runs differ. {cure}")
+
+
+def _check_alike(first: Job, config: Config) -> None:
+    """Two configs of one run must agree on the rest too, or one of them would be dropped."""
+    other = first.setting.config
+    for group, component in config.components.items():
+        check_class(group, component, other.components[group].target, "Another run of this sweep")
+    for key in sorted(INCIDENTAL_KEYS - {"study"}):
+        if getattr(config, key) != getattr(other, key):
+            raise InputError(
+                f"The sweep has the run {first.label} twice, with different `{key}`. Launch them separately."
+            )
+
+
+def check_class(group: str, component: Component, target: str, holder: str) -> None:
+    """A user's YAML that names one of our classes is known by its name alone, whichever class that is."""
+    if component.target.rpartition(".")[2] != target.rpartition(".")[2]:
+        raise InputError(
+            f"{holder} has the {group} '{component.name}' with the class {target}, not {component.target}. "
+            f"Give each class a `name` of its own, as with {group}.name=."
+        )
+
+
+def identify(config: Config) -> Json:
+    """All that decides the run's numbers."""
+    return _identify(config, _data_identity(config))
+
+
+def _identify(config: Config, dataset: Json) -> Json:
+    stored = config.model_dump(by_alias=True, exclude_unset=True, exclude={"out", "data_dir", "study"})
     try:
-        json.dumps(config.model_dump(exclude={"out", "data_dir"}), allow_nan=False)
+        json.dumps(stored, allow_nan=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"Every config value must be text or a finite number: {error}.") from error
-    dataset, settings = building.build_dataset(config), scientific_settings(config.stored())
-    # A user's data enters by its content, not by its path.
+    return scientific_settings(stored) | {"dataset": dataset}
+
+
+def _data_identity(config: Config) -> Json:
+    """A user's data enters by its content, not by its path."""
+    dataset = building.build_dataset(config)
+    settings: Json = scientific_settings({"dataset": config.dataset.stored()})["dataset"]
     for key in dataset.location_keys:
-        settings["dataset"].pop(key, None)
+        settings.pop(key, None)
     if (content := dataset.fingerprint(config.data_dir)) is not None:
-        settings["dataset"]["content"] = content
+        settings["content"] = content
     return settings
 
 
-def _command(cell: Cell, config_dir: Path | None) -> list[str]:
-    def key_of(override: str) -> str:
-        return override.lstrip("+~").partition("=")[0]
-
+def _command(cell: Cell, sources: Sources) -> list[str]:
     config = cell.config
-    typed = [word for word in cell.overrides if key_of(word).partition(".")[0] not in _NOT_IN_A_LOCAL_RERUN]
+    stated = [
+        each for each in cell.choices if each.section not in _NOT_IN_A_LOCAL_RERUN or "searchpath" in each.key
+    ]
+    # A file may have chosen the cluster.
+    here = ["cluster=local"] if config.cluster.name != "local" and sources.config_dir else []
     folders = [f"data_dir={config.data_dir}", f"out={config.out}"]
-    return ["disweep", "run", *([f"--config-dir={config_dir}"] if config_dir else []), *typed, *folders]
+    return ["disweep", "run", *sources.flags, *map(str, stated), *here, *folders]
 
 
 @dataclass(frozen=True)
@@ -194,6 +259,8 @@ def recipes_of(config: Config) -> Json:
 
     scoring = config.scoring.stored()
     representations = scoring.pop("representations")
+    if scoring.get("distribution") == "uniform":
+        del scoring["distribution"]
     recipes = {}
     for name, spec in config.metrics.items():
         if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):

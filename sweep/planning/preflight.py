@@ -4,14 +4,16 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from disweep import records
+from disweep import records, study
 from disweep.config import Config
+from disweep.datasets.base import ImageSet
 from disweep.errors import InputError
 from disweep.metrics import catalog
 from disweep.sweep import status
-from disweep.sweep.building import build_dataset, build_vae, split_rows
+from disweep.sweep.building import build_dataset, build_vae, check_training
 from disweep.sweep.planning import plan
 from disweep.sweep.planning.plan import Job
+from disweep.sweep.run.results import read_result
 from disweep.sweep.slurm import queue, site
 from disweep.sweep.status import Pace
 from disweep.text import counted
@@ -34,17 +36,61 @@ def check_metrics(jobs: Sequence[Job]) -> None:
         catalog.check_metrics(metrics)
 
 
-def open_datasets(configs: Sequence[Config]) -> dict[str, Shape]:
-    """Check and cache each dataset once, before any job needs it. Returns their images' shapes."""
+def check_stored_classes(jobs: Sequence[Job]) -> None:
+    """Refuse a run whose folder holds the work of another class, as after an edit of a YAML's `_target_`."""
+    by_name = {
+        id(config): {
+            group: part for group, part in config.components.items() if not study.shipped(group, part.name)
+        }
+        for config in configs_of(jobs)
+    }
+    for job in jobs:
+        if (parts := by_name[id(job.setting.config)]) and job.folder.is_dir():
+            stored = (read_result(job.folder) or records.read_state(job.folder)).get("config", {})
+            for group in parts.keys() & stored.keys():
+                plan.check_class(group, parts[group], stored[group]["_target_"], f"The run in {job.folder}")
+
+
+def warn_of_late_wishes(jobs: Sequence[Job]) -> None:
+    """Some files are written only while a run trains."""
+    files = {
+        "score_every": records.SCORE_LOG,
+        "keep_checkpoint": records.CHECKPOINT,
+        "tensorboard": "tensorboard",
+    }
+    for key, name in files.items():
+        folders = [job.folder for job in jobs if getattr(job.setting.config, key)]
+        if late := sum((each / records.WEIGHTS).exists() and not (each / name).exists() for each in folders):
+            log.warning(
+                "%s has no effect on %s trained without it. To train again, choose another `out`.",
+                *(key, counted(late, "run")),
+            )
+
+
+def check_data(configs: Sequence[Config]) -> dict[str, Shape]:
+    """Cache each dataset before any job needs it, and try its samplers. Returns the images' shapes."""
+    by_data: dict[str, list[Config]] = {}
+    for config in configs:
+        by_data.setdefault(_data_key(config), []).append(config)
     shapes = {}
-    for key, config in {_data_key(config): config for config in configs}.items():
+    for key, (config, *others) in by_data.items():
         data = build_dataset(config).open(config.data_dir)
         shapes[key] = data.shape
-        for holdout in {each.holdout for each in configs if each.dataset == config.dataset} - {0}:
-            split_rows(len(data), holdout)
+        _check_training([config, *others], data)
         if data.factors is None and config.metrics:
             log.warning("%s has no factors, so it gets the label-free scores only.", config.dataset.name)
     return shapes
+
+
+def _check_training(configs: Sequence[Config], data: ImageSet | None) -> None:
+    def key(config: Config) -> str:
+        """The strength and other numbers of a model decide nothing here."""
+        parts = config.sampler, config.holdout, config.model.name, config.model.target, config.latents
+        return repr((*parts, config.optimizer, config.schedule, config.tensorboard))
+
+    distinct = {key(config): config for config in configs}
+    for each in sorted(distinct):
+        check_training(distinct[each], data)
 
 
 def check_models(configs: Sequence[Config], shapes: dict[str, Shape]) -> dict[int, int]:
@@ -76,6 +122,18 @@ _BYTES_BESIDE_THE_WEIGHTS = 130_000
 _BYTES_PER_LOG_ROW = 50
 
 
+def disk_bytes(jobs: Sequence[Job]) -> float:
+    """What these runs take on disk once they are finished."""
+    weights = check_models(configs_of(jobs), shapes={})
+    # A checkpoint holds the weights and Adam's two moments.
+    return sum(
+        weights[id(each)] * (4 if each.keep_checkpoint else 1)
+        + _BYTES_BESIDE_THE_WEIGHTS
+        + _BYTES_PER_LOG_ROW * each.steps / each.log_every
+        for each in (job.setting.config for job in jobs)
+    )
+
+
 def describe(jobs: Sequence[Job], unfinished: Sequence[Job]) -> str:
     config = jobs[0].config
     out, cluster = config.out, config.cluster
@@ -85,11 +143,8 @@ def describe(jobs: Sequence[Job], unfinished: Sequence[Job]) -> str:
         lines += [f"  {job.label}{_number(job)}\n    {job.folder}" for job in jobs]
     if cluster.name == "slurm" and unfinished:
         lines += _on_slurm(out, unfinished)
-    weights = check_models(configs_of(jobs), shapes={})
-    disk = sum(
-        weights[id(each)] + _BYTES_BESIDE_THE_WEIGHTS + _BYTES_PER_LOG_ROW * each.steps / each.log_every
-        for each in (job.setting.config for job in unfinished)
-    )
+    _check_training(configs_of(jobs), data=None)
+    disk = disk_bytes(unfinished)
     size = f"{disk / 1e9:.1f} GB" if disk >= 1e9 else f"{disk / 1e6:.0f} MB"
     lines.append(f"disk: about {size} in {out}, and two checkpoints for each run while it trains")
     lines.append(_time(out, unfinished))

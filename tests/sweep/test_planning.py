@@ -118,9 +118,7 @@ def test_metrics_separated_by_commas_are_one_run_with_all_of_them(planned):
 
 
 def test_explicit_steps_are_updates_for_every_model(planned):
-    assert {job.config.stored()["steps"] for job in planned("-m", "model=glob(*)", "steps=300000")} == {
-        300_000
-    }
+    assert {job.config.steps for job in planned("model=beta_vae,factor_vae", "steps=300000")} == {300_000}
 
 
 def test_a_key_that_only_the_swept_models_have_can_be_set(planned):

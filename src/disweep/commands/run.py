@@ -14,17 +14,51 @@ studies: quick, pilot, paper, dip_vae, dip_vae_small
 import argparse
 from pathlib import Path
 
+from disweep.errors import InputError
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+    parser.add_argument("-r", "--run", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument(
-        "-cd", "--config-dir", type=Path, metavar="DIR", help="a folder of your own YAML files and modules"
+        *("-cd", "--config-dir", "-cp", "--config-path"),
+        type=Path,
+        metavar="DIR",
+        help="a folder of your own YAML files and modules",
     )
-    parser.add_argument("-c", "--cfg", choices=["job"], help="print the config and run nothing")
+    parser.add_argument("-cn", "--config-name", metavar="NAME", help="your own primary config in that folder")
+    parser.add_argument(
+        "-c", "--cfg", choices=["job", "hydra", "all"], help="print the config and run nothing"
+    )
+    parser.add_argument("-p", "--package", metavar="KEY", help="with --cfg: print this key alone")
+    parser.add_argument(
+        "--resolve", action="store_true", help="with --cfg: print the values that the run gets"
+    )
+    parser.add_argument(
+        *("-i", "--info"),
+        nargs="?",
+        const="defaults",
+        metavar="defaults",
+        help="list the YAML files that make the config, and run nothing",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.sweep.launch import run
+    from disweep.sweep import launch
+    from disweep.sweep.messages import show_warnings
+    from disweep.sweep.planning import plan, printing
 
-    return run(arguments.overrides, arguments.config_dir, only_print=arguments.cfg is not None)
+    show_warnings()
+    given = arguments.overrides, arguments.config_dir, arguments.config_name
+    if arguments.info:
+        # `--info model=factor_vae` has an override where Hydra's kind of information may stand.
+        arguments.overrides[:0] = [arguments.info] if "=" in arguments.info else []
+        print(printing.files(*given))
+    elif arguments.cfg:
+        print(printing.config(*given, arguments.cfg, arguments.package, resolve=arguments.resolve), end="")
+    elif arguments.resolve or arguments.package:
+        raise InputError("--resolve and --package say what --cfg prints. Add --cfg job.")
+    else:
+        return launch.launch(plan.jobs_of(*given, multirun=arguments.multirun))
+    return 0

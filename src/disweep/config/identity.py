@@ -18,31 +18,40 @@ INCIDENTAL_KEYS = frozenset(key for key, field in Config.model_fields.items() if
 
 def scientific_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The part of a stored config that decides a run's numbers, less the keys at their neutral value."""
-    return _scientific(Config, canonical(dict(stored)))
+    return _scientific(Config, canonical({key: stored[key] for key in stored if key not in INCIDENTAL_KEYS}))
 
 
 def _scientific(section: type[Section], stored: dict[str, Any], group: str = "") -> dict[str, Any]:
-    fields = {field.alias or key: field for key, field in section.model_fields.items()}
     settings = dict(stored)
-    if issubclass(section, Component) and _is_known_by_name(group, stored):
+    if issubclass(section, Component) and is_known_by_name(group, stored):
         del settings["_target_"]
-    for key in settings.keys() & fields.keys():
-        kind, neutral = fields[key].annotation, fields[key].get_default(call_default_factory=True)
-        if isinstance(kind, type) and issubclass(kind, Section) and isinstance(settings[key], dict):
-            settings[key] = _scientific(kind, settings[key], key)
-            neutral = _scientific(kind, neutral.stored(), key) if isinstance(neutral, Section) else None
-        if INCIDENTAL in fields[key].metadata or (not fields[key].is_required() and settings[key] == neutral):
+    for key, inner, incidental, neutral in _fields(section):
+        if key not in settings:
+            continue
+        if inner and not incidental and isinstance(settings[key], dict):
+            settings[key] = _scientific(inner, settings[key], key)
+        if incidental or settings[key] == neutral:
             del settings[key]
     return settings
 
 
-def _is_known_by_name(group: str, component: Mapping[str, Any]) -> bool:
-    """Our own classes are, which leaves us free to move them, unless the name is that of another of ours."""
-    target = str(component.get("_target_"))
-    return target.startswith("disweep.") and _shipped_target(group, str(component.get("name"))) in (
-        None,
-        target,
-    )
+@cache
+def _fields(section: type[Section]) -> list[tuple[str, type[Section] | None, bool, Any]]:
+    """Each key, its own section if it is one, whether it is incidental, and its neutral value."""
+    found = []
+    for name, field in section.model_fields.items():
+        kind, neutral = field.annotation, field.get_default(call_default_factory=True)
+        inner = kind if isinstance(kind, type) and issubclass(kind, Section) else None
+        if inner and isinstance(neutral, Section):
+            neutral = _scientific(inner, neutral.stored(), name)
+        found.append((field.alias or name, inner, INCIDENTAL in field.metadata, neutral))
+    return found
+
+
+def is_known_by_name(group: str, component: Mapping[str, Any]) -> bool:
+    """Our own classes are, which leaves us free to move them, unless the name stands for another class."""
+    target, shipped = str(component.get("_target_")), _shipped_target(group, str(component.get("name")))
+    return target.startswith("disweep.") and shipped in (None, target) and "_replaces_" not in component
 
 
 @cache

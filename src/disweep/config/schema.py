@@ -17,6 +17,8 @@ class Component(Section):
 
     name: str
     target: str = Field(alias="_target_")
+    replaces: Annotated[str | None, INCIDENTAL] = Field(None, alias="_replaces_")
+    """The class that its YAML names, where an override has put another of ours in its place."""
 
     @property
     def is_ours(self) -> bool:
@@ -61,6 +63,7 @@ class Scoring(Section):
     test_rows: Annotated[Count, Field(ge=10, le=1_000_000)]
     disjoint: StrictBool
     representations: list[Literal["mean", "sampled"]] = Field(min_length=1)
+    distribution: Literal["uniform", "training"] = "uniform"
 
 
 class Study(Section):

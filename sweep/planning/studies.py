@@ -1,0 +1,109 @@
+"""The axes that a study adds: its datasets, models and seeds, and its adjustments for some of them."""
+
+import math
+from dataclasses import replace
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from disweep import checks
+from disweep import study as paper
+from disweep.config import Config
+from disweep.errors import InputError, unknown
+from disweep.records import Json
+from disweep.sweep.planning.composing import Composer
+from disweep.sweep.planning.overrides import MAX_RUNS, Axes, Choice
+
+KEYS = frozenset(paper.shipped("", "config")["study"])
+_ENTRY_KEYS = ("dataset", "model", "metric", "set")
+
+
+def grid(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
+    """The study's datasets and models, or those of them that the model numbers touch."""
+    study = _read(template)
+    lists = {"dataset": study["datasets"], "model": study["models"]}
+    numbered = axes.get("model_number") or [Choice("model_number", template.model_number)]
+    found: Axes = {}
+    if (numbers := [choice.value for choice in numbered]) != [None]:
+        found["model_number"], lists = numbered, _numbered(numbers, study)
+    for key, names in lists.items():
+        if names and not _is_set_by_a_later_file(composer, axes, key, f"study.{key}s"):
+            found[key] = [Choice(key, name) for name in names]
+    return found
+
+
+def adjustments(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
+    """The study's seeds, and its overrides for this dataset and model, which may be sweeps."""
+    study, found = _read(template), {}
+    if study["seeds"] is not None and not _is_set_by_a_later_file(composer, axes, "seed", "study.seeds"):
+        count = min(checks.whole("study.seeds", study["seeds"]), MAX_RUNS + 1)
+        found["seed"] = [Choice("seed", seed) for seed in range(count)]
+    chosen = template.hydra.runtime.choices
+    for entry in study["adjust"]:
+        if any(key in entry and chosen.get(key) not in _listed(entry[key]) for key in ("dataset", "model")):
+            continue
+        wanted = composer.read(_listed(entry["set"]), warn=False)
+        kept = {
+            slot: choices if len(choices) > 1 else [replace(choices[0], implied=True)]
+            for slot, choices in wanted.items()
+            if not _is_set_by_a_later_file(composer, axes, choices[0].key, "study.adjust")
+        }
+        # The settings of a metric go together, so one that the user changes takes the others with it.
+        agreed = all(axes[slot][0].value == wanted[slot][0].value for slot in wanted.keys() & axes.keys())
+        if "metric" not in entry or (
+            _has_ours(template, entry["metric"]) and agreed and len(kept) == len(wanted)
+        ):
+            found = {slot: choices for slot, choices in found.items() if slot not in kept} | kept
+    return found
+
+
+def _read(template: DictConfig) -> Json:
+    study = cast(Json, OmegaConf.to_container(template.study))
+    if absent := KEYS - study.keys():
+        raise InputError(f"The config needs a `{min(absent)}` in study.")
+    for key in ("datasets", "models"):
+        if not isinstance(study[key] or [], list):
+            raise InputError(
+                f"study.{key} must be a list, as in [a,b]. Or cut the study down with {key[:-1]}=a,b."
+            )
+    if not isinstance(study["strengths"], dict):
+        raise InputError("study.strengths must give a list for each model, as in {beta_vae: [1, 4]}.")
+    for entry in _listed(study["adjust"]):
+        words = _listed(entry.get("set")) if isinstance(entry, dict) else [None]
+        if not isinstance(study["adjust"], list) or not all(isinstance(word, str) for word in words):
+            raise InputError(
+                "study.adjust must be a list of entries such as {model: beta_vae, set: [steps=9]}."
+            )
+        for key in entry.keys() - set(_ENTRY_KEYS):
+            raise unknown("key in study.adjust", key, _ENTRY_KEYS)
+    return study
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _has_ours(template: DictConfig, metric: str) -> bool:
+    return str(OmegaConf.select(template, f"metrics.{metric}._target_")).startswith("disweep.")
+
+
+def _is_set_by_a_later_file(composer: Composer, axes: Axes, key: str, part_of_study: str) -> bool:
+    """An experiment's file cuts a study down and overrides it, as the command line does."""
+    places = composer.setters([choices[0] for choices in axes.values() if composer.takes(choices[0])])
+    return places.get(key, -1) > (math.inf if part_of_study in axes else places.get(part_of_study, -1))
+
+
+def number_of(config: Config, seed: int) -> int | None:
+    """The run's model number, if it is one of the original study's."""
+    setting = config.dataset.name, config.model.name, config.strength
+    return paper.model_number(*setting, seed) if config.study.name == "paper" else None
+
+
+def _numbered(numbers: list[Any], study: Json) -> dict[str, list[str]]:
+    if study["name"] != "paper":
+        raise InputError("model_number picks runs of the original study. Add study=paper.")
+    for number in numbers:
+        if checks.whole("model_number", number, least=0) >= paper.RUNS:
+            raise InputError(f"model_number runs from 0 to {paper.RUNS - 1}, not to {number}.")
+    datasets, models, _ = zip(*(paper.GRID[int(n) // paper.SEEDS] for n in sorted(numbers)), strict=True)
+    return {"dataset": list(dict.fromkeys(datasets)), "model": list(dict.fromkeys(models))}
