@@ -11,7 +11,8 @@ cpus: 4
 memory_gb: 16
 minutes: 240
 setup: []  # shell lines that run before each task
-sbatch: {}  # any other sbatch options
+sbatch: {}  # any other sbatch options; one for memory, GPUs or CPUs replaces the key above
+srun_args: []  # more words for srun, such as --cpu-bind=none
 
 runs_per_task: 16
 runs_at_once: 8  # on each GPU

@@ -1,8 +1,12 @@
 """The device that runs train on, and the datasets that are open on it."""
 
+import logging
 import os
+import re
+import subprocess
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 
@@ -14,6 +18,10 @@ from disweep.models.training.batches import Images
 from disweep.records import Json
 from disweep.sweep.building import build_dataset
 
+log = logging.getLogger(__name__)
+
+_OTHER_BUILD = "docs/cluster.md, under GPUs, says how to install another."
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -23,15 +31,66 @@ def choose_devices(setting: str, gpus_requested: int = 0) -> list[torch.device]:
     """A job that holds a GPU must use it: falling back to a CPU would only waste its allocation slowly."""
     if setting == "cpu":
         return [torch.device("cpu")]
-    if torch.cuda.is_available():
-        return [
-            torch.device("cuda", n) for n in range(min(max(gpus_requested, 1), torch.cuda.device_count()))
-        ]
+    with warnings.catch_warnings():
+        # PyTorch only warns of a driver or GPU that it cannot use. Both are explained below.
+        warnings.simplefilter("ignore")
+        count = min(max(gpus_requested, 1), torch.cuda.device_count()) if torch.cuda.is_available() else 0
+        gpus = [torch.device("cuda", number) for number in range(count)]
+        for gpu in gpus:
+            _check_kernels(gpu)
+    if gpus:
+        return gpus
+    mismatch = _unfit_build()
     if setting == "cuda" or gpus_requested:
         asker = "device=cuda needs a GPU" if setting == "cuda" else "This job asked for a GPU"
         reason = "sees none" if torch.version.cuda else "is built without CUDA"
-        raise InputError(f"{asker}, but PyTorch {reason}. Use device=cpu to train without one.")
+        raise InputError(
+            f"{asker}, but {mismatch or f'PyTorch {reason}. Use device=cpu to train without one.'}"
+        )
+    if mismatch:
+        log.warning("Training on the CPU, because %s", mismatch)
     return [torch.device("cpu")]
+
+
+def driver() -> tuple[str, str] | None:
+    """The version of NVIDIA's driver, and the latest CUDA that it can run."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        text = subprocess.run(["nvidia-smi"], capture_output=True, errors="replace", timeout=30).stdout
+        if found := re.search(
+            r"Driver Version\s*:\s*([\d.]+).*?CUDA Version\s*:\s*([\d.]+)", text, re.DOTALL
+        ):
+            return found[1], found[2]
+    return None
+
+
+def _build() -> str:
+    cuda = f"for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"
+    return f"PyTorch {torch.__version__} is built {cuda}"
+
+
+def _unfit_build() -> str | None:
+    """Why this PyTorch cannot use the machine's driver, if that is so. Minor versions of CUDA may differ."""
+    if (found := driver()) is None:
+        return None
+    version, cuda = found
+    if torch.version.cuda and int(torch.version.cuda.partition(".")[0]) <= int(cuda.partition(".")[0]):
+        return None
+    return (
+        f"{_build()}, and the driver ({version}) runs CUDA up to {cuda}. "
+        f"It takes a build for CUDA {cuda.partition('.')[0]}; {_OTHER_BUILD}"
+    )
+
+
+def _check_kernels(gpu: torch.device) -> None:
+    """A GPU that is too old for the build counts as available, and fails at its first kernel."""
+    major, minor = torch.cuda.get_device_capability(gpu)
+    built = [int(found[1]) for arch in torch.cuda.get_arch_list() if (found := re.match(r"sm_(\d+)", arch))]
+    if built and 10 * major + minor < min(built):
+        raise InputError(
+            f"{_build()}, which needs compute capability {min(built) / 10} or more, and the "
+            f"{torch.cuda.get_device_name(gpu)} has {major}.{minor}. It takes a build for an earlier CUDA; "
+            f"{_OTHER_BUILD}"
+        )
 
 
 @contextmanager

@@ -1,25 +1,58 @@
 """A run's lock and its run.json, which is what it says about itself until it has a result.
 
-A marker file would outlive a killed job, and its run would stay locked for ever. So the locks are `flock`s,
-which the system frees when their process dies, and a file system without them is refused.
+A marker file would outlive a killed job, and its run would stay locked for ever. So the locks are the
+system's, which it frees when their process dies, and a file system without them is refused. There are two
+kinds. Earlier releases take a `flock`, but on GPFS that holds on one node only, while a record lock holds on
+all. So both are taken.
 """
 
 import fcntl
 import logging
+import struct
 import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from disweep import records
 from disweep.errors import InputError
 from disweep.files import remove_partial_files, write_bytes, write_json
 from disweep.sweep.planning.plan import Job
 
+log = logging.getLogger(__name__)
+
+# `disweep status` holds a lock for an instant to see whether it is free.
+_LOCK_PATIENCE_SECONDS = 2
+
 
 class BusyError(Exception):
     """Another process holds the lock."""
+
+
+def _lock_records(file: BinaryIO, kind: int) -> bool:
+    """Whether nobody else holds the record lock. True too where there are none, as on macOS."""
+    # Unlike `lockf`'s, this lock belongs to the open file, so closing another handle does not drop it.
+    if hasattr(fcntl, "F_OFD_SETLK"):
+        try:
+            # A `struct flock`: the kind, and then zeros, which mean the whole file.
+            fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("h62x", kind))
+        except OSError as error:
+            return not isinstance(error, BlockingIOError | PermissionError)
+    return True
+
+
+def _lock(file: BinaryIO, *, shared: bool = False) -> bool:
+    whole, record = (fcntl.LOCK_SH, fcntl.F_RDLCK) if shared else (fcntl.LOCK_EX, fcntl.F_WRLCK)
+    try:
+        fcntl.flock(file, whole | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    if _lock_records(file, record):
+        return True
+    # Where the two kinds are one, as on NFS, our own flock may be what stands in the way.
+    fcntl.flock(file, fcntl.LOCK_UN)
+    return _lock_records(file, record)
 
 
 class FolderLock:
@@ -28,20 +61,17 @@ class FolderLock:
     def __init__(self, folder: Path, patience: float) -> None:
         self._file = (folder / records.LOCK).open("ab")
         deadline = time.monotonic() + patience
-        while True:
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return
-            except BlockingIOError:
+        try:
+            while not _lock(self._file):
                 if time.monotonic() >= deadline:
                     self.release()
-                    raise BusyError from None
+                    raise BusyError
                 time.sleep(0.05)
-            except OSError as error:
-                self.release()
-                raise InputError(
-                    f"Cannot lock {folder}: {error.strerror}. Choose a file system that has flock."
-                ) from error
+        except OSError as error:
+            self.release()
+            raise InputError(
+                f"Cannot lock {folder}: {error.strerror}. Choose a file system that has flock."
+            ) from error
 
     def release(self) -> None:
         self._file.close()
@@ -55,18 +85,9 @@ class FolderLock:
 
 def is_locked(folder: Path) -> bool:
     """Needs no right to write, so a colleague can ask too. It holds the lock for an instant."""
-    try:
-        with (folder / records.LOCK).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+    with suppress(OSError), (folder / records.LOCK).open("rb") as file:
+        return not _lock(file, shared=True)
     return False
-
-
-log = logging.getLogger(__name__)
-
-# `disweep status` holds a lock for an instant to see whether it is free.
-_LOCK_PATIENCE_SECONDS = 2
 
 
 def cause_of(error: BaseException) -> str:

@@ -25,6 +25,7 @@ class WorkerKilledError(Exception):
 def _start_worker(import_paths: list[str]) -> None:
     # Ctrl-C reaches the whole process group, and it is the parent that decides what happens then.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     building.extend_import_paths(import_paths)
     messages.show_warnings()
     threading.Thread(target=_die_with_parent, daemon=True).start()
@@ -54,10 +55,14 @@ class Workers(Generic[Tag]):
 
     def start(self, tag: Tag, function: Callable[..., Any], *arguments: Any) -> None:
         executor = self._idle.pop() if self._idle else self._new_executor()
+        # A new process inherits this, so a Ctrl-C cannot break into its imports. Ours only comes later.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             self._busy[executor.submit(function, *arguments)] = tag, executor
         except BrokenProcessPool:
             self.start(tag, function, *arguments)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     @staticmethod
     def _new_executor() -> ProcessPoolExecutor:

@@ -7,15 +7,13 @@ from pathlib import Path
 from disweep import records, study
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
-from disweep.errors import InputError
 from disweep.metrics import catalog
 from disweep.sweep import status
 from disweep.sweep.building import build_dataset, build_vae, check_training
 from disweep.sweep.planning import plan
 from disweep.sweep.planning.plan import Job
 from disweep.sweep.run.results import read_result
-from disweep.sweep.slurm import queue, site
-from disweep.sweep.status import Pace
+from disweep.sweep.slurm import submitting
 from disweep.text import counted
 
 log = logging.getLogger(__name__)
@@ -142,7 +140,7 @@ def describe(jobs: Sequence[Job], unfinished: Sequence[Job]) -> str:
     if len(jobs) <= _RUNS_LISTED:
         lines += [f"  {job.label}{_number(job)}\n    {job.folder}" for job in jobs]
     if cluster.name == "slurm" and unfinished:
-        lines += _on_slurm(out, unfinished)
+        lines += submitting.preview(out, unfinished)
     _check_training(configs_of(jobs), data=None)
     disk = disk_bytes(unfinished)
     size = f"{disk / 1e9:.1f} GB" if disk >= 1e9 else f"{disk / 1e6:.0f} MB"
@@ -156,27 +154,8 @@ def _number(job: Job) -> str:
     return "" if number is None else f" (model number {number})"
 
 
-def _on_slurm(out: Path, unfinished: Sequence[Job]) -> list[str]:
-    lines = []
-    try:
-        limits = site.read_limits()
-        plans = plan.plans_in(out)
-        queued = status.queued_folders(plans, queue.live_tasks(plans))
-    except InputError:
-        limits, queued = site.Limits(), set()
-        lines.append("SLURM did not answer, so its default limits are assumed")
-    wanted = sum(job.folder not in queued for job in unfinished)
-    if wanted < len(unfinished):
-        lines.append(f"{len(unfinished) - wanted} queued already")
-    if wanted:
-        tasks, arrays = site.divide(wanted, unfinished[0].config.cluster, limits)
-        lines.append(f"{counted(len(tasks), 'task')} of up to {counted(len(tasks[0]), 'run')}")
-        lines.append(f"{counted(len(arrays), 'array')} of up to {counted(len(arrays[0]), 'task')}")
-    return lines
-
-
 def _time(out: Path, unfinished: Sequence[Job]) -> str:
-    pace = Pace(run for run in status.survey(out, [], []) if run.state == "done")
+    pace = status.pace_in(out)
     seconds = pace.seconds_for(
         (job.setting.config.model.name, job.setting.config.steps)
         for job in unfinished

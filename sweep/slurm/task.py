@@ -1,25 +1,68 @@
 """What one array task does on its node."""
 
+import os
 import signal
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import submitit
 
 from disweep import records
+from disweep.config import Config
 from disweep.errors import InputError
 from disweep.sweep import building, messages
 from disweep.sweep.execution.stopping import StopRequest, stop_on
 from disweep.sweep.planning import plan
 from disweep.sweep.planning.plan import Job
 from disweep.sweep.run.provenance import code_digest
+from disweep.sweep.slurm import queue
 from disweep.sweep.slurm.site import gpus_per_task
 from disweep.text import counted
+
+if TYPE_CHECKING:
+    import torch
+
+TIME_LIMIT = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
+"""The signal that SLURM sends `cluster.signal_seconds` before the time limit."""
 
 
 class RunsFailedError(Exception):
     """Raised once the whole pack has had its turn, so that SLURM shows the task as FAILED."""
+
+
+@contextmanager
+def requeued_if_stopped() -> Iterator[StopRequest]:
+    """Around work that checkpoints when it is asked to stop. The job then ends in the way that resumes it."""
+    with stop_on(TIME_LIMIT) as stop:
+        yield stop
+        must_requeue = bool(stop) and _must_requeue(stop)
+    if must_requeue:
+        # submitit's handler is back: it requeues the job, or raises if that has happened too often.
+        signal.raise_signal(TIME_LIMIT)
+    if stop:
+        raise SystemExit(128 + stop.signals[0])
+
+
+def _must_requeue(stop: StopRequest) -> bool:
+    """Whether it falls to the job to requeue itself. During a preemption's grace time, this waits."""
+    while signal.SIGTERM in stop.signals:
+        received, job = len(stop.signals), {}
+        with suppress(InputError):
+            job = queue.show("job", submitit.JobEnvironment().job_id)
+        if job.get("JobState", "RUNNING") != "RUNNING":
+            # Cancelled or requeued, unless the checkpoints took longer than the warning gave them.
+            return job.get("Reason") == "TimeLimit"
+        if TIME_LIMIT in stop.signals or (job and job.get("PreemptTime", "None") == "None"):
+            break
+        # SLURM requeues a preempted job only if it has to end it. One that exits first has FAILED.
+        messages.say("Checkpointed. Waiting for SLURM to end this job.")
+        while len(stop.signals) == received:
+            time.sleep(0.2)
+    return TIME_LIMIT in stop.signals
 
 
 @dataclass
@@ -28,48 +71,66 @@ class Task(submitit.helpers.Checkpointable):
 
     launch_folder: str
     number: int
+    plus_array_index: bool = False
+    """Whether `number` is that of the array's first task, so that one file can serve them all."""
 
     def __call__(self) -> None:
-        time_limit = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
-        with stop_on(time_limit) as stop:
-            failures = self._run(stop)
-        if time_limit in stop.signals:
-            # The runs are checkpointed and submitit's handler is back: it requeues the task, or raises
-            # UncompletedJobError if that has happened too often.
-            signal.raise_signal(time_limit)
-        if stop:
-            # Cancelled, preempted or requeued: SLURM knows what comes next.
-            raise SystemExit(128 + stop.signals[0])
+        environment = submitit.JobEnvironment()
+        # Should srun start several copies, only the first can requeue the job.
+        if environment.global_rank:
+            return
+        index = int(environment.array_task_id or 0) if self.plus_array_index else 0
+        with requeued_if_stopped() as stop:
+            failures = _run(thawed_jobs(Path(self.launch_folder), self.number + index), stop)
         if failures:
             raise RunsFailedError(f"{counted(failures, 'run')} failed; see `disweep status`")
 
-    def _run(self, stop: StopRequest) -> int:
-        from disweep.sweep.execution import devices
-        from disweep.sweep.execution.local import TaskLog
-        from disweep.sweep.execution.pack import Pack
 
-        messages.show_warnings()
-        folder = Path(self.launch_folder)
-        frozen = plan.thaw(folder, records.read_json(folder / records.PLAN))
-        jobs = [frozen.jobs[index] for index in frozen.tasks[self.number]]
-        building.extend_import_paths(jobs[0].import_paths)
-        config = jobs[0].config
-        cluster, gpus = config.cluster, gpus_per_task(config)
+def thawed_jobs(launch: Path, task: int) -> list[Job]:
+    """The runs of a task, with this process set up to do them."""
+    messages.show_warnings()
+    frozen = plan.thaw(launch, records.read_json(launch / records.PLAN))
+    jobs = [frozen.jobs[index] for index in frozen.tasks[task]]
+    building.extend_import_paths(jobs[0].import_paths)
+    return jobs
 
-        def check(job: Job) -> None:
-            _check_code(job)
-            devices.choose_devices(config.device, gpus)
 
-        # If the GPU is missing, `check` says so for each run, which is where `disweep status` looks.
-        on = devices.choose_devices("cpu")
-        with suppress(InputError):
-            on = devices.choose_devices(config.device if gpus else "cpu", gpus)
-        on_gpu = on[0].type == "cuda"
-        at_once, scorers = (cluster.runs_at_once, max(1, cluster.cpus - 1)) if on_gpu else (1, 0)
-        threads = 1 if on_gpu else config.threads or min(cluster.cpus, devices.usable_cores())
-        with devices.configured(config, threads):
-            outcomes = Pack(on, stop, TaskLog(), at_once=at_once, scorers=scorers).run(jobs, check)
-        return sum(outcome.status == "failed" for outcome in outcomes)
+def devices_of(config: Config) -> "list[torch.device]":
+    """A job that holds no GPU keeps off those that it can see, unless it is told `device=cuda`."""
+    from disweep.sweep.execution.devices import choose_devices
+
+    gpus = gpus_per_task(config)
+    return choose_devices(config.device if gpus or config.device == "cuda" else "cpu", gpus)
+
+
+def cpus_of_job() -> int:
+    from disweep.sweep.execution.devices import usable_cores
+
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    return min(usable_cores(), int(granted)) if granted else usable_cores()
+
+
+def _run(jobs: Sequence[Job], stop: StopRequest) -> int:
+    from disweep.sweep.execution import devices
+    from disweep.sweep.execution.local import TaskLog
+    from disweep.sweep.execution.pack import Pack, scorers_beside
+
+    config, cpus = jobs[0].config, cpus_of_job()
+
+    def check(job: Job) -> None:
+        _check_code(job)
+        devices_of(config)
+
+    # If the GPU is unusable, `check` says so for each run, which is where `disweep status` looks.
+    on = devices.choose_devices("cpu")
+    with suppress(InputError):
+        on = devices_of(config)
+    on_gpu = on[0].type == "cuda"
+    at_once, threads = (config.cluster.runs_at_once, 1) if on_gpu else (1, config.threads or cpus)
+    scorers = max(1, cpus - 1) if on_gpu else scorers_beside(config, threads)
+    with devices.configured(config, threads):
+        outcomes = Pack(on, stop, TaskLog(), at_once=at_once, scorers=scorers).run(jobs, check)
+    return sum(outcome.status == "failed" for outcome in outcomes)
 
 
 def _check_code(job: Job) -> None:

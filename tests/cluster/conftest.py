@@ -1,25 +1,23 @@
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-
 import pytest
+import slurm_site
 
-LOCAL_SLURM = Path(__file__).parents[1] / "tools" / "local-slurm"
+PARTITIONS = """
+PartitionName=whole Nodes=node0 PriorityTier=1 OverSubscribe=EXCLUSIVE
+PartitionName=graceful Nodes=node0 PriorityTier=1 GraceTime=15
+PartitionName=brief Nodes=node0 PriorityTier=1 MaxTime=30
+"""
 
 
 @pytest.fixture(scope="package")
 def slurm():
-    """A real one-node SLURM on loopback, with four CPUs, two fake GPUs and arrays of at most two tasks."""
-    # In CI the script installs SLURM; anywhere else that would be an unwelcome surprise.
-    if not os.environ.get("CI") and not (os.geteuid() == 0 and shutil.which("slurmctld", path="/usr/sbin")):
-        pytest.skip("needs root, and SLURM installed or CI=true")
-    folder = tempfile.mkdtemp(prefix="slurm", dir="/tmp")  # short, because it holds sockets
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LOCAL_SLURM_MAX_ARRAY_SIZE", "2")
-        subprocess.run(["bash", LOCAL_SLURM, "up", folder], check=True)
-        patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
-        yield
-        subprocess.run(["bash", LOCAL_SLURM, "down", folder], check=True)
-    shutil.rmtree(folder)
+    """A real one-node SLURM on loopback: two cores of two threads, two fake GPUs, arrays of two tasks."""
+    with slurm_site.started(THREADS=2, MAX_ARRAY_SIZE=2, EXTRA_CONF=PARTITIONS) as folder:
+        yield folder
+
+
+@pytest.fixture
+def empty_queue(slurm):
+    yield
+    if arrays := set(slurm_site.queue("%F")):
+        slurm_site.ask("scancel", *arrays)
+    slurm_site.drain()

@@ -1,3 +1,5 @@
+"""Launches on a real SLURM, and what can befall their tasks."""
+
 import os
 import shutil
 import signal
@@ -7,40 +9,15 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
+from slurm_site import HELD, SLURM, ask, drain, queue, release
 
 from disweep import records
 from disweep.cli import main
 
-pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("slurm")]
+pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("empty_queue"), pytest.mark.xdist_group("slurm")]
 
-SLURM = ("cluster=slurm", "cluster.cpus=2", "cluster.memory_gb=2", "device=cpu")
-HELD = (*SLURM, "+cluster.sbatch.hold=true")
-LONG_RUN = ("model=scripted", "steps=400", "checkpoint_seconds=1")
+LONG_RUN = ("model=scripted", "steps=600", "checkpoint_seconds=1")
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def ask(*command):
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
-def queue(field="%i"):
-    return ask("squeue", "--noheader", "--array", f"--format={field}").split()
-
-
-def drain():
-    tiny.wait_until(lambda: not queue())
-
-
-def release():
-    ask("scontrol", "release", ",".join(set(queue("%F"))))
-
-
-@pytest.fixture(autouse=True)
-def empty_queue(slurm):
-    yield
-    if queue():
-        subprocess.run(["scancel", *set(queue("%F"))], check=True)
-    drain()
 
 
 def test_a_sweep_over_several_arrays_gives_the_local_numbers_and_is_submitted_once(tmp_path, capsys):
@@ -62,36 +39,72 @@ def test_a_sweep_over_several_arrays_gives_the_local_numbers_and_is_submitted_on
     assert tiny.numbers(out) == tiny.numbers(tmp_path / "local")
 
 
-DISTURBANCES = {
-    "requeue": lambda job, pid: ask("scontrol", "requeue", job),
-    "preemption": lambda job, pid: ask(
-        "sbatch", "-p", "urgent", "-c", "4", "-o", "/dev/null", "--wrap", "true"
+def preempt(job, pid):
+    ask("sbatch", "-p", "urgent", "-c", "4", "-o", "/dev/null", "--wrap", "true")
+
+
+def disturbance(name, action, *settings, slow=False):
+    return pytest.param(action, settings, id=name, marks=[pytest.mark.slow] if slow else [])
+
+
+DISTURBANCES = [
+    disturbance("requeue, nothing exported", lambda job, pid: ask("scontrol", "requeue", job), "NONE"),
+    disturbance("SIGKILL", lambda job, pid: os.kill(pid, signal.SIGKILL)),
+    disturbance("grace time, one thread of a core", preempt, "cluster.partition=graceful", "cluster.cpus=1"),
+    # The limit is brought forward to where SLURM's warning is due.
+    disturbance(
+        "time limit, whole node",
+        lambda job, pid: ask("scontrol", "update", f"JobId={job}", "TimeLimit=2"),
+        "cluster.partition=whole",
     ),
-    "time limit": lambda job, pid: ask("scancel", "--signal=USR2", job),
-    "SIGKILL": lambda job, pid: os.kill(pid, signal.SIGKILL),
-}
+    disturbance("preemption", preempt, slow=True),
+    disturbance(
+        "time limit as submitted, exclusive",
+        lambda job, pid: None,
+        *("cluster.minutes=3", "+cluster.sbatch.exclusive=true"),
+        slow=True,
+    ),
+    disturbance(
+        "several copies",
+        lambda job, pid: ask("scancel", "--signal=USR2", job),
+        *("+cluster.sbatch.ntasks=2", "cluster.srun_args=['--ntasks=2']"),
+        slow=True,
+    ),
+]
 
 
-@pytest.mark.parametrize("disturbance", DISTURBANCES)
-def test_a_disturbed_run_ends_with_the_numbers_of_an_undisturbed_one(tmp_path, script, capsys, disturbance):
+@pytest.mark.parametrize(("disturb", "settings"), DISTURBANCES)
+def test_a_disturbed_run_ends_with_the_numbers_of_an_undisturbed_one(
+    tmp_path, script, capsys, monkeypatch, request, disturb, settings
+):
     tiny.run(tmp_path / "calm", *LONG_RUN, "device=cpu")
     out = tmp_path / "out"
     (script / "slow").touch()
-    assert tiny.run(out, *LONG_RUN, *SLURM) == 0
+    if settings == ("NONE",):
+        monkeypatch.setenv("SBATCH_EXPORT", "NONE")
+        settings = [f"cluster.setup=['export SCRIPT={script}']"]
+    assert tiny.run(out, *LONG_RUN, *SLURM, *settings) == 0
     tiny.wait_until(
         lambda: ((script / "pid").exists() and list(out.rglob(records.CHECKPOINT))) or not queue()
     )
     assert tiny.status(out, capsys)["running"] == 1
     pid = int((script / "pid").read_text())
-    DISTURBANCES[disturbance](queue()[0], pid)
+    job = queue()[0]
+    copies = 2 if request.node.callspec.id == "several copies" else 1
+    assert f" Tasks={copies} " in ask("scontrol", "show", "step", f"{job}.0")
+    disturb(job, pid)
     tiny.wait_until(lambda: not Path(f"/proc/{pid}").exists())
     (script / "slow").unlink()
+    if "time limit" in request.node.callspec.id:
+        # Or a busy machine would reach the short limit a second time.
+        tiny.wait_until(lambda: queue("%T") == ["PENDING"], pause=0.3)
+        ask("scontrol", "update", f"JobId={job}", "TimeLimit=60")
     drain()
-    if disturbance == "SIGKILL":
+    if request.node.callspec.id == "SIGKILL":
         assert tiny.status(out, capsys)["missing"] == 1
         assert tiny.run(out, *LONG_RUN, *SLURM, "wait=true") == 0
     provenance = tiny.results(out)[0]["provenance"]
-    assert 0 < provenance["from_step"] < 400
+    assert 0 < provenance["from_step"] < 600
     assert len(provenance["earlier_attempts"]) == 1
     assert tiny.numbers(out) == tiny.numbers(tmp_path / "calm")
 

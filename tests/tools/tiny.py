@@ -84,9 +84,9 @@ def status(out, capsys):
     return json.loads(capsys.readouterr().out)
 
 
-def wait_until(condition, seconds=240):
+def wait_until(condition, seconds=240, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value

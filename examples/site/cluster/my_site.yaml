@@ -1,4 +1,5 @@
-# Copy this folder, fill in your site's values, and launch with:
+# Copy this folder, fill in your site's values, then check them and launch with:
+#   disweep doctor --config-dir site study=paper cluster=my_site
 #   disweep run --config-dir site study=paper cluster=my_site
 defaults:
   - slurm
@@ -18,12 +19,15 @@ minutes: 240  # a task that runs out of time checkpoints and requeues itself
 setup: []
 #  - module load cuda
 
-# Any other sbatch options, without their dashes.
+# Any other sbatch options, without their dashes. One for memory, GPUs or CPUs replaces the key above.
 sbatch: {}
 #  exclude: node17
 #  mail-type: FAIL
+#  mem-per-cpu: 4G
+
+srun_args: []  # such as --cpu-bind=none
 
 runs_per_task: 16
-runs_at_once: 8  # on each GPU; `python benchmarks/gpu.py` finds the best value for yours
+runs_at_once: 8  # on each GPU; `disweep doctor` finds the best value for yours
 max_concurrent_tasks: null  # leave some of the cluster to others
 max_submitted_tasks: null  # your MaxSubmitJobs, if the site sets one: tasks then grow to fit

@@ -20,11 +20,12 @@ class Cluster(Section):
     constraint: str | int | None = None
     gpus: Natural | None = None
     gpu_type: str | int | None = None
-    cpus: Count = 1
-    memory_gb: Positive = 1
+    cpus: Count | None = None
+    memory_gb: Positive | None = None
     minutes: Count = 1
     setup: list[str] = Field(default=[])
     sbatch: dict[str, Any] = Field(default={})
+    srun_args: list[str] = Field(default=[])
     max_concurrent_tasks: Count | None = None
     max_submitted_tasks: Count | None = None
     signal_seconds: Count = 1

@@ -1,0 +1,108 @@
+"""The doctor's checks in order, from those of the launching host to those of a node, and their summary."""
+
+import os
+import shutil
+import tempfile
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from disweep import records
+from disweep.errors import InputError
+from disweep.files import ensure_writable
+from disweep.sweep.doctor import probe, visit
+from disweep.sweep.doctor.probe import Finding
+from disweep.sweep.execution import devices
+from disweep.sweep.execution.state import FolderLock, is_locked
+from disweep.sweep.planning import plan, preflight
+from disweep.sweep.planning.plan import Job
+from disweep.sweep.run import results
+from disweep.sweep.slurm import site, submitting
+from disweep.text import counted
+
+_FILES_PER_RUN = 9
+# Checkpoints and SLURM's logs come on top of what finished runs take.
+_DISK_MARGIN = 1.25
+
+
+def examine(jobs: Sequence[Job], patience: float) -> Iterator[Finding]:
+    """Nothing is left in the results folder, but for the log of a job that had a problem."""
+    config = jobs[0].config
+    on_slurm = config.cluster.name == "slurm"
+    if on_slurm:
+        site.check(config.cluster)
+        submitting.check_log_path(config.out)
+        site.require_slurm()
+    preflight.check_metrics(jobs)
+    ensure_writable(config.out)
+    to_do = [job for job in jobs if not results.is_finished(job)]
+    yield _disk(config.out, to_do)
+    usable = []
+    for sample in probe.one_for_each(jobs, probe.dataset_of):
+        on_it = [job for job in jobs if job.setting.config.dataset == sample.setting.config.dataset]
+        try:
+            configs = preflight.configs_of(on_it)
+            preflight.check_models(configs, preflight.check_data(configs))
+            usable += on_it
+        except InputError as error:
+            yield Finding("data", "problem", str(error))
+    if not usable:
+        yield Finding("step", "skipped", "Nothing can be trained until that is mended.")
+        return
+    steps = sum(job.setting.config.steps for job in to_do if not (job.folder / records.WEIGHTS).exists())
+    folder, keeps_log = Path(tempfile.mkdtemp(prefix="doctor-", dir=config.out)), False
+    try:
+        samples = [replace(job, folder=folder / job.folder.name) for job in probe.samples(usable)]
+        frozen = plan.freeze(folder, samples, [range(len(samples))], [range(1)])
+        with FolderLock(frozen.folder, patience=0):
+            for finding in (
+                visit.on_slurm(frozen, len(to_do), steps, patience) if on_slurm else _here(frozen, steps)
+            ):
+                keeps_log |= on_slurm and str(folder) in finding.text
+                yield finding
+    finally:
+        if not keeps_log:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _here(frozen: plan.Plan, steps: int) -> Iterator[Finding]:
+    if is_locked(frozen.folder):
+        yield Finding("locks", "ok", "They hold on this machine.")
+    else:
+        yield Finding("locks", "warning", "They do not hold here. Run one launch at a time in this folder.")
+    setting = frozen.jobs[0].config.device
+    yield from probe.examine(
+        frozen.jobs, lambda: devices.choose_devices(setting)[0], devices.usable_cores(), steps
+    )
+    yield Finding("queue", "skipped", "With cluster=slurm, a job also tests the queue and the requeue.")
+
+
+def _disk(out: Path, to_do: Sequence[Job]) -> Finding:
+    needed, files = preflight.disk_bytes(to_do), _FILES_PER_RUN * len(to_do)
+    room = os.statvfs(out)
+    free = room.f_bavail * room.f_frsize
+    text = f"{counted(len(to_do), 'run')} to do: about {_size(needed)} in {counted(files, 'file')}."
+    # A file system without a limit on files reports 0 of them in all.
+    if room.f_files and room.f_favail < files:
+        return Finding("disk", "problem", f"{text} {out} has room for {counted(room.f_favail, 'file')}.")
+    if free < needed * _DISK_MARGIN:
+        verdict = "problem" if free < needed else "warning"
+        return Finding("disk", verdict, f"{text} {out} has only {_size(free)} free. Choose another `out`.")
+    return Finding("disk", "ok", f"{text} {_size(free)} are free; a quota of your own may allow less.")
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+def as_text(finding: Finding) -> str:
+    head = f"{finding.verdict:<9}{finding.check:<14}"
+    return textwrap.fill(
+        finding.text,
+        shutil.get_terminal_size((110, 24)).columns,
+        initial_indent=head,
+        subsequent_indent=" " * len(head),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

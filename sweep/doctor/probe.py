@@ -1,0 +1,201 @@
+"""The checks that are made where the runs would train: on a node, or on this machine."""
+
+import logging
+import math
+import platform
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+from typing import Literal, NamedTuple
+
+import torch
+
+from disweep.models.training.trainer import Trainer
+from disweep.sweep import building
+from disweep.sweep.execution import devices
+from disweep.sweep.execution.state import cause_of
+from disweep.sweep.messages import duration
+from disweep.sweep.planning.plan import Job
+from disweep.sweep.run.measuring import Measurer
+from disweep.text import counted, some
+
+_AT_ONCE = (1, 2, 4, 8, 16)
+_SECONDS_TIMED = 2.0
+_STEPS_BETWEEN_WAITS = 100
+# More runs at once cost memory and delay each of them, so a gain below this is not worth having.
+_WORTHWHILE = 1.1
+
+
+class Finding(NamedTuple):
+    check: str
+    verdict: Literal["ok", "warning", "problem", "skipped"]
+    text: str
+
+
+def one_for_each(jobs: Sequence[Job], key: Callable[[Job], object]) -> list[Job]:
+    return list({repr(key(job)): job for job in reversed(jobs)}.values())[::-1]
+
+
+def samples(jobs: Sequence[Job]) -> list[Job]:
+    """The first run on each dataset, and the first of each model."""
+    chosen = [*one_for_each(jobs, dataset_of), *one_for_each(jobs, _model_of)]
+    return one_for_each(chosen, lambda job: job.folder)
+
+
+def dataset_of(job: Job) -> object:
+    return job.setting.config.dataset
+
+
+def _model_of(job: Job) -> object:
+    return job.setting.config.model.name
+
+
+def examine(
+    jobs: Sequence[Job], choose_device: Callable[[], torch.device], cpus: int, steps: int
+) -> Iterator[Finding]:
+    """Open the data of these samples and train them briefly. The whole launch has so many `steps` to make."""
+    config = jobs[0].config
+    try:
+        device = choose_device()
+        yield _describe(device)
+    except Exception as error:
+        yield Finding("GPU", "problem", cause_of(error))
+        return
+    data = devices.OpenData(device)
+    with devices.configured(config, 1 if _is_gpu(device) else config.threads or cpus):
+        for check, findings in (
+            ("data", _open_each(jobs, data)),
+            ("step", _step_each(jobs, data)),
+            ("speed", _time(jobs[0], data, steps)),
+        ):
+            try:
+                yield from findings
+            except Exception as error:
+                yield Finding(check, "problem", f"On {platform.node()}: {cause_of(error)}")
+                return
+
+
+def _is_gpu(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def _describe(device: torch.device) -> Finding:
+    driver = devices.driver()
+    if device.type != "cuda":
+        unused = f", although {platform.node()} has NVIDIA's driver" if driver else ""
+        return Finding("GPU", "warning" if driver else "skipped", f"These settings train on the CPU{unused}.")
+    # A build without kernels for this GPU fails here at the latest.
+    torch.ones(1, device=device).sum().item()
+    gpu = torch.cuda.get_device_properties(device)
+    text = (
+        f"{gpu.name} with {gpu.total_memory / 2**30:.0f} GB; PyTorch is built for CUDA {torch.version.cuda}"
+    )
+    return Finding("GPU", "ok", text + (", and driver {} runs up to {}.".format(*driver) if driver else "."))
+
+
+def _measurer(job: Job, data: devices.OpenData) -> Measurer:
+    return Measurer(job.config, *data.get(job.config, job.identity["dataset"].get("content")))
+
+
+def _trainer(job: Job, data: devices.OpenData) -> Trainer:
+    config, measurer = job.config, _measurer(job, data)
+    vae, optimizer = building.build_vae(config, measurer.data.shape), building.optimizer_recipe(config)
+    trainer = Trainer(vae, measurer.batches(), seed=config.seed, optimizer=optimizer)
+    trainer.start(cuda_graph=config.cuda_graph)
+    return trainer
+
+
+def _open_each(jobs: Sequence[Job], data: devices.OpenData) -> Iterator[Finding]:
+    jobs, started = one_for_each(jobs, dataset_of), time.monotonic()
+    for job in jobs:
+        if _measurer(job, data).images.resident is None and data.device.type == "cuda":
+            name = job.config.dataset.name
+            yield Finding("data", "warning", f"{name} does not fit on the GPU, so its runs train eagerly.")
+    names = some([job.config.dataset.name for job in jobs], 8)
+    yield Finding(
+        "data", "ok", f"{platform.node()} opened {names} in {duration(time.monotonic() - started)}."
+    )
+
+
+@contextmanager
+def _warnings_of_capture() -> Iterator[list[logging.LogRecord]]:
+    handler, logger = BufferingHandler(1000), logging.getLogger("disweep.models.training.capture")
+    logger.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logger.removeHandler(handler)
+
+
+def _step_each(jobs: Sequence[Job], data: devices.OpenData) -> Iterator[Finding]:
+    finite, captured = [], []
+    for job in one_for_each(jobs, _model_of):
+        name = job.config.model.name
+        with _warnings_of_capture() as warnings:
+            trainer = _trainer(job, data)
+        trainer.advance()
+        if math.isfinite(trainer.take_totals()["loss"]):
+            finite.append(name)
+        else:
+            yield Finding("step", "problem", f"The first loss of {name} is not finite.")
+        captured += [name] if trainer.is_captured else []
+        yield from (Finding("capture", "warning", f"{name}: {each.getMessage()}.") for each in warnings)
+    if finite:
+        yield Finding("step", "ok", f"A step of {some(finite, 8)} gives a finite loss.")
+    if captured:
+        yield Finding(
+            "capture", "ok", f"The captured step agrees with the eager one for {some(captured, 8)}."
+        )
+    elif not (_is_gpu(data.device) and jobs[0].config.cuda_graph):
+        yield Finding("capture", "skipped", "A step is captured only on a GPU, with cuda_graph=true.")
+
+
+def _steps_per_second(trainers: Sequence[Trainer]) -> float:
+    """Over all the runs, which take turns and report their losses as they do in a pack."""
+
+    def train(seconds: float) -> float:
+        steps, started = 0, time.perf_counter()
+        while not steps or time.perf_counter() - started < seconds:
+            steps += 1
+            for trainer in trainers:
+                trainer.advance()
+                if steps % _STEPS_BETWEEN_WAITS == 0:
+                    trainer.take_totals()
+        for trainer in trainers:
+            trainer.take_totals()
+        return steps * len(trainers) / (time.perf_counter() - started)
+
+    train(_SECONDS_TIMED / 10)
+    return train(_SECONDS_TIMED)
+
+
+def _time(job: Job, data: devices.OpenData, steps: int) -> Iterator[Finding]:
+    config, on_gpu = job.config, _is_gpu(data.device)
+    chosen = config.cluster.runs_at_once if on_gpu else 1
+    trainers: list[Trainer] = []
+    rates: dict[int, float] = {}
+    for count in sorted({*_AT_ONCE, chosen}) if on_gpu else [1]:
+        try:
+            trainers += [_trainer(job, data) for _ in range(count - len(trainers))]
+            rates[count] = _steps_per_second(trainers)
+        except torch.OutOfMemoryError:
+            if not rates:
+                raise
+            break
+    best = min(count for count, rate in rates.items() if rate * _WORTHWHILE >= max(rates.values()))
+    cure = f"Set cluster.runs_at_once={best}."
+    if chosen not in rates:
+        yield Finding("speed", "problem", f"{chosen} runs at once do not fit in the GPU's memory. {cure}")
+        return
+    text = (
+        f"{config.model.name} on {config.dataset.name} makes {rates[chosen]:,.1f} steps a second. "
+        f"At that pace, the {counted(steps, 'step')} still to do take {duration(steps / rates[chosen])} "
+        f"on one {'GPU' if on_gpu else 'such set of cores'}."
+    )
+    yield Finding("speed", "ok", text)
+    if on_gpu:
+        table = ", ".join(f"{rate:,.0f} with {count}" for count, rate in rates.items())
+        is_slow = rates[chosen] * _WORTHWHILE < max(rates.values())
+        advice = cure if is_slow else f"The best is {best}, and your {chosen} is as fast."
+        yield Finding("runs_at_once", "warning" if is_slow else "ok", f"Steps a second: {table}. {advice}")
