@@ -4,7 +4,6 @@ Labels" (ICLR 2020).
 A regulariser R ties the mean z_f of a labelled image's latent f to its label y_f, one of n_f values.
 """
 
-import inspect
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
@@ -109,10 +108,9 @@ class SemiSupervised(Objective):
         **others: Any,
     ) -> None:
         try:
-            inspect.signature(super().__init__).bind(**others)
+            super().__init__(**others)
         except TypeError as error:
             raise InputError(f"The keys of the model do not fit {type(self).__name__}: {error}.") from error
-        super().__init__(**others)
         self.gamma_sup = checks.non_negative("model.gamma_sup", gamma_sup)
         self.sup_regularizer = _choice("model.sup_regularizer", sup_regularizer, _REGULARIZERS)
         self.sup_sigma = checks.positive("model.sup_sigma", sup_sigma)

@@ -1,8 +1,11 @@
 import json
+import math
 
 import pytest
 import torch
+from trainers import small_trainer
 
+from disweep.labels import _MOST_VALUES
 from disweep.models import Batch, Objective
 from disweep.models.few_labels import SemiSupervised
 
@@ -52,3 +55,58 @@ def test_the_schedules_are_the_authors(reference, schedule):
     settings = {"gamma_sup": given["gamma_sup"], "sup_schedule": schedule, "sup_steps": given["threshold"]}
     terms = [terms_of(torch.ones(1, 1), [[0]], [2], step, **settings) for step in given["steps"]]
     assert [(each["loss"] / each["supervised"]).item() for each in terms] == pytest.approx(given[schedule])
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("xent", math.log(2) + math.log(1 + math.e**2) - 2 * 0.75),
+        ("l2", 1),
+        ("cov", 3**2),
+        (
+            "embed",
+            (math.log(2 + 2 * math.exp(8 / 9)) + math.log(sum(map(math.exp, (-8, -40 / 9, -16 / 9, 0))))) / 2,
+        ),
+    ],
+)
+def test_the_regularisers_by_hand(name, expected):
+    mean = torch.tensor([[0.0, 1.0], [2.0, 5.0]])
+    found = terms_of(mean, [[0], [3]], [4], sup_regularizer=name)["supervised"]
+    assert found.item() == pytest.approx(expected)
+
+
+def test_embed_has_a_point_for_each_value_of_the_largest_factor():
+    losses = [
+        terms_of(torch.ones(1, 1), [[value]], [_MOST_VALUES], sup_regularizer="embed")["loss"]
+        for value in (_MOST_VALUES - 1, 0)
+    ]
+    assert 0 < losses[0] < losses[1] < math.inf
+
+
+@pytest.mark.parametrize(("plain", "method"), [("beta_vae", "s2_beta_vae"), ("factor_vae", "s2_factor_vae")])
+def test_the_loss_is_the_plain_models_plus_the_weighted_term(plain, method):
+    trainer = small_trainer(method)
+    objective, network, batch = (
+        trainer.vae.objective,
+        trainer.vae.network,
+        trainer.batches.draw(torch.tensor(9)),
+    )
+    expected = type(small_trainer(plain).vae.objective).loss(objective, network, batch)
+    found = objective.loss(network, batch)
+    expected["loss"] = expected["loss"] + 4 * found.pop("supervised")
+    torch.testing.assert_close(found, expected)
+
+
+def test_the_baselines_reconstruction_does_not_reach_the_encoder():
+    trainer = small_trainer("supervised")
+    terms, parameters = trainer.vae(trainer.batches.draw(trainer.step)), list(trainer.vae.parameters())
+    decoder, encoder = (
+        {
+            i
+            for i, grad in enumerate(torch.autograd.grad(terms[name], parameters, allow_unused=True))
+            if grad is not None
+        }
+        for name in ("reconstruction", "supervised")
+    )
+    assert decoder and encoder and not decoder & encoder
+    assert "kl" not in terms

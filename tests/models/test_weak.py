@@ -42,3 +42,25 @@ def test_sharing_the_loss_and_its_gradients_are_the_authors(reference, case):
 def test_the_adaptive_choice_is_the_authors(reference):
     shared = AdaGVAE(1).shared(torch.tensor(reference["mean"]), torch.tensor(reference["logvar"]), None)
     assert (~shared).int().tolist() == reference["ada_keeps_own"]
+
+
+def test_the_joint_posteriors_by_hand():
+    mean, logvar = torch.tensor([0.0, 4.0]), torch.tensor([1.0, 3.0]).log()
+    for kind, expected in ((GVAE, [2, 2]), (MLVAE, [1, 1.5])):
+        joint_mean, joint_logvar = kind(1).joint(mean, logvar)
+        assert [joint_mean, joint_logvar.exp()] == pytest.approx(expected)
+
+
+def test_adaptive_sharing_cuts_at_the_midpoint_and_shares_all_of_a_tie():
+    second = torch.tensor([[0.0, 2.8, 2.9, 4.0], [1.0, 1.0, 1.0, 1.0]])
+    mean = torch.stack([torch.zeros(2, 4), second])
+    shared = AdaGVAE(1).shared(mean, torch.zeros_like(mean), None)
+    assert shared.tolist() == [[True, True, False, False], [True] * 4]
+
+
+@pytest.mark.parametrize("kind", CASES.values())
+def test_very_narrow_posteriors_keep_finite_gradients(kind):
+    mean = torch.tensor([[[0.0, 1.0]], [[0.5, 1.0]]], requires_grad=True)
+    logvar = torch.full((2, 1, 2), -60.0, requires_grad=True)
+    sum(each.sum() for each in kind(1).share(mean, logvar, torch.tensor([0]))).backward()
+    assert mean.grad.isfinite().all() and logvar.grad.isfinite().all()
