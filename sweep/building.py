@@ -177,9 +177,9 @@ def optimizer_recipe(config: Config) -> "Recipe":
 
 def check_training(config: Config, data: ImageSet | None) -> None:
     """Refuse what would stop a run at its start. A dry run has no `data`."""
-    optimizer_recipe(config).check()
+    optimizer_recipe(config).check(config.steps)
     _check_sampler(config, data)
-    if getattr(config.scoring, "distribution", "uniform") == "training" and config.scoring.disjoint:
+    if config.scoring.distribution == "training" and config.scoring.disjoint:
         raise InputError(
             "Rows that follow the training distribution repeat, so they cannot be disjoint. "
             "Drop scoring.disjoint=true or scoring.distribution=training."

@@ -118,7 +118,7 @@ class Measurer:
         choose = partial(
             choose_rows, seed=config.seed, fit_rows=scoring.fit_rows, test_rows=scoring.test_rows
         )
-        if getattr(scoring, "distribution", "uniform") == "uniform":
+        if scoring.distribution == "uniform":
             return choose(len(self.data), disjoint=scoring.disjoint)
         # The whole pool is drawn, repeats and all, since some metrics take their own rows from it.
         count = max(scoring.fit_rows + scoring.test_rows, FIT_ROWS + TEST_ROWS)

@@ -10,7 +10,7 @@ from trainers import WITH_SAMPLERS, grid, prepared, same_bits, small_trainer, sm
 from disweep.models import Network
 from disweep.models.few_labels import S2BetaVAE, Supervised
 from disweep.models.objectives import BetaVAE
-from disweep.models.samplers import Correlated, Labelled, Pairs
+from disweep.models.samplers import Correlated, Labelled, Pairs, Uniform
 from disweep.models.training.batches import Batches, Images
 from disweep.models.training.optimizers import Recipe
 from disweep.models.training.trainer import Trainer
