@@ -91,7 +91,7 @@ def write_runs_csv(results: Results, path: Path) -> None:
     causes = results.unfinished["cause"].str.replace(_FOLDERS_OF_A_PATH, "", regex=True)
     declared = [
         {"key": key, **asdict(score)}
-        for key in results.runs
+        for key in results.runs.columns
         if not key.startswith("sampled_") and not names.built_in(key) and (score := names.describe(key))
     ]
     for beside, frame in (
@@ -117,14 +117,18 @@ def load_curves(results: Results) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
     return pd.DataFrame(curves, columns=list(columns)).astype({"strength": float}), reading.problems
 
 
-def as_runs(table: pd.DataFrame) -> list[Run]:
+def as_runs(frame: pd.DataFrame) -> list[Run]:
     """The settings behind the rows of `Results.runs` or `Results.unfinished`."""
-    rows = table.astype(object).where(table.notna(), None)
+    known = frame.reindex(columns=[*LABEL_COLUMNS, "settings", "steps", "variant"], fill_value="")
     return [
-        Run(*labels, settings=settings.from_text(text), steps=steps and int(steps), variant=variant or "")
-        for *labels, text, steps, variant in rows.reindex(
-            columns=[*LABEL_COLUMNS, "settings", "steps", "variant"], fill_value=""
-        ).itertuples(index=False)
+        Run(
+            **{
+                **row,
+                "settings": settings.from_text(row["settings"]),
+                "steps": row["steps"] and int(row["steps"]),
+            }
+        )
+        for row in table.rows(known)
     ]
 
 

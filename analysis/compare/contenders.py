@@ -41,7 +41,7 @@ def contenders(
         owners[members[name]] = name
 
     def owned(table: pd.DataFrame, owner: np.ndarray) -> pd.DataFrame:
-        return table.assign(objective=table["model"], model=owner)[owner != ""].reset_index(drop=True)
+        return table.assign(objective=table["model"], model=owner).query("model != ''").reset_index(drop=True)
 
     done, unfinished = np.split(owners, [len(results.runs)])
     runs = owned(results.runs, done)

@@ -87,12 +87,18 @@ def _differing_keys(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
     """The settings in which two sides differ, other than those that make them what they are."""
     sides = [as_runs(side.drop_duplicates(["settings", "steps"])) for side in (ours, theirs)]
 
+    if {*ours["supervision"]} != {*theirs["supervision"]}:
+        # That has a sentence of its own.
+        for run in (*sides[0], *sides[1]):
+            if settings.value_of(run, "sampler.name") in settings.SUPERVISION:
+                run.settings = {key: value for key, value in run.settings.items() if "sampler." not in key}
+
     def values(side: list[Run], key: str) -> set[str | None]:
         return {settings.value_of(run, key) if key == "steps" else run.settings.get(key) for run in side}
 
     both = pd.concat([ours, theirs])
     named = [part.partition("=")[0] for name in both["model"].unique() for part in name.split(":")[1:]]
-    own = ["model"] * (both["objective"].nunique() > 1) + ["sampler"] * (both["supervision"].nunique() > 1)
+    own = ["model"] * (both["objective"].nunique() > 1)
     expected = [settings.USERS_LABEL, settings.REPEAT, *own, *(key.removesuffix(".name") for key in named)]
     found = {
         key

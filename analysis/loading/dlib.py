@@ -190,7 +190,7 @@ def _rows(content: Any) -> dict[str, Json]:
 
 def _with_usual_stages(rows: dict[str, Json]) -> dict[str, Json]:
     keys = sorted({key for row in rows.values() for key in row})
-    renamed = {}
+    renamed: dict[str, str] = {}
     for stage, pattern in _STAGES.items():
         # A later stage can repeat an earlier one's bindings.
         found = [match[1] for match in map(pattern.fullmatch, keys) if match]

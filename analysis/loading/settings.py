@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+
+import pandas as pd
 
 from disweep import study
 from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, Run, is_number
@@ -84,10 +86,11 @@ def departures(text: str) -> dict[str, str]:
     }
 
 
-def config_keys(columns: Iterable[str], texts: Iterable[str]) -> list[str]:
-    """Those of a table's `columns` that are config keys, given the `texts` of its `settings` column."""
+def config_keys(table: pd.DataFrame) -> list[str]:
+    """The columns that are config keys: they are named like one, or the column `settings` mentions them."""
+    texts = set(table["settings"].dropna().astype(str)) if "settings" in table else set()
     mentioned = {key for text in texts for key in from_text(text)} - {USERS_LABEL, REPEAT, FREE_TEXT}
-    return [name for name in columns if name in mentioned or _CONFIG_KEY.fullmatch(name)]
+    return [name for name in map(str, table) if name in mentioned or _CONFIG_KEY.fullmatch(name)]
 
 
 def defaults(run: Run, chosen: Mapping[str, Any]) -> dict[str, Any]:

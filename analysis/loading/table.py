@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from disweep.analysis.loading.run import (
 )
 from disweep.errors import InputError
 from disweep.metrics import Score
-from disweep.tables import read_table
+from disweep.tables.reading import read_labelled
 from disweep.text import counted, listed, some
 
 # What we and experiment trackers call the ends of a run. Any other word counts as failed.
@@ -52,17 +52,26 @@ def read_file(path: Path, reading: Reading) -> None:
     def read_beside(beside: Path, read: Callable[[pd.DataFrame, str, Reading], None]) -> None:
         try:
             if beside.exists():
-                read(read_table(beside, header=True), str(beside), reading)
+                read(_read_table(beside, header=True), str(beside), reading)
         except MALFORMED as error:
             reading.pass_over(beside, error)
 
     read_beside(declarations_path(path), _read_declarations)
-    read_frame(read_table(path), str(path), reading)
+    read_frame(_read_table(path), str(path), reading)
     read_beside(unfinished_path(path), _read_unfinished)
 
 
+def _read_table(path: Path, header: bool | None = None) -> pd.DataFrame:
+    """A setting may be a word among numbers, as in `sampler.k`, and two statuses may look alike."""
+
+    def is_judged(name: str) -> bool:
+        return "." not in name and name.lower() not in _TEXT - {"dataset", "model"}
+
+    return read_labelled(path, header, is_used=is_judged).frame
+
+
 def _read_declarations(frame: pd.DataFrame, _origin: str, reading: Reading) -> None:
-    for row in _rows(frame):
+    for row in rows(frame):
         reading.declared[str(row["key"])] = Score(str(row["label"]), row["role"], row["direction"])
 
 
@@ -73,12 +82,14 @@ def _read_unfinished(frame: pd.DataFrame, origin: str, reading: Reading) -> None
 
 def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
     frame, notes = _with_our_names(frame, origin), list[str]()
-    extra = [name for name in frame if not _is_known(name) and name not in reading.declared]
+    extra = [name for name in frame.columns if not _is_known(name) and name not in reading.declared]
     own, doubtful = _setting_columns(frame, [name for name in extra if not name.startswith("sampled_")])
-    scores = [name for name in frame if name not in {*_DESCRIPTIVE, *own} and _is_numeric(frame[name])]
+    scores = [
+        name for name in frame.columns if name not in {*_DESCRIPTIVE, *own} and _is_numeric(frame[name])
+    ]
     with_strength = set(frame["model"][frame["strength"].notna()])
     runs = []
-    for number, row in enumerate(_rows(frame), 1):
+    for number, row in enumerate(rows(frame), 1):
         try:
             runs.append(_run(row, scores, own, needs_strength=row["model"] in with_strength))
         except InputError as error:
@@ -96,8 +107,10 @@ def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
     reading.notes += [f"In {Path(origin).name}, {note}" for note in notes]
 
 
-def _rows(frame: pd.DataFrame) -> list[dict[Hashable, Any]]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+def rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each row by column name, with None in the empty cells."""
+    cells = frame.astype(object).where(frame.notna(), None).to_numpy()
+    return [dict(zip(frame.columns, row, strict=True)) for row in cells]
 
 
 def _is_known(name: str) -> bool:
@@ -113,7 +126,7 @@ def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
     ours = [re.sub(r"[\s-]+", "_", str(name).strip().lower()) for name in frame]
     if "status" not in ours:
         ours = ["status" if name == "state" else name for name in ours]
-    known = {*filter(_is_known, ours), *settings.config_keys(ours, [])}
+    known = {*filter(_is_known, ours), *settings.config_keys(pd.DataFrame(columns=sorted({*ours})))}
     frame = frame.set_axis(
         [new if new in known else str(old) for new, old in zip(ours, frame, strict=True)], axis=1
     )
@@ -126,7 +139,7 @@ def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
         raise InputError(
             f"{origin} has two columns for '{frame.columns[frame.columns.duplicated()][0]}'. Drop one."
         )
-    for name in frame:
+    for name in frame.columns:
         if _is_known(name) and name not in _TEXT and not _is_numeric(frame[name]):
             numbers = pd.to_numeric(frame[name], errors="coerce")
             if (words := frame[name][numbers.isna()].dropna()).size:
@@ -143,9 +156,10 @@ def _setting_columns(frame: pd.DataFrame, extra: list[str]) -> tuple[list[str], 
 
     Settings are the config keys, and the columns that tell one seed's rows apart.
     """
-    texts = frame["settings"].dropna().astype(str).unique() if "settings" in frame else []
     # A group's name goes first, since the defaults of its other keys depend on it.
-    own = sorted(settings.config_keys(extra, texts), key=lambda name: not name.endswith(".name"))
+    own = sorted(
+        {*settings.config_keys(frame)} & {*extra}, key=lambda name: (not name.endswith(".name"), name)
+    )
     key = [name for name in (*LABEL_COLUMNS, "steps", "variant", "settings") if name in frame]
     # A setting's values repeat, and a measurement's do not.
     repeating = [
@@ -163,7 +177,7 @@ def _setting_columns(frame: pd.DataFrame, extra: list[str]) -> tuple[list[str], 
     return own, [name for name in unused if seeds[name].nunique().max() > 1]
 
 
-def _run(row: Mapping[Hashable, Any], scores: list[str], own: list[str], *, needs_strength: bool) -> Run:
+def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_strength: bool) -> Run:
     text = {name: _as_text(row.get(name)) for name in _TEXT}
     for name in ("dataset", "model", "seed"):
         if row[name] in (None, ""):
@@ -221,7 +235,7 @@ def _column_notes(frame: pd.DataFrame, extra: list[str], scores: list[str]) -> l
 def _row_notes(frame: pd.DataFrame, scores: list[str]) -> list[str]:
     notes = []
     if "status" in frame:
-        words = Counter(_as_text(row["status"]).strip().lower() for row in _rows(frame[["status"]]))
+        words = Counter(_as_text(row["status"]).strip().lower() for row in rows(frame[["status"]]))
         read_as = [
             f"'{word}' as {_STATUS_OF.get(word, 'failed')} ({counted(count, 'row')})"
             for word, count in sorted(words.items())

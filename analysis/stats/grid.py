@@ -57,8 +57,7 @@ def metric_columns(runs: pd.DataFrame, chosen: Sequence[str] | None = None) -> l
             if column not in numeric:
                 raise unknown("numeric column", column, numeric)
         return list(chosen)
-    texts = runs["settings"].dropna().astype(str).unique() if "settings" in runs else []
-    others = {*_NOT_SCORES, *config_keys(numeric, texts)}
+    others = {*_NOT_SCORES, *config_keys(runs)}
     scores = [key for key in numeric if key not in others and not key.startswith("sampled_")]
     scores = present(runs, dict.fromkeys([*(key for key in names.SCORES if key in scores), *scores]))
     usual = [key for key in scores if names.role(key) == "disentanglement"]
@@ -72,7 +71,7 @@ def ranking_metrics(runs: pd.DataFrame) -> list[str]:
 
 def oriented(runs: pd.DataFrame, score: str) -> np.ndarray:
     """A score's values, negated if lower is better."""
-    return runs[score].to_numpy(float, na_value=np.nan) * (names.direction(score) or 1)
+    return np.asarray(runs[score].to_numpy(float, na_value=np.nan) * (names.direction(score) or 1))
 
 
 def by_dataset(runs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

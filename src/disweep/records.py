@@ -69,7 +69,7 @@ def name_of(entry: str | Json) -> str:
     return str(entry["name"] if isinstance(entry, dict) else entry)
 
 
-def learned_nothing(training: Mapping[str, Any]) -> bool:
+def learned_nothing(training: Mapping[Any, Any]) -> bool:
     """Whether a run with these training values reconstructs hardly better than the dataset's mean image.
 
     It must gain little both as a share of the possible gain and in nats. The share alone would condemn good

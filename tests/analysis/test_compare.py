@@ -385,3 +385,9 @@ def test_the_command_writes_an_ablations_verdict_as_a_table(tmp_path, capsys):
     ]
     latex = (tmp_path / "new" / "v.tex").read_text()
     assert f"Cars3D & MIG & {table['candidate_score'][0]:.3f} & My\\_VAE (channels=" in latex
+
+
+def test_supervision_does_not_hide_a_baselines_correlated_factors():
+    runs = sweep().query("model != 'beta_tcvae'").replace("mine", "ada_gvae")
+    runs["settings"] = np.where(runs["model"] == "beta_vae", "sampler.name=correlated", "")
+    assert "also differs from beta_vae in sampler.name" in compare(runs, "ada_gvae").warnings[-1]

@@ -427,3 +427,18 @@ def test_runs_on_correlated_factors_say_what_they_were_scored_on(tmp_path):
         "Trained on correlated factors and scored on uniformly drawn factors: 1 run.",
         "Trained on correlated factors and scored on that same correlated distribution: 1 run.",
     ]
+
+
+def test_one_word_among_a_keys_numbers_survives_runs_csv(tmp_path):
+    save(tmp_path, *(record(model="ada_gvae", sampler__k=k) for k in (1, 2, 3, 4, "random")))
+    assert set(load_and_round_trip(tmp_path).runs["sampler.k"]) == {"1", "2", "3", "4", "random"}
+
+
+def test_a_model_that_brings_its_sampler_reads_as_that_model(tmp_path):
+    save(tmp_path, *(record(model=model) for model in ("ada_gvae", "beta_vae", "s2_factor_vae")))
+    runs = load_and_round_trip(tmp_path).runs
+    assert {*runs["variant"], *runs["settings"]} == {""}
+    assert list(runs["sampler.name"]) == ["pairs", "uniform", "labelled"]
+    assert list(runs["supervision"]) == ["pairs", "", "labelled"]
+    bare = results_from_table(runs[["dataset", "model", "strength", "seed", "mig"]])
+    assert list(bare.runs["supervision"]) == ["pairs", "", "labelled"]

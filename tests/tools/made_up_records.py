@@ -6,7 +6,17 @@ import json
 from disweep.study import settings, shipped
 
 STUDY_SCORING = {"fit_rows": 10_000, "test_rows": 5_000, "disjoint": False}
-_SCIENTIFIC = ("steps", "batch_size", "latents", "eval_batches", "optimizer", "dataset", "model", "network")
+_SCIENTIFIC = (
+    "steps",
+    "batch_size",
+    "latents",
+    "eval_batches",
+    "optimizer",
+    "dataset",
+    "model",
+    "network",
+    "sampler",
+)
 
 
 def record(
