@@ -1,10 +1,12 @@
-"""The example of docs/your-method.md, and the pilot's table."""
+"""The examples of docs/your-method.md, the tutorial, and the tables of the real studies."""
 
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
 import tiny
+from doc_examples import run_examples
 
 from disweep.cli import main
 
@@ -44,3 +46,14 @@ def test_the_pilots_table_redraws_a_figure_of_its_108_runs(tmp_path):
     assert main(["report", str(table), "--figure", "12", "--out", str(tmp_path)]) == 0
     drawn = pd.read_csv(tmp_path / "figures/figure12.csv")
     assert drawn.groupby("dataset")["runs"].min().to_dict() == {"cars3d": 54, "dsprites_grid": 54}
+
+
+def test_the_tutorial_goes_from_a_method_to_its_verdict_table_and_figure(tmp_path):
+    sweep, verdict, _, loaded = run_examples(ROOT / "docs/tutorial.md", tmp_path)
+    assert re.search(r"total\s+16\s", sweep)
+    assert pd.read_csv(tmp_path / "verdict.csv")["verdict"][0] in verdict
+    assert "Warm-up VAE" in (tmp_path / "report/methods.tex").read_text()
+    assert set(pd.read_csv(tmp_path / "paper/figures/methods.csv")["model"]) == {"warm_up_vae", "beta_vae"}
+    assert (tmp_path / "paper/figures/methods.pdf").read_bytes().startswith(b"%PDF")
+    assert set(pd.read_csv(tmp_path / "report/figures/training_sprites.csv")["step"]) == {50, 100, 150, 200}
+    assert loaded.strip() == "(5, 10) (5, 1, 16, 16)"
