@@ -48,7 +48,7 @@ class Npz(ConvertedDataset):
     def _factors(self) -> StoredFactors | None:
         file = ArrayFile(self.path)
         images, array = file.require(*_IMAGE_KEYS), file.find(*FACTOR_KEYS)
-        factors = array and _read_factors(file, array, images.shape[0])
+        factors = _read_factors(file, array, images.shape[0]) if array else None
         read = (images.name, *((array.name, "factor_names") if array else ()))
         if unread := [name for name in file.names if name not in read]:
             warn(

@@ -169,6 +169,19 @@ def test_a_full_disk_is_a_line_after_the_scores(run, monkeypatch, tmp_path):
     assert "matrices.png: No space left on device" in err
 
 
+def test_the_later_studies_scores_tell_good_codes_from_shuffled_ones(run):
+    card = json.loads(run("table.npz --metrics mcc,infomec,unfairness --baselines --json")[1])
+    scores, shuffled = card["scores"], card["baselines"]["shuffled"]
+    assert scores == score(CODES, FACTORS, metrics="mcc,infomec,unfairness").scores
+    assert (
+        min(scores["mcc"], scores["infoe"], scores["infoc"])
+        > 0.7
+        > 0.2
+        > max(shuffled["mcc"], shuffled["infoe"])
+    )
+    assert card["baselines"]["perfect"]["unfairness"] == pytest.approx(0, abs=1e-9)
+
+
 def test_label_free_scores_need_no_factors(run):
     assert json.loads(run("codes.npy --metrics unsupervised --json")[1])["scores"]["active_latents"] == 3
 

@@ -50,7 +50,7 @@ def _is_npy(path: Path) -> bool:
 
 
 def _stored(array: StoredArray) -> Any:
-    check_size(array.path, math.prod(array.shape) * max(1, len(array.dtype)), array.size)
+    check_size(array.path, math.prod(array.shape) * max(1, len(array.dtype.names or ())), array.size)
     return array.read()
 
 

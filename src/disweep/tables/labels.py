@@ -73,8 +73,9 @@ def paired(codes: Table, factors: Table | None, *, by_position: bool) -> Pairing
     """The data of both tables, which rows belong together, and what the user should know of that."""
     notes: list[str] = []
     if factors is None or factors.frame is codes.frame:
-        data = _data(codes, "codes", (), notes), factors and _data(factors, "factors", (), notes)
-        return Pairing(*data, np.arange(len(codes.frame)), notes)
+        code_data = _data(codes, "codes", (), notes)
+        same_rows = None if factors is None else _data(factors, "factors", (), notes)
+        return Pairing(code_data, same_rows, np.arange(len(code_data)), notes)
     shared = [] if by_position else _shared_columns(codes, factors)
     key: list[str] = []
     pair = None if by_position else _best_pair(codes, factors)
