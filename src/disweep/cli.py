@@ -3,6 +3,7 @@
 import argparse
 import errno
 import importlib
+import keyword
 import os
 import signal
 import sys
@@ -21,6 +22,7 @@ COMMANDS = {
     "show": "draw what one run has learned",
     "encode": "write the codes that a run gives its dataset or your images",
     "select": "rank runs without labels, by UDR",
+    "import": "turn disentanglement_lib's trained models into runs",
     "data": "list, fetch and verify datasets",
     "theorem": "show two equally distributed representations with different scores",
 }
@@ -77,7 +79,7 @@ def _dispatch(words: list[str]) -> int:
     name = words[0]
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
-    command = importlib.import_module(f"disweep.commands.{name}")
+    command = importlib.import_module(f"disweep.commands.{name}{'_' * keyword.iskeyword(name)}")
     parser = argparse.ArgumentParser(
         prog=f"disweep {name}",
         description=command.__doc__,
@@ -85,7 +87,7 @@ def _dispatch(words: list[str]) -> int:
     )
     command.add_arguments(parser)
     # Overrides and flags may come in any order, but argparse cannot intermix them with subparsers.
-    parse = parser.parse_intermixed_args if name == "run" else parser.parse_args
+    parse = parser.parse_intermixed_args if name in ("run", "import") else parser.parse_args
     return int(command.main(parse(words[1:])))
 
 

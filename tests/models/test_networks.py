@@ -14,15 +14,10 @@ from disweep.models.factor_vae import FactorVAE
 from disweep.models.losses import kl_per_latent
 from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
+from disweep.trained.dlib_output import LAYERS
 
 REFERENCE_LAYERS = {
-    **{f"encoder_convolutions.{n}": f"encoder/e{n + 1}" for n in range(4)},
-    "encoder_dense": "encoder/e5",
-    "encoder_mean": "encoder/means",
-    "encoder_logvar": "encoder/log_var",
-    "decoder_dense.0": "decoder/dense",
-    "decoder_dense.1": "decoder/dense_1",
-    **{f"decoder_convolutions.{n}": "decoder/conv2d_transpose" + f"_{n}" * bool(n) for n in range(4)},
+    **LAYERS,
     **{f"discriminator.{n}": f"discriminator/d{n + 1}" for n in range(6)},
     "discriminator.6": "discriminator/logits",
 }

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+from doc_examples import DOCS, run_examples
 from PIL import Image
 
 import disweep
@@ -211,3 +212,9 @@ def test_bad_input_gets_its_cure_and_writes_nothing(trained, tmp_path, capsys, w
     assert main(["encode", *words.format(run=trained, tmp=tmp_path).split()]) == 2
     assert cure in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_pages_example_repeats_the_runs_score(tmp_path):
+    shape, stored, repeated = run_examples(DOCS / "trained-runs.md", tmp_path)[-1].rsplit(maxsplit=2)
+    assert (shape, float(repeated)) == ("(5, 1, 32, 32)", pytest.approx(float(stored), abs=1e-3))

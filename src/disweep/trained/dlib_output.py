@@ -1,0 +1,132 @@
+"""The folders that disentanglement_lib writes: finding its models, and reading their settings and weights."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from disweep import records
+from disweep.errors import InputError
+from disweep.models.networks import ConvNetwork
+from disweep.models.training import storage
+from disweep.records import Json
+from disweep.trained.checkpoints import read_variables
+
+MAX_TEXT_BYTES = 10**6
+
+LAYERS = {
+    **{f"encoder_convolutions.{n}": f"encoder/e{n + 1}" for n in range(4)},
+    "encoder_dense": "encoder/e5",
+    "encoder_mean": "encoder/means",
+    "encoder_logvar": "encoder/log_var",
+    "decoder_dense.0": "decoder/dense",
+    "decoder_dense.1": "decoder/dense_1",
+    **{f"decoder_convolutions.{n}": "decoder/conv2d_transpose" + f"_{n}" * bool(n) for n in range(4)},
+}
+_VARIABLES = {
+    f"{ours}.{kind}": f"{theirs}/{name}"
+    for ours, theirs in LAYERS.items()
+    for kind, name in (("weight", "kernel"), ("bias", "bias"))
+}
+_EVALUATION = Path("results/aggregate/evaluation.json")
+
+
+def find_models(source: Path) -> tuple[list[Path], dict[Path, list[Path]]]:
+    """The models' folders; and the evaluations' files, under the nearest folder above that holds a model."""
+    if not source.is_dir():
+        raise InputError(f"{source} is not a folder. Give disentanglement_lib's output, unpacked.")
+    source = source.absolute()
+    models, evaluations = [], []
+    for folder in _stages(source):
+        if (folder / _EVALUATION).exists():
+            evaluations.append(folder / _EVALUATION)
+        # Each later stage keeps a copy of train.gin.
+        elif not any(
+            (folder / f"results/gin/{stage}.gin").exists() for stage in ("postprocess", "evaluation")
+        ):
+            models.append(folder)
+    if not models:
+        raise InputError(
+            f"{source} holds no model of disentanglement_lib: a folder with tfhub and results/gin/train.gin. "
+            "Unpack any archives first. For scores alone, give its aggregate JSON to `disweep report`."
+        )
+    if models == [source]:
+        evaluations += sorted((source.parent / "metrics").rglob(str(_EVALUATION)))
+    homes, grouped = {source, *(model.parent for model in models)}, defaultdict(list)
+    for path in evaluations:
+        grouped[next(folder for folder in path.parents if folder in homes)].append(path)
+    return models, dict(grouped)
+
+
+def _stages(root: Path) -> Iterator[Path]:
+    """The output folders of training, postprocessing and evaluation."""
+    for folder, children, _ in records.walk(root, follow_links=True):
+        weights = {"tfhub", "tf_checkpoint"} & set(children)
+        if weights or any((folder / "results" / part).is_dir() for part in ("gin", "aggregate")):
+            children[:] = set(children) - weights - {"results"}
+            yield folder
+
+
+def _read_text(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Copy or unpack the model again.")
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES / 1e6:g} MB.")
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def read_gin(path: Path) -> dict[str, str]:
+    """Each key's source text. A backslash continues a line."""
+    text = re.sub(r"\\\n\s*", "", _read_text(path))
+    gin = dict(re.findall(r"^([\w/.]+) *= *(.*?) *$", text, re.MULTILINE))
+    for key in ("dataset.name", "encoder.num_latent", "model.model", "model.training_steps"):
+        if not gin.get(key):
+            raise InputError(f"{path} has no {key}, so it is cut off or is not of a trained model.")
+    return {"model.name": gin["model.model"], **gin}
+
+
+def read_losses(model: Path) -> Json:
+    path = model / "results/json/train_results.json"
+    try:
+        return dict(json.loads(_read_text(path))) if path.exists() else {}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}. Copy it again, or remove it.") from error
+
+
+def weights_file(model: Path) -> tuple[Path, int | None]:
+    """The index of the exported weights; or that of the last checkpoint, and its step."""
+    if (exported := model / "tfhub/variables/variables.index").exists():
+        return exported, None
+    steps = (re.fullmatch(r"model\.ckpt-(\d+)\.index", path.name) for path in model.glob("tf_checkpoint/*"))
+    if (step := max((int(found[1]) for found in steps if found), default=None)) is None:
+        raise InputError(f"It has no weights: neither {exported.relative_to(model)} nor a tf_checkpoint.")
+    return model / f"tf_checkpoint/model.ckpt-{step}.index", step
+
+
+def read_weights(index: Path, latents: int) -> storage.Stored:
+    variables = read_variables(index, _VARIABLES.values())
+    tensors = {ours: torch.from_numpy(variables[theirs]) for ours, theirs in _VARIABLES.items()}
+    tensors = {
+        name: t.permute(3, 2, 0, 1) if t.ndim == 4 else t.t() if t.ndim == 2 else t
+        for name, t in tensors.items()
+    }
+    shape = (tensors["decoder_convolutions.3.bias"].numel(), 64, 64)
+    if (found := tensors["encoder_mean.bias"].numel()) != latents:
+        raise InputError(
+            f"{index} is of a network with {found} latents, but train.gin names {latents} latents."
+        )
+    for name, sides in _shapes(shape, latents).items():
+        if tensors[name].shape != sides:
+            raise InputError(
+                f"The shape of {_VARIABLES[name]} in {index} is not that of the study's network."
+            )
+    return storage.Stored(tensors, {"shape": shape, "attempts": [], "seconds": None})
+
+
+@cache
+def _shapes(shape: tuple[int, int, int], latents: int) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in ConvNetwork(shape, latents).state_dict().items()}
