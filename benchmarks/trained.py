@@ -1,4 +1,4 @@
-"""The CPU time to import 50 made-up models of disentanglement_lib, and to rank them as the seeds of a setting.
+"""The CPU time to import 50 made-up models of disentanglement_lib, and to rank them as one setting's seeds.
 
 python benchmarks/trained.py
 """
