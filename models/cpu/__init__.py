@@ -119,7 +119,8 @@ def _is_unaltered(layer: nn.Module) -> bool:
 
 def _are_plain(*tensors: Tensor) -> bool:
     """Whether these are plain tensors, with no compiler, autocast or `torch.func` transform at work."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or not all(map(_is_plain, tensors)):
+    traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+    if traced or not all(map(_is_plain, tensors)):
         return False
     if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
         return False

@@ -174,7 +174,7 @@ class Doubling:
         return [_channels_first(to_features), *_add_shares(shares)]
 
 
-def _is_standard(layer: Any, kind: type) -> bool:
+def _is_standard(layer: Any, kind: type[nn.Conv2d | nn.ConvTranspose2d]) -> bool:
     """Whether `layer` has the geometry that the tables assume. The compiled product checks no bounds."""
     if type(layer) is not kind or layer.weight.ndim != 4:
         return False

@@ -14,6 +14,7 @@ from disweep.errors import InputError, unknown
 
 COMMANDS = {
     "run": "train and score one run, a sweep or a whole study",
+    "doctor": "find what would go wrong in a launch, with one tiny job",
     "status": "count a sweep's done, running, queued, failed, diverged and missing runs",
     "cancel": "stop a sweep's SLURM jobs",
     "report": "turn results into the papers' figures and tables",
@@ -87,7 +88,7 @@ def _dispatch(words: list[str]) -> int:
     )
     command.add_arguments(parser)
     # Overrides and flags may come in any order, but argparse cannot intermix them with subparsers.
-    parse = parser.parse_intermixed_args if name in ("run", "import") else parser.parse_args
+    parse = parser.parse_intermixed_args if name in ("run", "doctor", "import") else parser.parse_args
     return int(command.main(parse(words[1:])))
 
 

@@ -54,7 +54,8 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
     """Rank the runs in `results`, and write and return selection.json."""
     unranked: dict[Path, str] = {}
     settings = _settings(results, unranked)
-    encoder, ranked = _Encoder(data_dir, config_dir), []
+    encoder = _Encoder(data_dir, config_dir)
+    ranked: list[Json] = []
     total = sum(map(len, settings))
     with tqdm(total=total, desc="ranking", unit="run", leave=False, disable=None) as progress:
         for seeds in settings:
@@ -161,7 +162,7 @@ class _Encoder:
         if not (codes.isfinite().all() and kl.isfinite().all()):
             raise InputError("Its codes are not finite.")
         found = Codes(codes.numpy(), kl.numpy())
-        notes = {"id": run.id, "weights": _weights_checksum(run.folder), "version": _VERSION}
+        notes: Json = {"id": run.id, "weights": _weights_checksum(run.folder), "version": _VERSION}
         # In a folder that cannot be written to, the next call is slower but still right.
         with suppress(OSError), replacing(run.folder / CODES) as temporary:
             np.savez(temporary, **found._asdict(), **notes)
