@@ -15,15 +15,18 @@ from llvmlite import binding
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# numba makes its attributes from the NUMBA_* variables, so a type checker cannot see them.
+_CONFIG: Any = numba.config
+
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
     """`numba.njit`, with a cache on disk that only ever saves time: no fault of it is an error."""
 
     def decorate(function: Function) -> Function:
-        before = numba.config.CACHE_DIR
+        before = _CONFIG.CACHE_DIR
         try:
             for folder in _cache_folders():
-                numba.config.CACHE_DIR = folder
+                _CONFIG.CACHE_DIR = folder
                 # numba raises if it can write nowhere, and a later one may have no `_cache` to wrap.
                 with suppress(RuntimeError, AttributeError):
                     dispatcher = numba.njit(cache=True, **options)(function)
@@ -32,7 +35,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
                         _forgive_faults(dispatcher._cache)
                         return cast(Function, dispatcher)
         finally:
-            numba.config.CACHE_DIR = before
+            _CONFIG.CACHE_DIR = before
         return cast(Function, numba.njit(**options)(function))
 
     return decorate
@@ -45,8 +48,8 @@ def _cache_folders() -> list[str]:
     numba numbers a function's files without a lock, so two nodes that compile at once can leave one's code
     under the other's entry, which ends in SIGILL.
     """
-    cpu = [platform.machine(), numba.config.CPU_NAME or binding.get_host_cpu_name()]
-    features = numba.config.CPU_FEATURES
+    cpu = [platform.machine(), _CONFIG.CPU_NAME or binding.get_host_cpu_name()]
+    features = _CONFIG.CPU_FEATURES
     with suppress(RuntimeError):
         features = binding.get_host_cpu_features().flatten() if features is None else features
     name = "-".join(["numba", *cpu, hashlib.sha256(repr(features).encode()).hexdigest()[:8]])

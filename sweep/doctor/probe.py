@@ -63,11 +63,12 @@ def examine(
         yield Finding("GPU", "problem", cause_of(error))
         return
     data = devices.OpenData(device)
-    with devices.configured(config, 1 if _is_gpu(device) else config.threads or cpus):
+    threads = 1 if _is_gpu(device) else config.threads or cpus
+    with devices.configured(config, threads):
         for check, findings in (
             ("data", _open_each(jobs, data)),
             ("step", _step_each(jobs, data)),
-            ("speed", _time(jobs[0], data, steps)),
+            ("speed", _time(jobs[0], data, threads, steps)),
         ):
             try:
                 yield from findings
@@ -170,7 +171,7 @@ def _steps_per_second(trainers: Sequence[Trainer]) -> float:
     return train(_SECONDS_TIMED)
 
 
-def _time(job: Job, data: devices.OpenData, steps: int) -> Iterator[Finding]:
+def _time(job: Job, data: devices.OpenData, threads: int, steps: int) -> Iterator[Finding]:
     config, on_gpu = job.config, _is_gpu(data.device)
     chosen = config.cluster.runs_at_once if on_gpu else 1
     trainers: list[Trainer] = []
@@ -191,7 +192,7 @@ def _time(job: Job, data: devices.OpenData, steps: int) -> Iterator[Finding]:
     text = (
         f"{config.model.name} on {config.dataset.name} makes {rates[chosen]:,.1f} steps a second. "
         f"At that pace, the {counted(steps, 'step')} still to do take {duration(steps / rates[chosen])} "
-        f"on one {'GPU' if on_gpu else 'such set of cores'}."
+        f"on {'one GPU' if on_gpu else counted(threads, 'core')}."
     )
     yield Finding("speed", "ok", text)
     if on_gpu:

@@ -65,8 +65,8 @@ class Visit(submitit.helpers.Checkpointable):
         yield self._locks(folder)
         if any(code_digest(job.config) != job.code for job in jobs):
             yield Finding("code", "problem", f"{platform.node()} sees other code than the launching host.")
-        device = lambda: task.devices_of(jobs[0].config)[0]  # noqa: E731
-        yield from probe.examine(jobs, device, task.cpus_of_job(), self.steps)
+        config = jobs[0].config
+        yield from probe.examine(jobs, lambda: task.devices_of(config)[0], task.cpus_of_job(), self.steps)
 
     def _locks(self, folder: Path) -> Finding:
         node = platform.node()

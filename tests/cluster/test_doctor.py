@@ -50,9 +50,14 @@ def test_a_sound_local_launch_passes_and_nothing_is_left_behind(doctor, tmp_path
     assert "24 steps still to do" in said["speed"]
 
 
-def test_missing_data_a_full_disk_and_a_broken_model_are_problems(doctor, script, monkeypatch):
-    exit_status, said = doctor("dataset=cars3d", "dataset.factor_sizes=")
-    assert (exit_status, verdicts(said)["data"]) == (1, "problem")
+def test_missing_data_is_a_problem_with_its_cure(tmp_path, capsys):
+    assert main(["doctor", "dataset=cars3d", f"out={tmp_path}", f"data_dir={tmp_path}"]) == 1
+    said = " ".join(capsys.readouterr().out.split())
+    assert "problem data" in said
+    assert "disweep data fetch cars3d" in said
+
+
+def test_a_full_disk_and_a_broken_model_are_problems(doctor, script, monkeypatch):
     (script / "fail-2").touch()
     monkeypatch.setattr(os, "statvfs", lambda path: os.statvfs_result((4096, 4096, 9, 1, 1, 0, 0, 0, 0, 255)))
     exit_status, said = doctor("model=scripted")

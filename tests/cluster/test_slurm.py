@@ -103,6 +103,8 @@ def test_a_disturbed_run_ends_with_the_numbers_of_an_undisturbed_one(
     if request.node.callspec.id == "SIGKILL":
         assert tiny.status(out, capsys)["missing"] == 1
         assert tiny.run(out, *LONG_RUN, *SLURM, "wait=true") == 0
+    if "grace" in request.node.callspec.id:
+        assert "Waiting for SLURM" in next(out.rglob("*_log.out")).read_text()
     provenance = tiny.results(out)[0]["provenance"]
     assert 0 < provenance["from_step"] < 600
     assert len(provenance["earlier_attempts"]) == 1
