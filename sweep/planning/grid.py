@@ -25,8 +25,8 @@ from disweep.sweep.planning.composing import Composer
 from disweep.sweep.planning.overrides import MAX_RUNS, Axes, Choice
 from disweep.sweep.planning.resolving import Resolver
 
-Step = Callable[[Composer, DictConfig, Axes], Axes]
-"""Gives the axes that a composed config adds to those that are there."""
+Step = Callable[[Composer, DictConfig, Axes], list[Axes]]
+"""Gives the axes that a composed config adds. Each entry of the list is a grid of its own."""
 
 
 @dataclass(frozen=True)
@@ -69,24 +69,26 @@ def expand(composer: Composer, axes: Axes, steps: Sequence[Step]) -> Iterator[tu
         template = composer.compose(choices)
         narrowed = axes | {slot: [choice] for slot, choice in zip(slots, choices, strict=True)}
         for done, step in enumerate(steps):
-            offered = step(composer, template, narrowed)
-            if added := {slot: offered[slot] for slot in offered if slot not in axes}:
+            offers = step(composer, template, narrowed)
+            if any(offer.keys() - axes.keys() for offer in offers):
                 # A file that a sweep in YAML chooses may have a sweep of its own.
                 rest = steps if step is _swept_in_files else steps[done + 1 :]
-                yield from expand(composer, added | narrowed, rest)
+                for offer in offers:
+                    added = {slot: offer[slot] for slot in offer if slot not in axes}
+                    yield from expand(composer, added | narrowed, rest)
                 break
         else:
             yield template, narrowed
 
 
-def _swept_in_files(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
-    return composer.read(launchers.swept_words(template))
+def _swept_in_files(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
+    return [composer.read(launchers.swept_words(template))]
 
 
 def launcher_step(*, multirun: bool) -> Step:
-    def step(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
+    def step(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
         choices = launchers.implied_choices(template, axes, multirun=multirun, warn=composer.warn)
-        return {choice.key: [choice] for choice in choices}
+        return [{choice.key: [choice] for choice in choices}]
 
     return step
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
@@ -15,10 +16,11 @@ from disweep.sweep.planning.composing import Composer
 from disweep.sweep.planning.overrides import MAX_RUNS, Axes, Choice
 
 KEYS = frozenset(paper.shipped("", "config")["study"])
-_ENTRY_KEYS = ("dataset", "model", "metric", "set")
+_GROUPS = ("dataset", "model", "sampler")
+_ENTRY_KEYS = (*_GROUPS, "metric", "set", "either")
 
 
-def grid(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
+def grid(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
     """The study's datasets and models, or those of them that the model numbers touch."""
     study = _read(template)
     lists = {"dataset": study["datasets"], "model": study["models"]}
@@ -29,32 +31,57 @@ def grid(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
     for key, names in lists.items():
         if names and not _is_set_by_a_later_file(composer, axes, key, f"study.{key}s"):
             found[key] = [Choice(key, name) for name in names]
-    return found
+    return [found]
 
 
-def adjustments(composer: Composer, template: DictConfig, axes: Axes) -> Axes:
-    """The study's seeds, and its overrides for this dataset and model, which may be sweeps."""
-    study, found = _read(template), {}
+def adjustments(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
+    """The study's seeds and its overrides for this dataset and model, in each of their alternatives."""
+    study = _read(template)
+    found: list[Axes] = [{}]
     if study["seeds"] is not None and not _is_set_by_a_later_file(composer, axes, "seed", "study.seeds"):
         count = min(checks.whole("study.seeds", study["seeds"]), MAX_RUNS + 1)
-        found["seed"] = [Choice("seed", seed) for seed in range(count)]
+        found = [{"seed": [Choice("seed", seed) for seed in range(count)]}]
     chosen = template.hydra.runtime.choices
     for entry in study["adjust"]:
-        if any(key in entry and chosen.get(key) not in _listed(entry[key]) for key in ("dataset", "model")):
-            continue
-        wanted = composer.read(_listed(entry["set"]), warn=False)
-        kept = {
-            slot: choices if len(choices) > 1 else [replace(choices[0], implied=True)]
-            for slot, choices in wanted.items()
-            if not _is_set_by_a_later_file(composer, axes, choices[0].key, "study.adjust")
-        }
-        # The settings of a metric go together, so one that the user changes takes the others with it.
-        agreed = all(axes[slot][0].value == wanted[slot][0].value for slot in wanted.keys() & axes.keys())
-        if "metric" not in entry or (
-            _has_ours(template, entry["metric"]) and agreed and len(kept) == len(wanted)
-        ):
-            found = {slot: choices for slot, choices in found.items() if slot not in kept} | kept
+        if all(chosen.get(key) in _listed(entry[key]) for key in _GROUPS if key in entry):
+            found = [
+                {slot: earlier[slot] for slot in earlier if slot not in added} | added
+                for earlier in found
+                for added in _alternatives(composer, template, axes, entry)
+            ]
     return found
+
+
+def _alternatives(composer: Composer, template: DictConfig, axes: Axes, entry: Json) -> list[Axes]:
+    """What an entry of `adjust` adds, less the keys that the user has set."""
+    always = {
+        slot: choices if len(choices) > 1 else [replace(choices[0], implied=True)]
+        for slot, choices in composer.read(_listed(entry.get("set", [])), warn=False).items()
+    }
+
+    def is_users(slot: str, key: str) -> bool:
+        typed = slot in axes or (key == "seed" and "study.seeds" in axes)
+        return typed or _is_set_by_a_later_file(composer, axes, key, "study.adjust")
+
+    def differs(slot: str, choices: list[Choice]) -> bool:
+        theirs = axes[slot][0].value if slot in axes else template.hydra.runtime.choices.get(slot, ...)
+        return is_users(slot, choices[0].key) and theirs not in [choice.value for choice in choices]
+
+    # The settings of a metric go together, so one that the user changes takes the others with it.
+    if "metric" in entry and (
+        not _has_ours(template, entry["metric"]) or any(starmap(differs, always.items()))
+    ):
+        return [{}]
+    found: list[Axes] = []
+    for words in entry.get("either", [[]]):
+        alternative = composer.read(words, warn=False)
+        # Its other keys are those of its own choice of file, which the user's choice may lack.
+        if not any(composer.is_group(each[0]) and differs(slot, each) for slot, each in alternative.items()):
+            kept = {
+                slot: each for slot, each in (always | alternative).items() if not is_users(slot, each[0].key)
+            }
+            found += [] if kept in found else [kept]
+    return found or [{}]
 
 
 def _read(template: DictConfig) -> Json:
@@ -68,15 +95,18 @@ def _read(template: DictConfig) -> Json:
             )
     if not isinstance(study["strengths"], dict):
         raise InputError("study.strengths must give a list for each model, as in {beta_vae: [1, 4]}.")
-    for entry in _listed(study["adjust"]):
-        words = _listed(entry.get("set")) if isinstance(entry, dict) else [None]
-        if not isinstance(study["adjust"], list) or not all(isinstance(word, str) for word in words):
-            raise InputError(
-                "study.adjust must be a list of entries such as {model: beta_vae, set: [steps=9]}."
-            )
-        for key in entry.keys() - set(_ENTRY_KEYS):
-            raise unknown("key in study.adjust", key, _ENTRY_KEYS)
+    if not isinstance(study["adjust"], list) or not all(map(_is_an_entry, study["adjust"])):
+        raise InputError("study.adjust must be a list of entries such as {model: beta_vae, set: [steps=9]}.")
     return study
+
+
+def _is_an_entry(entry: Any) -> bool:
+    if not isinstance(entry, dict):
+        return False
+    if strange := entry.keys() - set(_ENTRY_KEYS):
+        raise unknown("key in study.adjust", str(strange.pop()), _ENTRY_KEYS)
+    lists = [_listed(entry.get("set", [])), *_listed(entry.get("either", []))]
+    return all(isinstance(words, list) and all(isinstance(word, str) for word in words) for words in lists)
 
 
 def _listed(value: Any) -> list[Any]:
