@@ -262,6 +262,10 @@ def _add_runs(records: Iterable[Record], reading: Reading) -> None:
         reading.notes.append(f"Some of disentanglement_lib's evaluations were left out: {listing}.")
 
 
+def supervision_of(model: str) -> str:
+    return next((kind for start, kind in SUPERVISION.items() if model.startswith(start)), "")
+
+
 def _is_seed(key: str) -> bool:
     return key.endswith(("_seed", ".seed"))
 
@@ -296,7 +300,7 @@ def trained(record: Record, seed: Any) -> Run:
         values=_losses(results),
         study=settings.ORIGINAL,
         id=str(results.get("uuid") or ""),
-        supervision=next((kind for start, kind in SUPERVISION.items() if model.startswith(start)), ""),
+        supervision=supervision_of(model),
     )
     own = {key: value for key, value in config.items() if key not in NOT_SETTINGS and not _is_seed(key)}
     usual = STUDY_TRAINING | {"dip_vae.lambda_d_factor": 10 if model == "dip_vae_i" else 1}

@@ -142,6 +142,7 @@ def _described(record: Json) -> Run:
         display_name=str(model.get("display_name") or "") if isinstance(model, dict) else "",
     )
     run.settings = _settings(record, run)
+    run.supervision = dlib.supervision_of(run.model) if config.get("imported") else ""
     return run
 
 

@@ -109,8 +109,9 @@ def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
 
 def rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
     """Each row by column name, with None in the empty cells."""
-    cells = frame.astype(object).where(frame.notna(), None).to_numpy()
-    return [dict(zip(frame.columns, row, strict=True)) for row in cells]
+    columns, cells = list(frame.columns), frame.astype(object).to_numpy(copy=True)
+    cells[pd.isna(cells)] = None
+    return [dict(zip(columns, row, strict=True)) for row in cells.tolist()]
 
 
 def _is_known(name: str) -> bool:

@@ -405,6 +405,8 @@ def test_imported_runs_are_counted_and_kept_apart_but_do_not_depart_from_the_stu
     assert list(results.runs["variant"]) == ["default", "imported=disentanglement_lib"]
     assert (results.varying, departures(results.runs["settings"][1])) == (["imported"], {})
     assert "imported: 1 run" in results.notes[-1]
+    weak = save(tmp_path, record(model="group_vae_argmax", imported="disentanglement_lib"))
+    assert list(load_results(weak).runs["supervision"]) == ["pairs"]
 
 
 def test_a_setting_that_is_the_seed_makes_no_variant(tmp_path):
