@@ -62,9 +62,6 @@ class FactorColumns:
         return values
 
 
-Factors = FactorColumns
-
-
 def infer_kind(values: Array) -> Kind:
     """A numeric factor is continuous if it has too many distinct values for each to be a class."""
     distinct = np.unique(values)
