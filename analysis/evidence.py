@@ -54,6 +54,7 @@ class Evidence:
         ranking = [key for key in ranking if names.direction(key) > 0]
         self.headline_metrics = [key for key in ranking if key in names.SIX_METRICS] or ranking
         self.accuracies = self.present(names.accuracies(self.runs.columns))
+        self._quartiles: dict[str, pd.DataFrame] = {}
 
     def where(self, kept: pd.Series) -> "Evidence":
         return self if kept.all() else Evidence(self.runs[kept], self.chosen, self.methods)
@@ -69,17 +70,27 @@ class Evidence:
 
     def with_idle(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table of datasets or settings, with how many of each one's runs learned nothing."""
+        if not self.runs[IDLE].any():
+            return table.assign(**{IDLE: 0})
         keys = [key for key in [*grid.RUN, "supervision"] if key in table]
         return table.merge(self.runs.groupby(keys, dropna=False)[IDLE].sum().reset_index(), "left", keys)
 
+    def quartiles(self, scores: Sequence[str]) -> pd.DataFrame:
+        """Median and quartiles over seeds, per setting and score. Many figures ask for the same ones."""
+        for score in set(scores) - set(self._quartiles):
+            self._quartiles[score] = self.with_idle(grid.setting_quartiles(self.runs, [score]))
+        return pd.concat([self._quartiles[score] for score in scores], ignore_index=True)
+
     def caveats(self, table: pd.DataFrame) -> str:
         """What a caption must add about the runs behind `table`."""
+        if self.unsupervised is self and not self.runs[IDLE].any():
+            return ""
         keys = [key for key in [*grid.RUN, "supervision"] if key in table and table[key].notna().all()]
         # A figure along a config key names its variants anew.
         keys = [key for key in keys if key != "variant" or table[key].isin(self.runs[key]).all()]
         runs = self.runs.merge(table[keys].drop_duplicates()) if keys and len(table) else self.runs
         idle, supervised = int(runs[IDLE].sum()), runs["supervision"] != ""
-        said = [f" It counts {counted(idle, 'run')} that learned nothing."] * bool(idle)
+        said = [f" This includes {counted(idle, 'run')} that learned nothing."] * bool(idle)
         if supervised.any() and not supervised.all() and "model" not in table and "supervision" not in table:
             said.append(" It pools runs with and without supervision.")
         return "".join(said)

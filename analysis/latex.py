@@ -70,25 +70,25 @@ def escaped(text: str) -> str:
 
 def _tabular(shown: pd.DataFrame, groups: np.ndarray, widths: list[float], stubs: int) -> str:
     sides = ("l" * stubs).ljust(len(widths), "r")
-    # A stub that was cut to its greatest width wraps.
-    kinds = [
-        f"p{{{inches}in}}" if inches == _LONGEST_STUB else side
-        for side, inches in zip(sides, widths, strict=True)
-    ]
     heads = map(_heading, shown.columns, sides, widths)
-    lines = [rf"\begin{{tabular}}{{@{{}}{''.join(kinds)}@{{}}}}", r"\toprule", _row(heads)]
+    lines = [rf"\begin{{tabular}}{{@{{}}{sides}@{{}}}}", r"\toprule", _row(heads)]
     for place, (group, row) in enumerate(zip(groups, shown.to_numpy(), strict=True)):
         if place == 0 or group != groups[place - 1]:
             lines += [
                 r"\midrule",
                 *[rf"\multicolumn{{{len(row)}}}{{@{{}}l}}{{\emph{{{escaped(group)}}}}} \\"] * bool(group),
             ]
-        lines.append(_row(map(escaped, row)))
+        lines.append(_row(map(_cell, row, widths)))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
 def _row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"
+
+
+def _cell(text: str, inches: float) -> str:
+    wrapped = rf"\parbox[t]{{{inches}in}}{{\raggedright {escaped(text)}\strut}}"
+    return wrapped if _inches(text) > inches else escaped(text)
 
 
 def _heading(text: str, side: str, inches: float) -> str:

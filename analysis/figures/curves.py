@@ -23,7 +23,7 @@ from disweep.analysis.figures.drawing import (
     wrapped,
 )
 from disweep.analysis.names import dataset_label, score_label, strength_label
-from disweep.analysis.stats.grid import METHOD, THIRDS, accuracy_by_third, by_dataset, setting_quartiles
+from disweep.analysis.stats.grid import METHOD, THIRDS, accuracy_by_third, by_dataset
 
 READING = "Lines are medians over seeds and bands span the quartiles."
 _SUBJECTS = {
@@ -97,7 +97,7 @@ def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
 
 
 def strength_curves(evidence: Evidence, scores: Sequence[str], *, annealed: bool = True) -> pd.DataFrame:
-    table = evidence.with_idle(setting_quartiles(evidence.runs, scores))
+    table = evidence.quartiles(scores)
     if not annealed:
         table = table[table["model"] != "annealed_vae"]
     if not table.duplicated(["dataset", *METHOD, "metric"]).any():

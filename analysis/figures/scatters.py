@@ -31,7 +31,6 @@ from disweep.analysis.stats.grid import (
     by_dataset,
     median_table,
     present,
-    setting_quartiles,
 )
 
 MAX_TURNS = 5
@@ -101,7 +100,7 @@ def benefit_against_metrics(evidence: Evidence, benefit: str) -> Iterator[Drawin
 def dataset_against_dataset(evidence: Evidence) -> Iterator[Drawing]:
     cells = comparable_datasets(evidence).rename(columns={"dataset_a": "dataset"})
     base, cells = evidence.focus("dsprites", cells[cells["dataset"] != cells["dataset_b"]])
-    medians = setting_quartiles(evidence.runs, evidence.drawn_metrics)
+    medians = evidence.quartiles(evidence.drawn_metrics)
     medians = medians[["dataset", *SETTING, "metric", "median", "runs"]]
     table = medians[medians["dataset"].isin(cells["dataset_b"])].merge(
         medians[medians["dataset"] == base], on=[*SETTING, "metric"], suffixes=("", "_base")

@@ -83,7 +83,7 @@ def methods_table(path: str, title: str, runs: pd.DataFrame, scores: Sequence[st
         spec = ".3f" if data[f"{key}_mean"].abs().max() < 10 else ".1f"
         lower = names.direction(key) < 0 or key.startswith("reconstruction")
         cells = [_spread(mean, std, spec) for mean, std in data[[f"{key}_mean", f"{key}_std"]].to_numpy()]
-        text.append((names.score_label(key) + " ↓" * lower, cells))
+        text.append((names.score_label(key) + "↓" * lower, cells))
     shown = pd.DataFrame(zip(*(cells for _, cells in text), strict=True), columns=[head for head, _ in text])
     notes = [
         f"Mean ± standard deviation over {seeds}.",

@@ -79,6 +79,9 @@ class Claim:
             each |= {-support} & {self._support(cell) for cell in line.cells}
         if {1, -1} <= each | {support} or (line.opposed and not support and _cancel(datasets)):
             return MIXED
+        # A mean settles nothing while a dataset's own estimate lies on the other side of the bar.
+        if any(support * self.side * (own.value - self.bar) < 0 for own in datasets):
+            return UNDECIDED
         return {1: SHOWN, -1: NOT_SHOWN, 0: UNDECIDED}[support]
 
     def _support(self, found: Estimate) -> int:

@@ -210,6 +210,13 @@ def test_the_pilots_mean_of_opposite_efficiencies_settles_nothing(pilot):
     assert answer.by_dataset == {"cars3d": SHOWN, "dsprites_grid": UNDECIDED}
 
 
+def test_a_clear_mean_settles_nothing_while_a_dataset_is_beyond_the_bar(pilot):
+    answer = answers.downstream_use(pilot.where(~pilot.runs.learned_nothing))
+    efficiency = answer.headlines[0]
+    assert efficiency.estimate.high < answers.WEAK_CORRELATION < efficiency.ends[-1][1].estimate.value
+    assert answer.verdict == UNDECIDED
+
+
 @pytest.mark.parametrize(
     ("answer", "plant"),
     [

@@ -268,7 +268,7 @@ def test_the_pilots_runs_that_learned_nothing_are_flagged_wherever_they_count(re
     assert "12 runs learned nothing" in text
     assert "12 runs learned nothing" in capsys.readouterr().err
     assert text.count("Without the 12 runs that learned nothing, the verdict") >= 4
-    assert re.search(r"Figure 12\. [^\n]* It counts 12 runs that learned nothing", text)
+    assert re.search(r"Figure 12\. [^\n]* This includes 12 runs that learned nothing", text)
     assert re.search(r"AnnealedVAE at \d+†", text)
     for name in ("runs", "tables/coverage", "tables/settings"):
         assert pd.read_csv(tmp_path / "report" / f"{name}.csv").learned_nothing.sum() == 12
