@@ -21,7 +21,7 @@ MODEL_COLOURS = dict(
 )
 FURTHER_COLOURS = ("#000000", "#882255", "#999933", "#332288", "#888888", "#117733", "#cc6677")
 MAX_METHODS = 60
-MARKERS = "osD^vPX<>phd"
+MARKERS = "osD^vPp<>*hd"
 CROSS: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 5, "mew": 0.6, "linestyle": ""}
 
 

@@ -201,7 +201,8 @@ def regrets(evidence: Evidence) -> Iterator[Drawing]:
             ax.vlines(x, part["regret_low"], part["regret_high"], color="0.1", linewidth=0.7)
             ax.set_ylim(bottom=0)
 
-        return category_panel(paint, [CHOOSERS[key] for key in choosers], size)
+        bars = category_panel(paint, [CHOOSERS[key] for key in choosers], size)
+        return replace(bars, y=Axis("Shortfall"))
 
     caption = "How far a pick among one seed's runs falls below the best of them, with 95% intervals."
     yield Drawing(datasets_by_scores(table, list(table["metric"].unique()), panel), table, caption)

@@ -127,7 +127,7 @@ def _along(results: Results, evidence: Evidence, typed: str) -> list[Entry]:
     first = compared_scores(evidence)
     rest = [score for score in evidence.present(names.SCORES) if score not in first and not evidence.chosen]
     draw = partial(along_key, runs=runs, key=key)
-    others = [Entry(f"{name}_others", f"Other scores by {key}", partial(draw, scores=rest))] if rest else []
+    others = [Entry(f"others_{name}", f"Other scores by {key}", partial(draw, scores=rest))] if rest else []
     return [Entry(name, f"Scores by {key}", partial(draw, scores=first)), *others]
 
 
