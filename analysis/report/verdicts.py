@@ -134,7 +134,8 @@ class Answer:
         groups = pd.Series(map(names.dataset_label, verdicts)).groupby(
             pd.Series([*verdicts.values()]), sort=False
         )
-        places = (f"{verdict} on {listed(datasets)}" for verdict, datasets in groups)
+        words = {MIXED: "mixed among the models or metrics"}
+        places = (f"{words.get(str(verdict), verdict)} on {listed(datasets)}" for verdict, datasets in groups)
         return f"The answer depends on the dataset: it is {'; '.join(places)}."
 
 

@@ -131,6 +131,7 @@ def test_only_real_differences_from_the_study_are_named(report):
     runs = small(strengths=6)
     text = report(runs[runs.strength != 100]).text
     assert "Scaled down" not in text
+    assert "not comparable across widths" not in text
     assert "six strengths: FactorVAE." in text
 
 
@@ -277,6 +278,7 @@ def test_the_pilots_runs_that_learned_nothing_are_flagged_wherever_they_count(re
         "cars3d": 9,
         "dsprites_grid": 3,
     }
+    assert re.search(r"answer 2 changes from 'as in the paper' to", text)
     assert "each verdict holds at this scale only" in text
     assert "as in the paper, at this scale" in text
 
@@ -293,7 +295,8 @@ def test_the_papers_findings_are_not_drawn_from_supervised_runs(report, tmp_path
     def headlines():
         return pd.read_csv(tmp_path / "report" / "tables" / "headlines.csv")
 
-    plain, paired = small(seeds=4), small(models=["paired"], seeds=4).assign(supervision="pairs")
+    runs = small(datasets=["cars3d"], models=["beta_vae", "paired"], seeds=4).iloc[:, :15]
+    plain, paired = runs[runs.model != "paired"], runs[runs.model == "paired"].assign(supervision="pairs")
     report(plain)
     alone = headlines()
     text = report(pd.concat([plain, paired])).text
@@ -305,8 +308,7 @@ def test_the_papers_findings_are_not_drawn_from_supervised_runs(report, tmp_path
 
 
 def test_runs_of_different_widths_get_a_warning(report):
-    assert "not comparable across widths" not in report(small()).text
-    wider = pd.concat([small().assign(latents=10), small().assign(latents=72)])
+    wider = pd.concat(small(datasets=["mine"]).iloc[:3, :12].assign(latents=width) for width in (10, 72))
     assert "10 or 72 latents. Scores are not comparable across widths" in report(wider).text
 
 
