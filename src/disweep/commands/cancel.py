@@ -18,9 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from disweep.sweep.messages import show_warnings
     from disweep.sweep.slurm.submitting import cancel
     from disweep.text import counted
 
+    show_warnings()
     if not (arguments.results / records.LAUNCHES).is_dir():
         raise InputError(
             f"Nothing was launched into {arguments.results}. Name the folder that was given as out=."
