@@ -7,7 +7,9 @@ examples:
   disweep run study=paper cluster=slurm dry_run=true
 
 models:  beta_vae, annealed_vae, factor_vae, beta_tcvae, dip_vae_i, dip_vae_ii
-studies: quick, pilot, paper, dip_vae, dip_vae_small
+         on pairs: gvae, mlvae, ada_gvae, ada_mlvae; with a few labels: s2_beta_vae and so on, supervised
+studies: quick, pilot, paper, dip_vae, dip_vae_small, supervision_small, udr, fairness, weak, few_labels,
+         few_labels_unsupervised, traeuble, roth
 `disweep data list` names the datasets, and `disweep run --cfg job` prints every key.
 """
 

@@ -1,0 +1,86 @@
+"""The study files: their counts, and the settings that their papers had."""
+
+from collections import Counter
+
+import pytest
+
+from disweep.cli import main
+from disweep.sweep.planning import plan
+
+COUNTS = {
+    "udr": 5_400,
+    "weak": 6_000,
+    "few_labels": 28_800,
+    "few_labels_unsupervised": 23_040,
+    "fairness": 12_600,
+    "traeuble": 3_600,
+    "roth": 3_920,
+}
+
+
+def configs(line):
+    return [job.config for job in plan.jobs_of(line.split())]
+
+
+@pytest.mark.parametrize(
+    ("line", "runs"),
+    [
+        *(pytest.param(f"study={name}", runs, marks=pytest.mark.slow) for name, runs in COUNTS.items()),
+        # A part of each, with the share of the whole that it is.
+        ("study=udr model=beta_vae strength=1", 5_400 // 36),
+        ("study=fairness model=beta_vae strength=1", 12_600 // 36),
+        ("study=weak model=ada_gvae", 1_500),
+        ("study=few_labels dataset=cars3d strength=1 sampler.draw=0", 28_800 // (4 * 6 * 5)),
+        ("study=few_labels_unsupervised model=beta_vae strength=1", 23_040 // (4 * 6)),
+        ("study=traeuble model=beta_vae strength=1", 3_600 // 36),
+        ("study=roth model=beta_vae", 3_920 // 4),
+        ("study=roth model=beta_vae sampler=uniform", 70),
+    ],
+)
+def test_a_dry_run_confirms_the_count(tmp_path, capsys, line, runs):
+    cheaper = ["metrics=none"] if " " in line else []
+    assert main(["run", *line.split(), *cheaper, "dry_run=true", f"out={tmp_path}"]) == 0
+    printed = capsys.readouterr()
+    assert printed.out.startswith(f"{runs} runs,") and not printed.err
+
+
+@pytest.mark.parametrize(
+    ("line", "trees"),
+    [
+        ("dataset=dsprites metrics=[dci,gbt]", {"dci": (None, 36), "gbt": ("xgboost", 36)}),
+        (
+            "metrics=[dci,gbt,unfairness]",
+            {"dci": (None, None), "gbt": ("builtin", None), "unfairness": (None, None)},
+        ),
+        ("metrics=[dci,gbt] metrics.gbt.library=xgboost", {"dci": (None, None), "gbt": ("xgboost", 36)}),
+        ("metrics=dci metrics.dci.step_limit=9", {"dci": (None, 9)}),
+        ("metrics=mig", {"mig": (None, None)}),
+        ("metrics=none", {}),
+    ],
+)
+def test_the_paper_takes_the_originals_trees_on_cars3d(line, trees):
+    (config,) = configs(f"study=paper dataset=cars3d model=beta_vae strength=1 seed=0 {line}")
+    assert {
+        name: (spec.get("library"), spec.get("step_limit")) for name, spec in config.metrics.items()
+    } == trees
+
+
+def test_udr_and_fairness_are_runs_of_the_paper_with_one_more_metric():
+    one = ["dataset=cars3d", "model=beta_vae", "strength=1", "seed=0"]
+    (paper,) = plan.jobs_of(["study=paper", *one])
+    for study, metric in (("udr", "validation"), ("fairness", "unfairness")):
+        (job,) = plan.jobs_of([f"study={study}", *one])
+        assert job.folder == paper.folder
+        assert job.setting.recipes == paper.setting.recipes | {metric: job.setting.recipes[metric]}
+
+
+def test_runs_with_few_labels_are_validated_on_their_own_labels():
+    found = configs("study=few_labels_unsupervised dataset=cars3d model=beta_vae strength=1 seed=0")
+    assert len(found) == 40
+    for config in found:
+        assert config.sampler.arguments.items() <= config.metrics["validation"].items()
+
+
+def test_a_number_of_seeds_on_the_command_line_holds_for_every_alternative():
+    found = configs("study=traeuble dataset=shapes3d model=beta_vae strength=1 study.seeds=2 metrics=none")
+    assert Counter(config.sampler.name for config in found) == {"uniform": 2, "correlated": 18}
