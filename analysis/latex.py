@@ -46,7 +46,7 @@ def as_latex(
     widths = [max(map(_inches, [*column, *str(head).split()])) for head, column in shown.items()]
     widths[:stubs] = [min(inches, _LONGEST_STUB) for inches in widths[:stubs]]
     blocks = _blocks(np.array(widths) + _PADDING, stubs, width)
-    floats = []
+    floats: list[str] = []
     for rows in _pages(groups, MAX_ROWS // len(blocks) - 2):
         tabulars = (
             _tabular(shown.iloc[rows, block], groups[rows], [widths[each] for each in block], stubs)

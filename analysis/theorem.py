@@ -11,9 +11,10 @@ from scipy import stats
 from disweep.analysis import names
 from disweep.analysis.figures.drawing import Axis, Drawing, Look, Panel, padded
 from disweep.metrics import catalog
+from disweep.metrics.core.columns import Floats
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
-from disweep.metrics.entangling import Entangler, Floats
+from disweep.metrics.entangling import Entangler
 from disweep.metrics.unsupervised import unsupervised
 from disweep.seeding import stream_seed
 from disweep.text import listed

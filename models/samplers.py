@@ -213,7 +213,7 @@ class Correlated(Sampler):
             return number
 
         found: dict[frozenset[int], tuple[int, int]] = {}
-        for first, second in self.pairs or [varying[-2:]]:
+        for first, second in self.pairs or [[varying[-2], varying[-1]]]:
             a = column(first)
             with_all = second == "all" and "all" not in names
             if not with_all and column(second) == a:
@@ -226,9 +226,9 @@ class Correlated(Sampler):
         with np.errstate(divide="ignore", over="ignore"):
             if self.band is None:
                 apart = (a - a.min()) / np.ptp(a) - (b - b.min()) / np.ptp(b)
-                return -0.5 * np.square(apart / self.sigma)
+                return np.asarray(-0.5 * np.square(apart / self.sigma))
             (of_a, rows), (of_b, columns) = (np.unique(each, return_inverse=True) for each in (a, b))
-            return np.log(_band(len(of_a), len(of_b), self.band)[rows, columns], dtype=np.float64)
+            return np.asarray(np.log(_band(len(of_a), len(of_b), self.band)[rows, columns], dtype=np.float64))
 
     def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
         uniform = torch.rand(size, generator=generator, device=self.rows.device, dtype=torch.float64)

@@ -203,7 +203,7 @@ def _add_legend(figure: Figure, looks: Sequence[Look], width: float) -> np.ndarr
         )
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)
-        size = np.asarray(legend.get_window_extent().size) / DPI + GAP / 2
+        size = np.asarray(np.divide(legend.get_window_extent().size, DPI) + GAP / 2)
         if size[0] <= width:
             break
     figure.legends.append(legend)

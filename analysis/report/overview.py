@@ -78,7 +78,7 @@ def _supervision_notes(evidence: Evidence) -> list[str]:
     runs, notes = evidence.runs, []
     given = [
         f"{_some([names.method_label(*method) for method in methods_of(part)])} had "
-        f"{settings.SUPERVISION.get(str(kind), kind)}"
+        f"{settings.SUPERVISION.get(str(kind), str(kind))}"
         for kind, part in runs[runs["supervision"] != ""].groupby("supervision")
     ]
     if given:

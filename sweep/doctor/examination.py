@@ -87,8 +87,8 @@ def _disk(out: Path, to_do: Sequence[Job]) -> Finding:
     if room.f_files and room.f_favail < files:
         return Finding("disk", "problem", f"{text} {out} has room for {counted(room.f_favail, 'file')}.")
     if free < needed * _DISK_MARGIN:
-        verdict = "problem" if free < needed else "warning"
-        return Finding("disk", verdict, f"{text} {out} has only {_size(free)} free. Choose another `out`.")
+        text += f" {out} has only {_size(free)} free. Choose another `out`."
+        return Finding("disk", "problem" if free < needed else "warning", text)
     return Finding("disk", "ok", f"{text} {_size(free)} are free; a quota of your own may allow less.")
 
 

@@ -251,8 +251,8 @@ class Composer:
                 return unknown(group or "config", name, options)
             text = text.partition("Config search path")[0]
         if key := re.match(r"Could not override '((hydra|study)\.[^']+)'", text):
-            known = dotted_keys({**study.shipped("", "config"), "hydra": launchers.known_keys()})
-            if key[1] in set(known := list(known)):
+            known = list(dotted_keys({**study.shipped("", "config"), "hydra": launchers.known_keys()}))
+            if key[1] in known:
                 return InputError(f"{key[1]} needs hydra/launcher=submitit_slurm.")
             return InputError(f"{unknown('key', key[1], known)} To add a key, write +{key[1]}=.")
         # OmegaConf's own notes, such as the type of the node, tell a user nothing.
@@ -312,7 +312,7 @@ def _takes_any_key(config: DictConfig, choice: Choice) -> bool:
         return False
     ours = study.shipped("", "config")[choice.section]["_target_"]
     given = choice.value.get("_target_", ours) if isinstance(choice.value, dict) else ours
-    return given != ours or OmegaConf.select(config, f"{choice.section}._target_") != ours
+    return bool(given != ours or OmegaConf.select(config, f"{choice.section}._target_") != ours)
 
 
 def _folder_of(search_path: str) -> Path:

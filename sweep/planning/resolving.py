@@ -105,8 +105,8 @@ class Resolver:
             if self.plain.get(key, _ABSENT) is not value:
                 self.config[key] = self.plain[key] = value
                 self._links[key] = [] if value is _SEED else self._links_in(key)
-        for seed in seeds or [None]:
-            self._seed, self._seed_was_read = seed or 0, False
+        for seed in seeds or [0]:
+            self._seed, self._seed_was_read = seed, False
             config = self.plain | ({"seed": seed} if seeds else {})
             for keys, text in itertools.chain.from_iterable(self._links.values()):
                 config = _with(config, keys, self._value(keys, text))
