@@ -113,10 +113,13 @@ class Composer:
         except ValueError as error:
             raise self.explained(error) from error
         if "study" not in config:
-            raise InputError(f"{self._name} must start with `defaults: [{_PRIMARY}, _self_]`.")
+            raise self._not_built_on_ours()
         for group, name in config.hydra.runtime.choices.items():
             self._warn_if_hiding(f"{group}/{name}.yaml")
         return config
+
+    def _not_built_on_ours(self) -> InputError:
+        return InputError(f"{self._name} must start with `defaults: [{_PRIMARY}, _self_]`.")
 
     def _from_parts(self, words: tuple[str, ...]) -> DictConfig | None:
         """Among our own files, a dataset and a model never bear on each other, which saves most composing."""
@@ -139,7 +142,7 @@ class Composer:
 
     def _words(self, choices: Iterable[Choice]) -> tuple[str, ...]:
         words = []
-        for choice in choices:
+        for choice in _with_metrics_joined(list(choices)):
             if choice.key in ("model", "dataset") and not isinstance(choice.value, str | dict):
                 raise InputError("model and dataset take names, separated by commas and without brackets.")
             if choice.prefix.startswith("+") and choice.key != "metrics":
@@ -250,6 +253,8 @@ class Composer:
             if options := self._options(group):
                 return unknown(group or "config", name, options)
             text = text.partition("Config search path")[0]
+        if self._name != _PRIMARY and re.match(rf"Could not override '({'|'.join(GROUPS)})'. No match", text):
+            return self._not_built_on_ours()
         if key := re.match(r"Could not override '((hydra|study)\.[^']+)'", text):
             known = list(dotted_keys({**study.shipped("", "config"), "hydra": launchers.known_keys()}))
             if key[1] in known:
@@ -304,6 +309,16 @@ def _primary() -> Any:
 
 def _from_hydra_node(path: str, *, _root_: DictConfig) -> Any:
     return OmegaConf.select(_root_.hydra, path, throw_on_missing=True)
+
+
+def _with_metrics_joined(choices: list[Choice]) -> list[Choice]:
+    """Hydra would let `metrics=mig` replace `+metrics=sap` too, without a word."""
+    given = [each for each in choices if each.key == "metrics" and each.prefix in ("", "+")]
+    if len(given) < 2 or all(each.prefix for each in given):
+        return choices
+    lists = (each.value if isinstance(each.value, list) else [each.value] for each in given)
+    names = list(dict.fromkeys(name for values in lists for name in values if name is not None))
+    return [*(each for each in choices if each not in given), Choice("metrics", names)]
 
 
 def _takes_any_key(config: DictConfig, choice: Choice) -> bool:

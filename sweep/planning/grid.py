@@ -123,9 +123,10 @@ def _cells_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[
 
 
 def _names_of_the_strength(resolver: Resolver, keys: set[str]) -> list[str]:
-    """Those of `keys` that are the model's name for its strength, such as model.beta."""
-    own = resolver.original["model"]
-    return [key for key in own if own[key] == "${strength}" and f"model.{key}" in keys]
+    """Those of `keys` that give a number under the model's name for its strength, such as model.beta."""
+    own, now = resolver.original["model"], resolver.plain["model"]
+    named = [key for key in own if own[key] == "${strength}" and f"model.{key}" in keys]
+    return [key for key in named if key in now and "${" not in str(now[key])]
 
 
 def _strengths(resolver: Resolver, given: list[Any], keys: set[str]) -> list[Any]:
@@ -133,14 +134,10 @@ def _strengths(resolver: Resolver, given: list[Any], keys: set[str]) -> list[Any
     if not isinstance(model, dict):
         raise InputError("A run needs a model. Choose one, as in model=beta_vae.")
     name, wanted = model.get("name"), given or [resolver.original.get("strength")]
-    for key in _names_of_the_strength(resolver, keys):
-        if key in model and "${" not in str(model[key]):
-            if given not in ([], [model[key]]):
-                raise InputError(
-                    f"The strength of {name} is given twice. Keep strength=, and drop model.{key}."
-                )
-            wanted = [model[key]]
-            break
+    for key in _names_of_the_strength(resolver, keys)[:1]:
+        if given not in ([], [model[key]]):
+            raise InputError(f"The strength of {name} is given twice. Keep strength=, and drop model.{key}.")
+        wanted = [model[key]]
     if wanted in ([None], ["all"]):
         own = study["strengths"].get(name) or model.get("strengths")
         if "${" in str(own):

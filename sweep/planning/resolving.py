@@ -76,13 +76,10 @@ class Resolver:
                     self.config.pop(section, None)
                     if section in self.original:
                         self.config[section] = self.original[section]
-            # Where `a` is `${b}`, setting `a.c` changes `b`.
-            linked = any(isinstance(self._at(choice.key.split(".")[:-1]), str) for choice in choices)
             for choice in choices[same:]:
                 self._apply(self.config, choice)
             self._applied[section] = choices
-            for changed in list(self.plain) if linked else [section]:
-                self._copy_out(changed)
+            self._copy_out(section)
 
     def _copy_out(self, section: str) -> None:
         nodes = self.config.items_ex(resolve=False, keys=[section])

@@ -31,6 +31,8 @@ FILES = {
     "experiment/nested": GLOBAL
     + "hydra: {sweeper: {params: {+experiment@_global_: 'tc,fv', seed: 'range(2)'}}}",
     "experiment/scored": GLOBAL + "scoring: {fit_rows: 77}",
+    "experiment/mig": GLOBAL + "defaults: [{override /metrics: mig}]",
+    "experiment/migs": GLOBAL + "defaults: [{override /metrics: [mig]}]",
     "experiment/here": GLOBAL + "device: cpu\nlatents: 3",
     "experiment/headless": "steps: 5",
     "experiment/slurm": GLOBAL
@@ -46,7 +48,7 @@ FILES = {
   seeds: 2
   strengths: {beta_vae: [3], dip_vae_i: [5]}
   adjust:
-    - {model: beta_vae, set: ["batch_size=8,16", "eval_batches=${times:${seed},0}1"]}
+    - {model: beta_vae, set: ["batch_size=8,16", "eval_batches='${oc.select:latents,1}'"]}
     - {model: dip_vae_i, set: ["model.lambda_d=${seed}"]}
 """,
     "main": "defaults: [disweep, _self_]\nlatents: 4",
@@ -114,8 +116,8 @@ def sweeps(draw):
 @settings(max_examples=6)
 @given(sweeps())
 @example({"seed": ["1", "4"], "strength": ["1", "2.5"], "+experiment": ["linked"]})
-@example({"seed": ["1", "4"], "+model.a": ["${${pointer}}", "5"], "+pointer": ["seed"]})
-@example({"optimizer": AXES["optimizer"], "+link": ["${network}"], "link.hidden": ["8", "9"]})
+@example({"seed": ["1", "4"], "+model.a": ["'${${pointer}}'", "5"], "+pointer": ["seed"]})
+@example({"optimizer": AXES["optimizer"], "+link": ["${network}"], "++link.hidden": ["8", "9"]})
 def test_each_run_of_a_sweep_is_what_hydra_composes_for_it_alone(conf, sweep):
     jobs = planned(" ".join(f"{key}={','.join(values)}" for key, values in sweep.items()), conf)
     runs = itertools.product(*([f"{key}={value}" for value in values] for key, values in sweep.items()))
@@ -189,8 +191,19 @@ def test_new_keys_are_set_with_or_without_a_plus():
     assert plain.config.optimizer.arguments == {"momentum": 0.9}
 
 
-def test_a_plus_adds_a_metric():
-    (job,) = plan.jobs_of(["metrics=mig", "+metrics=sap"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "metrics=mig +metrics=sap",
+        "+metrics=[sap] metrics=[mig]",
+        "metrics=none +metrics=mig +metrics=sap",
+        "metrics=mig,sap +metrics=sap",
+        "+experiment=mig +metrics=sap",
+        "+experiment=migs +metrics=sap",
+    ],
+)
+def test_a_plus_adds_a_metric(conf, line):
+    (job,) = plan.jobs_of(line.split(), conf)
     assert job.config.metrics.keys() == {"mig", "sap"}
 
 

@@ -41,7 +41,11 @@ def test_a_dry_run_confirms_the_count(tmp_path, capsys, line, runs):
     cheaper = ["metrics=none"] if " " in line else []
     assert main(["run", *line.split(), *cheaper, "dry_run=true", f"out={tmp_path}"]) == 0
     printed = capsys.readouterr()
-    assert printed.out.startswith(f"{runs} runs,") and not printed.err
+    assert printed.out.startswith(f"{runs} runs,")
+    # Those runs have labels only to be chosen by, and the launch says so.
+    assert all(
+        "takes no supervision" in said and "_unsupervised" in line for said in printed.err.splitlines()
+    )
 
 
 @pytest.mark.parametrize(
