@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from disweep import records
+from disweep import records, study
 from disweep.analysis import names
 from disweep.analysis.loading import dlib, folders, settings, table, variants
 from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, UNFINISHED, Reading, Run
@@ -156,7 +156,9 @@ def _results(reading: Reading) -> Results:
     for run in done:
         run.learned_nothing |= records.learned_nothing(run.values)
         sampler = settings.value_of(run, "sampler.name")
-        run.supervision = str(sampler) if sampler in settings.SUPERVISION else run.supervision
+        # The study's six models learn from the images alone, whatever else their sampler gives.
+        if sampler in settings.SUPERVISION and run.model not in study.MODELS:
+            run.supervision = str(sampler)
     # One name for a model, also where some of its runs are from before it had one.
     display_names = {run.model: run.display_name for run in sorted(done, key=lambda run: run.display_name)}
     for run in done:

@@ -444,3 +444,8 @@ def test_a_model_that_brings_its_sampler_reads_as_that_model(tmp_path):
     assert list(runs["supervision"]) == ["pairs", "", "labelled"]
     bare = results_from_table(runs[["dataset", "model", "strength", "seed", "mig"]])
     assert list(bare.runs["supervision"]) == ["pairs", "", "labelled"]
+
+
+def test_an_unsupervised_model_had_no_supervision_whatever_its_sampler(tmp_path):
+    save(tmp_path, *(record(model=model, sampler={"name": "labelled"}) for model in ("beta_vae", "mine")))
+    assert list(load_and_round_trip(tmp_path).runs["supervision"]) == ["", "labelled"]
