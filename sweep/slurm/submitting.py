@@ -200,10 +200,12 @@ def submit_array(
         with mock.patch.dict(os.environ, site.sbatch_environment(config), clear=True):
             return int(executor.submit_array([task] * count)[0].job_id.partition("_")[0])
     except (FailedJobError, FailedSubmissionError) as error:
-        # An overloaded controller can queue a job and then fail to answer in time.
+        # An overloaded controller can fail to answer in time, and queue the job all the same, then or soon.
         with suppress(InputError):
-            if found := queue.ids_named(name, site.cluster_name(cluster)):
-                return found[0]
+            for pause in (0, 1, 2) if "timed out" in str(error) else (0,):
+                time.sleep(pause)
+                if found := queue.ids_named(name, site.cluster_name(cluster)):
+                    return found[0]
         reason = " ".join(line for line in str(error).splitlines() if "error" in line) or str(error)
         raise InputError(f"SLURM did not confirm the job: {reason}") from error
 
