@@ -251,6 +251,8 @@ def test_the_guides_examples_run(tmp_path):
     assert (tmp_path / "matrices.png").stat().st_size > 10_000
 
 
-def test_the_example_of_a_users_metric_runs(tmp_path):
-    (printed,) = run_examples(DOCS / "scores.md", tmp_path)
+def test_the_examples_of_udr_and_of_a_users_metric_run(tmp_path):
+    ranks, printed, _ = run_examples(DOCS / "scores.md", tmp_path)
+    *agreeing, mixed = map(float, ranks.strip("[]\n").split())
+    assert min(agreeing) > mixed
     assert printed.split()[-2:] == ["linearity", "1.000"]

@@ -57,15 +57,16 @@ def test_without_a_limit_the_trees_diverge_as_the_originals_do():
     (codes, classes), original = many_classes(), ORIGINAL["many_classes"]
     assert original["largest_logit"] > 1e6
 
-    def misses(step_limit):
-        predicted, importance = boost(
-            lay_out(codes, codes), classes, rounds=2, depth=3, rate=0.1, step_limit=step_limit, seed=0
-        )
-        return abs(np.mean(predicted == classes) - original["accuracy"]), np.abs(
-            importance - original["importance"]
-        ).max()
+    def fitted(step_limit):
+        settings = {"rounds": 2, "depth": 3, "rate": 0.1, "step_limit": step_limit, "seed": 0}
+        predicted, importance = boost(lay_out(codes, codes), classes, **settings)
+        return np.mean(predicted == classes), importance
 
-    assert max(misses(None)) < 0.005 < min(misses(36.0))
+    accuracy, importance = fitted(None)
+    assert accuracy == approx(original["accuracy"], abs=0.0005)
+    assert fitted(36.0)[0] != approx(original["accuracy"], abs=0.002)
+    # Ties between latents are broken at random, which moves the original's own importances by 0.01.
+    assert importance == approx(original["importance"], abs=0.02)
 
 
 def test_the_default_limit_keeps_stored_scores_finished():

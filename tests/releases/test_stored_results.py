@@ -85,6 +85,7 @@ def released_source(tmp_path):
         pytest.skip(f"needs commit {RELEASE} in the checkout's history")
     (tmp_path / "release").mkdir()
     subprocess.run(["tar", "-x", "-C", tmp_path / "release"], input=archive.stdout, check=True)
+    (tmp_path / "release/hydra_plugins").rename(tmp_path / "release/src/hydra_plugins")
     return tmp_path / "release" / "src"
 
 

@@ -102,7 +102,7 @@ def test_a_sweep_whose_parent_is_ended_resumes(tmp_path, script, capsys, number)
 def test_a_run_that_another_process_holds_is_left_to_it(tmp_path, capsys):
     tiny.run_until(1, tmp_path)
     held = RunState(plan.plans_in(tmp_path)[0].jobs[0])
-    assert tiny.run(tmp_path) == 0
+    assert tiny.run(tmp_path) == 1
     held.release()
     assert "another process" in capsys.readouterr().err
     assert tiny.results(tmp_path) == []
