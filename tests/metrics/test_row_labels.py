@@ -156,3 +156,53 @@ def test_a_column_that_numbers_the_rows_is_a_factor_only_on_request(through):
 def test_the_reported_case(run, shared, labels):
     card = run(shared / "faults/codes.csv", "--factors", shared / "faults" / labels)
     assert card["scores"]["mig"] == pytest.approx(0.940, abs=0.001)
+
+
+@pytest.mark.parametrize("form", ["python", "csv"])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "values"),
+    [("subject", "Subject", ROWS**2), ("subject", "participant", ROWS**2), ("time", "time", ROWS / 25)],
+)
+def test_the_same_values_once_each_join_the_rows_under_any_names(through, form, ours, theirs, values):
+    factors = FACTORS.assign(**{theirs: values})
+    for rows in (ROWS, SHUFFLED):
+        card = through(form, CODES.assign(**{ours: values}), factors.iloc[rows].reset_index(drop=True))
+        assert card["scores"]["mig"] == MIG
+
+
+def test_predictions_that_are_named_after_their_factors_are_joined_too():
+    codes = CODES.iloc[:, :2].set_axis(FACTORS.columns, axis=1)
+    factors = FACTORS.assign(subject=ROWS**2).iloc[SHUFFLED].reset_index(drop=True)
+    expected = score(codes, FACTORS, metrics="mig")["mig"]
+    assert score(codes.assign(subject=ROWS**2), factors, metrics="mig")["mig"] == expected
+
+
+def test_perfect_codes_of_a_real_valued_factor_are_never_taken_for_labels():
+    factors = FACTORS.assign(angle=np.sqrt(ROWS + 0.5))
+    assert len(score(factors, factors.copy(), metrics="mig").factors) == 3
+    with pytest.raises(InputError, match="same values in different orders"):
+        score(factors.iloc[SHUFFLED].reset_index(drop=True), factors, metrics="mig")
+
+
+def test_levels_are_matched_by_name_with_levels_or_columns():
+    index = pd.MultiIndex.from_product([range(12), range(10)], names=["subject", "trial"])
+    codes, factors = CODES.set_axis(index), FACTORS.set_axis(index).iloc[SHUFFLED]
+    assert score(codes, factors.swaplevel(), metrics="mig")["mig"] == MIG
+    in_order = score(CODES, FACTORS.set_axis(index).reset_index(), metrics="mig")
+    assert score(codes, factors.reset_index(), metrics="mig").scores == in_order.scores
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"), [("image_names", NAMES), ("indices", ROWS), ("subject", ROWS**2)]
+)
+def test_an_array_of_labels_is_found_under_any_name_in_the_group_of_the_codes(run, tmp_path, name, labels):
+    arrays = {"test/mu": CODES, f"test/{name}": labels, "train/ids": SHUFFLED, "ids": SHUFFLED}
+    np.savez(tmp_path / "codes.npz", **arrays)
+    FACTORS.assign(who=labels).iloc[SHUFFLED].to_csv(tmp_path / "factors.csv", index=False)
+    card = run(tmp_path / "codes.npz", "--codes-key", "test/mu", "--factors", tmp_path / "factors.csv")
+    assert card["scores"]["mig"] == MIG
+
+
+def test_pickled_labels_are_named(run, tmp_path):
+    np.savez(tmp_path / "both.npz", mu=CODES, factors=FACTORS, ids=np.array(NAMES, object))
+    assert "'ids' is a pickle" in run(tmp_path / "both.npz", "--codes-key", "mu")["warnings"][0]

@@ -2,10 +2,9 @@
 
 import fnmatch
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -101,15 +100,16 @@ class _File:
         table = self._as_table(name)
         if what == "factors" and "factor_names" in self._arrays:
             table = self._with_factor_names(table)
-        return replace(table, indexes=[*table.indexes, *self._labels(what, len(table.frame))])
+        return replace(table, indexes=[*table.indexes, *self._labels(what, name, len(table.frame))])
 
     def warnings(self, *, unread: bool) -> list[str]:
         names = [name for name in self._names if name not in (*self._read, *_EXPECTED_EXTRAS)]
+        found = list(dict.fromkeys(self._warnings))
         if not (unread and names) or "obs" in self._names:  # an AnnData file holds many embeddings
-            return self._warnings
+            return found
         keys = listed(["codes", *FACTOR_KEYS[:3], "factor_names", "row_labels"])
         cure = f"The names looked for are {keys}; --codes-key and --factors-key give others."
-        return [*self._warnings, f"Not read from {self._path}: {some(names, 12)}. {cure}"]
+        return [*found, f"Not read from {self._path}: {some(names, 12)}. {cure}"]
 
     def _choose(self, what: str, key: str | None) -> str:
         if key is not None and self._names == [""]:
@@ -117,17 +117,8 @@ class _File:
         name = self.default(what) if key is None else key.removeprefix("/")
         if name is not None and name not in self._names:
             name = name.removeprefix("obsm/")
-        spoken_for = {
-            *map(self.default, _KEYS),
-            "factor_names",
-            "imgs",
-            "images",
-            *_LABEL_KEYS,
-            *_EXPECTED_EXTRAS,
-        }
-        others = [
-            other for other in self._names if not (other in spoken_for or NAMES_THE_ROWS.fullmatch(other))
-        ]
+        spoken_for = {*map(self.default, _KEYS), "factor_names", "imgs", "images", *_EXPECTED_EXTRAS}
+        others = [other for other in self._names if not (other in spoken_for or _names_labels(other))]
         if name is None and len(self._names) == 1 and self._names[0] in _EXPECTED_EXTRAS:
             return self._names[0]
         if name is None and len(others) == 1 and not self.default("codes"):
@@ -142,7 +133,7 @@ class _File:
     def _array(self, name: str) -> Any:
         assert self._arrays is not None
         self._read.add(name)
-        return self._arrays[name]()
+        return self._arrays[name].read()
 
     def _as_table(self, name: str) -> Table:
         array = self._array(name)
@@ -173,24 +164,51 @@ class _File:
             )
         return Table(table.frame.set_axis(names, axis=1), table.indexes)
 
-    def _labels(self, what: str, rows: int) -> list["pd.Index[Any]"]:
-        """Arrays beside the table that give each row its own label. `factor_ids` is not for the codes."""
-        other = "factor" if what == "codes" else "code"
-        found = []
-        for name in self._names:
-            if (name in _LABEL_KEYS or NAMES_THE_ROWS.fullmatch(name)) and not name.startswith(other):
-                with suppress(PickleError):  # it is then named among the arrays that are not read
-                    labels = np.squeeze(self._arrays[name]()) if self._arrays else np.empty(0)
-                    if labels.shape == (rows,) and len(set(labels.tolist())) > rows / 2:
-                        self._read.add(name)
-                        found.append(pd.Index(labels.tolist(), name=name))
-        for first, second in combinations(found, 2):
+    def _labels(self, what: str, table: str, rows: int) -> list["pd.Index[Any]"]:
+        """Arrays that give each row its own label, from the table's group or else the nearest above it."""
+        found: list[pd.Index[Any]] = []
+        for group in PurePosixPath(table).parents:
+            names = [name for name in self._names if PurePosixPath(name).parent == group and name != table]
+            found = [labels for name in names if (labels := self._as_labels(what, name, rows)) is not None]
+            if found:
+                break
+        for first, second in combinations([each for each in found if _names_labels(str(each.name))], 2):
             if not first.equals(second) and set(first) == set(second):
                 raise InputError(
                     f"{self._path} has the same labels in two orders, in {first.name} and {second.name}. "
                     "Call them code_ids and factor_ids."
                 )
         return found
+
+    def _as_labels(self, what: str, name: str, rows: int) -> "pd.Index[Any] | None":
+        assert self._arrays is not None
+        short = PurePosixPath(name).name
+        # `factor_ids` is not for the codes.
+        if short.startswith("factor" if what == "codes" else "code") or short in (*_KEYS["factors"], "codes"):
+            return None
+        is_named = _names_labels(short)
+        try:
+            if [length for length in self._arrays[name].shape() if length != 1] != [rows]:
+                return None
+            values = np.squeeze(self._arrays[name].read())
+        except PickleError:
+            if is_named:
+                self._read.add(name)
+                cure = "Save it with .astype(str)."
+                self._warnings.append(f"'{name}' is a pickle, so rows are not joined by it. {cure}")
+            return None
+        if values.shape != (rows,) or values.dtype.names:
+            return None
+        labels: pd.Index[Any] = pd.Index(values.tolist(), name=short)
+        # Under any other name, only words or whole numbers that all differ are labels.
+        if labels.nunique() > rows / 2 if is_named else labels.is_unique and labels.dtype.kind not in "fc":
+            self._read.add(name)
+            return labels
+        return None
+
+
+def _names_labels(name: str) -> bool:
+    return name in _LABEL_KEYS or bool(NAMES_THE_ROWS.fullmatch(name))
 
 
 def _picked(table: Table, source: Source, without: Collection[str] = ()) -> Table:

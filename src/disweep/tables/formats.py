@@ -7,10 +7,10 @@ import importlib
 import math
 import pickle
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,8 +19,16 @@ from disweep.arrays import ArrayFile, NumpyArray, StoredArray, as_array, open_hd
 from disweep.errors import InputError
 from disweep.tables.reading import check_size, optional_library
 
-Members = dict[str, Callable[[], Any]]
-"""By name, a function that reads an array or a DataFrame. A file's only array may have the name ""."""
+
+class Member(NamedTuple):
+    read: Callable[[], Any]
+    """Gives an array or a DataFrame."""
+    shape: Callable[[], tuple[int, ...]]
+    """As the file declares it, which costs no reading."""
+
+
+Members = dict[str, Member]
+"""By name. A file's only array may have the name ""."""
 
 
 def array_members(path: Path) -> Members | None:
@@ -33,7 +41,10 @@ def array_members(path: Path) -> Members | None:
         return None
     with reading(path, kind):
         path.open("rb").close()  # some libraries report an absent file as a damaged one
-        return {name: partial(_read, path, kind, read) for name, read in find(path).items()}
+        return {
+            name: Member(partial(_read, path, kind, read), partial(_read, path, kind, shape))
+            for name, (read, shape) in find(path).items()
+        }
 
 
 def _read(path: Path, kind: str, read: Callable[[], Any]) -> Any:
@@ -54,13 +65,19 @@ def _stored(array: StoredArray) -> Any:
     return array.read()
 
 
+def _members(names: Iterable[str], read: Callable[[str], Any], shape: Callable[[str], Any]) -> Members:
+    return {name: Member(partial(read, name), partial(shape, name)) for name in names}
+
+
 def _npy(path: Path) -> Members:
-    return {"": lambda: _stored(NumpyArray(path))}
+    return _members([""], lambda _: _stored(NumpyArray(path)), lambda _: NumpyArray(path).shape)
 
 
 def _npz_or_hdf5(path: Path) -> Members:
     file = ArrayFile(path)
-    return {name: partial(lambda name: _stored(file.require(name)), name) for name in file.names}
+    return _members(
+        file.names, lambda name: _stored(file.require(name)), lambda name: file.require(name).shape
+    )
 
 
 def _safetensors(path: Path) -> Members:
@@ -68,11 +85,14 @@ def _safetensors(path: Path) -> Members:
 
     file = safe_open(path, "pt")  # NumPy has no bfloat16
 
+    def shape(name: str) -> tuple[int, ...]:
+        return tuple(file.get_slice(name).get_shape())
+
     def read(name: str) -> Any:
-        check_size(path, math.prod(file.get_slice(name).get_shape()))
+        check_size(path, math.prod(shape(name)))
         return as_array(file.get_tensor(name))
 
-    return {name: partial(read, name) for name in file.keys()}  # noqa: SIM118  (it is no mapping)
+    return _members(file.keys(), read, shape)
 
 
 def _torch(path: Path) -> Members:
@@ -91,11 +111,17 @@ def _torch(path: Path) -> Members:
             "dict of tensors; torch.from_numpy converts an array."
         ) from error
 
-    def read(value: Any) -> Any:
-        check_size(path, value.numel() if isinstance(value, torch.Tensor) else 0)
-        return as_array(value)
+    leaves = dict(_leaves(saved, ""))
 
-    return {name: partial(read, value) for name, value in _leaves(saved, "")}
+    def shape(name: str) -> tuple[int, ...]:
+        value = leaves[name]
+        return (len(value),) if isinstance(value, list | tuple) else tuple(getattr(value, "shape", ()))
+
+    def read(name: str) -> Any:
+        check_size(path, math.prod(shape(name)))
+        return as_array(leaves[name])
+
+    return _members(leaves, read, shape)
 
 
 def _leaves(saved: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -112,17 +138,20 @@ def _leaves(saved: Any, name: str) -> Iterator[tuple[str, Any]]:
 def _matlab(path: Path) -> Members:
     from scipy.io import loadmat, matlab, whosmat
 
-    def read(name: str, shape: tuple[int, ...]) -> Any:
-        check_size(path, math.prod(shape))
+    def read(name: str) -> Any:
+        check_size(path, math.prod(shapes[name]))
         return as_array(loadmat(path, variable_names=[name], squeeze_me=True)[name])
 
     if matlab.matfile_version(path)[0] < 2:
-        return {name: partial(read, name, shape) for name, shape, _ in whosmat(path)}
+        shapes = {name: shape for name, shape, _ in whosmat(path)}
+        return _members(shapes, read, shapes.__getitem__)
     # Version 7.3 is HDF5, with the axes in reverse.
-    members = {name: read for name, read in _npz_or_hdf5(path).items() if not name.startswith("#")}
+    members = {name: member for name, member in _npz_or_hdf5(path).items() if not name.startswith("#")}
     if "factor_names" in members:  # they are references into MATLAB's own store, so they count as unread
         members["factor_names (of version 7.3)"] = members.pop("factor_names")
-    return {name: partial(lambda read: np.squeeze(read().T), read) for name, read in members.items()}
+    return _members(
+        members, lambda name: np.squeeze(members[name].read().T), lambda name: members[name].shape()[::-1]
+    )
 
 
 def _anndata(path: Path) -> Members:
@@ -130,21 +159,26 @@ def _anndata(path: Path) -> Members:
     optional_library("anndata", "anndata", path)
     read_element = importlib.import_module("anndata.io").read_elem
 
-    def read(location: str) -> Any:
+    def shape(name: str) -> tuple[int, ...]:
         with open_hdf5(path) as file:
-            element, sizes = file[location], []
+            element, sizes = file[places[name]], []
+            if name == "obs_names" and "values" in getattr(element, "keys", tuple)():  # nullable strings
+                element = element["values"]
             if hasattr(element, "visititems"):  # a table or a sparse matrix
                 element.visititems(lambda _, part: sizes.append(getattr(part, "size", 0)))
-            shape = getattr(element, "shape", element.attrs.get("shape", [sum(sizes)]))
-            check_size(path, math.prod(map(int, shape)))
-            value = read_element(element)
+            return tuple(map(int, getattr(element, "shape", element.attrs.get("shape", [sum(sizes)]))))
+
+    def read(name: str) -> Any:
+        check_size(path, math.prod(shape(name)))
+        with open_hdf5(path) as file:
+            value = read_element(file[places[name]])
         return value if hasattr(value, "columns") else as_array(value)
 
     with open_hdf5(path) as file:
         places = {name: f"obsm/{name}" for name in file.get("obsm", ())}
         places |= {name: name for name in ("X", "obs") if name in file}
         places["obs_names"] = f"obs/{file['obs'].attrs['_index']}"
-    return {name: partial(read, location) for name, location in places.items()}
+    return _members(places, read, shape)
 
 
 _FORMATS: dict[str, tuple[str, Callable[[Path], Members] | None]] = {

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias
@@ -17,9 +17,12 @@ from disweep.text import some
 
 Column: TypeAlias = "pd.Series[Any]"
 Labels: TypeAlias = "pd.Index[Any]"
+Pair: TypeAlias = "tuple[Labels, Labels]"
+"""The labels of the codes, and those of the factors."""
 
 NAMES_THE_ROWS = re.compile(
-    r"(?i:(.*[ _.-])?(id|idx|index|row|barcode|file|filename|path|number|no|nr)s?\.?|#|sample)|.*[a-z]I[dD]"
+    r"(?i:(.*[ _.-])?(id|idx|index|indice|row|barcode|file|filename|path|number|no|nr)s?\.?|#|sample)"
+    r"|.*[a-z]I[dD]"
 )
 # Labels with a few repeats are still labels, to be refused for that and not scored as a factor.
 DISTINCT_SHARE = 0.9
@@ -76,12 +79,10 @@ def paired(codes: Table, factors: Table | None, *, by_position: bool) -> Pairing
         code_data = _data(codes, "codes", (), notes)
         same_rows = None if factors is None else _data(factors, "factors", (), notes)
         return Pairing(code_data, same_rows, np.arange(len(code_data)), notes)
+    factors = _with_levels_of(codes, factors)
+    codes = _with_levels_of(factors, codes)
     shared = [] if by_position else _shared_columns(codes, factors)
-    key: list[str] = []
-    pair = None if by_position else _best_pair(codes, factors)
-    if not (by_position or pair) and shared and not codes.frame.duplicated(shared).any():
-        key, pair = shared, (joined(codes.frame[shared]), joined(factors.frame[shared]))
-    pair = pair or (None if by_position else _pair_with_counter(codes, factors))
+    pair, key = (None, []) if by_position else _labels_to_join(codes, factors, shared)
     order = _join(*pair) if pair else _by_position(codes, factors, [] if by_position else notes)
 
     code_data, factor_data = _data(codes, "codes", key, notes), _data(factors, "factors", key, notes)
@@ -95,6 +96,28 @@ def paired(codes: Table, factors: Table | None, *, by_position: bool) -> Pairing
         if name in code_data and name not in codes.kept and ours.equals(theirs[order]):
             notes.append(f"'{name}' is in both tables, and is scored as a latent. See --code-columns.")
     return Pairing(code_data, factor_data, order, notes)
+
+
+def _labels_to_join(codes: Table, factors: Table, shared: list[str]) -> "tuple[Pair | None, list[str]]":
+    """The labels of both tables, from the surest sign to the least, and the columns that they use up."""
+    if pair := _best_pair(codes, factors):
+        return pair, []
+    if shared and not codes.frame.duplicated(shared).any():
+        return (joined(codes.frame[shared]), joined(factors.frame[shared])), shared
+    if pair := _pair_with_same_values(codes, factors):
+        return pair, [str(labels.name) for labels in pair]
+    return _pair_with_counter(codes, factors), []
+
+
+def _with_levels_of(other: Table, table: Table) -> Table:
+    """`table`, labelled by the levels of `other`'s index in their order, if it has them under those names."""
+    for names in (index.names for index in other.indexes if index.nlevels > 1 and None not in index.names):
+        parts: dict[Any, Any] = {name: column for name, column in table.frame.items() if name in names}
+        for own in table.indexes:
+            parts |= {name: own.get_level_values(level) for level, name in enumerate(own.names)}
+        if parts.keys() >= set(names):
+            return replace(table, indexes=[pd.MultiIndex.from_arrays([parts[n] for n in names], names=names)])
+    return table
 
 
 def joined(levels: pd.DataFrame) -> Labels:
@@ -175,10 +198,10 @@ def _shared_columns(codes: Table, factors: Table) -> list[str]:
     return shared if len(names) < codes.frame.shape[1] else []
 
 
-def _best_pair(codes: Table, factors: Table) -> tuple[Labels, Labels] | None:
+def _best_pair(codes: Table, factors: Table) -> "Pair | None":
     """The labels to join by. They need not match: a pair that should and does not is to be refused."""
 
-    def strength(pair: tuple[Labels, Labels]) -> tuple[bool, ...]:
+    def strength(pair: Pair) -> tuple[bool, ...]:
         ours, theirs = pair
         words, match = "i" not in (ours.dtype.kind, theirs.dtype.kind), bool(ours.isin(theirs).all())
         return words and match, bool(ours.name) and ours.name == theirs.name, words, match
@@ -187,7 +210,39 @@ def _best_pair(codes: Table, factors: Table) -> tuple[Labels, Labels] | None:
     return max(((ours, theirs) for ours, theirs in product(*telling)), key=strength, default=None)
 
 
-def _pair_with_counter(codes: Table, factors: Table) -> tuple[Labels, Labels] | None:
+def _pair_with_same_values(codes: Table, factors: Table) -> "Pair | None":
+    """Under any names, a column or index of each table in which the same values stand once each."""
+
+    def candidates(table: Table, among: "Labels | None" = None) -> Iterator[tuple[Labels, bool]]:
+        yield from ((labels, False) for labels in table.labels if not is_counter(labels) and labels.is_unique)
+        frame = table.frame if table.named else table.frame.iloc[:, :0]
+        # Every real-valued latent is without repeats, and its first value rules out nearly all of them.
+        if among is not None:
+            known = {str(label).removesuffix(".0") for label in among.tolist()}
+            firsts = frame.iloc[:1].astype(object).iloc[0]
+            frame = frame.loc[:, [str(cell).removesuffix(".0") in known for cell in firsts]]
+        for _, column in frame.items():
+            if column.iloc[:200].is_unique and column.is_unique:
+                yield _comparable(pd.Index(column)), _is_real(column)
+
+    for theirs, is_real in candidates(factors):
+        for ours, _ in candidates(codes, theirs):
+            if len(ours) != len(theirs) or not ours.isin(theirs).all():
+                continue
+            # Perfect codes also repeat a real-valued factor, and must not be paired by it.
+            if not is_real or (
+                ours.name == theirs.name and not codes.frame.columns.isin(factors.frame.columns).all()
+            ):
+                return ours, theirs
+            if not ours.equals(theirs):
+                raise InputError(
+                    f"The codes' '{ours.name}' and the factors' '{theirs.name}' have the same values in "
+                    f"different orders. If they label the rows, make them the index. {_BY_POSITION}"
+                )
+    return None
+
+
+def _pair_with_counter(codes: Table, factors: Table) -> "Pair | None":
     """A default index labels its rows too, if the other table has what sorting or filtering leaves of one."""
     for ours, theirs in product(codes.labels, factors.labels):
         if is_counter(ours) != is_counter(theirs):
