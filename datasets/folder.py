@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 _NAMES_A_FILE = re.compile(r"(file|image|img)?[ _]?(name|path|file|id)?", re.IGNORECASE)
 _BATCH = 256
+# Of 255. Twelve bits that are stored in sixteen reach 16.
+_DARK = 32
 
 
 class FolderImages(NamedTuple):
@@ -111,10 +113,10 @@ class Folder(ConvertedDataset):
         return _read_factor_table(table, names) if table else None
 
     def _contents(self, names: list[str], factors: StoredFactors | None) -> Contents:
-        grey, shapes, stacks = True, set(), []
+        grey, is_deep, shapes, stacks = True, False, set(), []
         for path in (self.path / name for name in names):
             with open_image(path, path) as image:
-                grey = grey and is_grey(image)
+                grey, is_deep = grey and is_grey(image), is_deep or image.mode.startswith("I")
                 shapes.add((image.height, image.width))
                 stacks += [path.name] if getattr(image, "is_animated", False) else []
         if stacks:
@@ -122,6 +124,11 @@ class Folder(ConvertedDataset):
                 f"Only the first frame is used of {some(stacks, 4)}. Save each frame as an image of its own."
             )
         channels = 1 if grey else 3
+        if is_deep and all(image.max() < _DARK for image in self._images(names, channels)):
+            warn(
+                f"The images in {self.path} have 16 or 32 bits, so 65,535 is taken as white, and all are "
+                "nearly black. Rescale them to that range, or save them with 8 bits."
+            )
         levels = measure_range(self._images(names, channels), str(self.path))
         batches = (to_bytes(image, levels.white) for image in self._images(names, channels))
         shape = shapes.pop() if len(shapes) == 1 else None
@@ -145,6 +152,8 @@ def _read_factor_table(path: Path, images: Sequence[str]) -> StoredFactors:
     # Names say more than numbers, which may fit the files by chance.
     candidates = sorted([*(table[name] for name in table), *labels], key=_is_numeric)
     files = next((column for column in candidates if _lists_files(column, index)), None)
+    if files is None:
+        files, labels = _by_number(candidates, images, labels)
     if files is None:
         _check_order_is_plain(path, len(table), images, labels)
     else:
@@ -202,6 +211,23 @@ def _lists_files(column: "pd.Series[Any]", index: _ImageIndex) -> bool:
     if any(str(cell).lower().endswith(SUFFIXES) for cell in column):
         return True
     return sum(bool(index.find(cell)) for cell in column.unique()) > len(column) / 2
+
+
+def _by_number(
+    columns: "list[pd.Series[Any]]", images: Sequence[str], labels: "list[pd.Series[Any]]"
+) -> "tuple[pd.Series[Any] | None, list[pd.Series[Any]]]":
+    """The files, if a column is named as theirs and has the 7 of img_7.png. Any other such is a label."""
+    from disweep.tables.labels import NAMES_THE_ROWS
+
+    digits = [re.findall(r"\d+", posixpath.basename(image).rpartition(".")[0]) for image in images]
+    named = {int(found[-1]): image for found, image in zip(digits, images, strict=True) if found}
+    for column in columns:
+        if _is_numeric(column) and len(column) == len(named) == len(images) and set(column) == set(named):
+            name = str(column.name or "")
+            if _NAMES_A_FILE.fullmatch(name) or NAMES_THE_ROWS.fullmatch(name):
+                return column.map(named), labels
+            labels = [*labels, column]
+    return None, labels
 
 
 def _row_of_each_image(path: Path, files: "pd.Series[Any]", index: _ImageIndex) -> NDArray[np.intp]:

@@ -64,6 +64,11 @@ class Npz(ConvertedDataset):
         if not _are_images(layout.shape):
             raise images.refusal(f"not {_LAYOUTS} with 1 to 4 channels")
         count, height, width, channels = layout.shape
+        if channels in (2, 4):
+            warn(
+                f"The last of the {channels} channels in {self.path} is taken as alpha, and the others are "
+                "laid over black. If it is data, save three channels."
+            )
         factors = read_factors()
         levels = measure_range(images.batches(), f"'{images.name}' in {self.path}")
         batches = (to_bytes(channels_last(batch), levels.white) for batch in images.batches())

@@ -55,7 +55,7 @@ def factors_from_columns(
     """Numbers stay as they are. Words become categorical factors, numbered in alphabetical order."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{where} has two factors named '{repeated[0]}'. Rename one.")
-    kept = _without_labels(dict(zip(names, columns, strict=True)), where)
+    kept = _without_labels(dict(zip(names, columns, strict=True)), where, bool(images))
     values, categorical = [], []
     for name, column in kept.items():
         if column.dtype.kind not in "biufSU":
@@ -76,7 +76,9 @@ def factors_from_columns(
     return StoredFactors(np.column_stack(values), tuple(kept), tuple(categorical))
 
 
-def _without_labels(columns: dict[str, NDArray[Any]], where: str) -> dict[str, NDArray[Any]]:
+def _without_labels(
+    columns: dict[str, NDArray[Any]], where: str, images_are_named: bool
+) -> dict[str, NDArray[Any]]:
     """Columns such as `id` are no factors. Real numbers stay, unless their name gives them away."""
     varied = {
         name: cells
@@ -94,8 +96,9 @@ def _without_labels(columns: dict[str, NDArray[Any]], where: str) -> dict[str, N
     if not 0 < len(labels) < len(columns):
         return columns
     warn(
-        f"In {where}, these are taken as row labels and not as factors: {', '.join(labels)}. "
-        "To keep whole numbers that all differ as a factor, store them as floats."
+        f"In {where}, these columns only label the rows, and are no factors: {', '.join(labels)}. "
+        + ("" if images_are_named else "Rows belong to the images by position. ")
+        + "To keep whole numbers that all differ as a factor, store them as floats."
     )
     return {name: cells for name, cells in columns.items() if name not in labels}
 

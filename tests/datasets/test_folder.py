@@ -37,6 +37,7 @@ def write_table(folder, header="file,a,b", row="{}.png,{},{}", rows=range(11, -1
         ("cafe\u0301/{}.png", "file,a,b", "cafe\u0301/{}.png,{},{}"),
         ("caf\u00e9 {}.png", ",a,b", "cafe\u0301 {}.png,{},{}"),
         ("{:03}.PNG", "id,a,b", "{:03},{},{}"),
+        ("img_1{}.png", "image,a,b", "1{},{},{}"),
         ("deep/er/im{}.png", "sample,a,b", "im{},{},{}"),
         ("{}/view.png", "path,a,b", "C:\\my data\\{}\\view.png,{},{}"),
     ],
@@ -199,3 +200,17 @@ def test_a_folder_is_prepared_as_training_would_see_it(tmp_path):
     assert names[:3] == ["0.png", "1.png", "10.png"]
     np.testing.assert_array_equal(factors.values, dataset.factors)
     np.testing.assert_array_equal(np.concatenate(list(batches)), rendered(dataset))
+
+
+def test_the_files_numbers_out_of_order_under_another_name_are_refused(tmp_path):
+    write_table(write_pictures(tmp_path, "img_{:02}.png"), "subject,a,b", "{},{},{}")
+    with pytest.raises(InputError, match="their order is unknown"):
+        open_dataset("folder", path=tmp_path)
+
+
+@pytest.mark.parametrize(("brightest", "warned"), [(4095, True), (60_000, False)])
+def test_deep_images_that_come_out_nearly_black_get_a_warning(tmp_path, capsys, brightest, warned):
+    for number in range(3):
+        Image.fromarray(np.full((8, 8), brightest - number, np.uint16)).save(tmp_path / f"{number}.png")
+    open_dataset("folder", path=tmp_path)
+    assert ("nearly black" in capsys.readouterr().err) == warned

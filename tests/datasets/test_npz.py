@@ -124,7 +124,7 @@ def test_dsprites_real_valued_factors_are_read_and_other_arrays_are_named(opened
 def test_a_column_of_ids_is_no_factor(opened, capsys):
     images = opened(images=GREY, factors=np.column_stack([range(6), [0, 1] * 3]), factor_names=["id", "kind"])
     assert images.factor_names == ("kind",)
-    assert "as row labels and not as factors: id" in capsys.readouterr().err
+    assert "and are no factors: id" in capsys.readouterr().err
 
 
 def test_a_record_array_names_its_factors(opened):
