@@ -78,7 +78,7 @@ class Objective(nn.Module, ABC):
         """
         mean, logvar = network.encode(batch.images)
         z = batch.sample(mean, logvar)
-        reconstruction = batch.reconstruction_loss(network.decode(z))
+        reconstruction = batch.reconstruction_loss(self.reconstruct(network, z))
         posterior = batch.posterior(mean, logvar, z)
         terms = self.terms(posterior)
         if "loss" in terms or "regularizer" not in terms:
@@ -90,7 +90,9 @@ class Objective(nn.Module, ABC):
         return {"loss": loss, "reconstruction": reconstruction, "kl": posterior.kl, **terms}
 
     def regularizer(self, posterior: Posterior) -> Tensor:
-        """The scalar that is added to the reconstruction loss."""
+        """The scalar that is added to the reconstruction loss. For `super().loss` it defaults to the KL."""
+        if overrides(self, "loss"):
+            return posterior.kl
         raise NotImplementedError(f"{type(self).__name__} must define regularizer or loss.")
 
     def terms(self, posterior: Posterior) -> dict[str, Tensor]:
@@ -100,6 +102,10 @@ class Objective(nn.Module, ABC):
     def represent(self, mean: Tensor, logvar: Tensor) -> Tensor:
         """The codes that are scored and drawn, a row per image, from the encoder's two outputs."""
         return mean
+
+    def reconstruct(self, network: "Network", z: Tensor) -> Tensor:
+        """The logits of these codes. Override it if something stands between them and the decoder."""
+        return network.decode(z)
 
     def adam_settings(self) -> dict[str, Any]:
         """`lr`, `betas`, `eps` or `weight_decay` for an Adam of this objective's own parameters."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -23,7 +24,8 @@ def average_losses(vae: VAE, batches: Batches, count: int, step: int) -> dict[st
 
     `mean_image_reconstruction` is what a model that always answers with the mean image would get, and
     `least_reconstruction` what a perfect one would. An objective that owns its loss may count
-    `reconstruction` in its own way, so `represented_reconstruction` is then the likelihood's own loss.
+    `reconstruction` in its own way. The likelihood's loss is then `represented_reconstruction` for what its
+    codes decode to, and `likelihood_reconstruction` for what it decodes itself.
     """
     device, least = batches.images.device, LIKELIHOODS[batches.likelihood].least
     owns_loss = overrides(vae.objective, "loss")
@@ -55,16 +57,30 @@ def average_losses(vae: VAE, batches: Batches, count: int, step: int) -> dict[st
 
 def _elbo_terms(vae: VAE, batch: Batch) -> dict[str, Tensor]:
     mean, logvar = vae.network.encode(batch.images)
-    logits = vae.network.decode(batch.sample(mean, logvar))
+    logits = vae.logits(batch.sample(mean, logvar))
     return {"reconstruction": batch.reconstruction_loss(logits), "kl": kl_per_latent(mean, logvar).sum()}
 
 
 def _own_terms(vae: VAE, batch: Batch) -> dict[str, Tensor]:
-    represented = batch.reconstruction_loss(vae.network.decode(vae.decodable(batch.images)))
+    represented = batch.reconstruction_loss(vae.logits(vae.decodable(batch.images)))
+    measured = []
+
+    class Watched(Batch):
+        def reconstruction_loss(self, logits: Tensor) -> Tensor:
+            loss = super().reconstruction_loss(logits)
+            measured.append(loss)
+            return loss
+
     # The loss may take derivatives itself, as a penalty on a Jacobian does.
     with torch.enable_grad():
-        terms = {name: value.detach() for name, value in vae(batch).items()}
+        terms = {name: value.detach() for name, value in vae(Watched(*batch)).items()}
     reported = {name: terms[name] for name in ("reconstruction", "kl") if name in terms}
+    # Of several, none is known to be the model's. One from within `torch.func.vmap` has no value.
+    if len(measured) == 1:
+        with suppress(RuntimeError):
+            reported["likelihood_reconstruction"] = torch.tensor(
+                measured[0].item(), device=represented.device
+            )
     return {"reconstruction": represented, "represented_reconstruction": represented, **reported}
 
 

@@ -182,5 +182,5 @@ class Supervised(SemiSupervised):
     def unsupervised_loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
         with torch.no_grad():
             z = batch.sample(*network.encode(batch.images))
-        reconstruction = batch.reconstruction_loss(network.decode(z))
+        reconstruction = batch.reconstruction_loss(self.reconstruct(network, z))
         return {"loss": reconstruction, "reconstruction": reconstruction}

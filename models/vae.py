@@ -43,6 +43,11 @@ class VAE(nn.Module):
         """Whether the codes are the means of a Gaussian posterior, which can also be sampled."""
         return self.has_posterior and not overrides(self.objective, "represent")
 
+    @property
+    def has_own_hooks(self) -> bool:
+        """Whether the trained model still needs its objective."""
+        return any(overrides(self.objective, hook) for hook in ("loss", "represent", "reconstruct"))
+
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         """The encoder's mean, and its log-variance if the model has a posterior."""
         mean, logvar = self.network.encode(images)
@@ -61,9 +66,12 @@ class VAE(nn.Module):
         codes = self.objective.represent(mean, logvar)
         return codes if codes.shape == mean.shape and codes.is_floating_point() else mean
 
+    def logits(self, z: Tensor) -> Tensor:
+        return self.objective.reconstruct(self.network, z)
+
     def decode(self, z: Tensor) -> Tensor:
         """Pixels in [0, 1]."""
-        return self.network.decode(z).sigmoid()
+        return self.logits(z).sigmoid()
 
     def weights(self) -> dict[str, Tensor]:
         """A copy, on the CPU, of what is kept of a trained model."""
@@ -83,7 +91,7 @@ class VAE(nn.Module):
             ) from error
         # Runs of release 0.1 kept nothing of their objective, and their codes did not depend on it.
         lost = sorted(self.objective.kept_state().keys() & missing)
-        if lost and (overrides(self.objective, "represent") or overrides(self.objective, "loss")):
+        if lost and self.has_own_hooks:
             raise InputError(f"The kept weights lack the objective's `{lost[0]}`. Was its class changed?")
 
 

@@ -42,7 +42,7 @@ class _OnPairs(Objective):
     def loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
         mean, logvar = (each.unflatten(0, (2, -1)) for each in network.encode(batch.images))
         mean, logvar = (each.flatten(0, 1) for each in self.share(mean, logvar, batch.labels))
-        reconstruction = batch.reconstruction_loss(network.decode(batch.sample(mean, logvar)))
+        reconstruction = batch.reconstruction_loss(self.reconstruct(network, batch.sample(mean, logvar)))
         kl = kl_per_latent(mean, logvar).sum()
         return {"loss": reconstruction + self.beta * kl, "reconstruction": reconstruction, "kl": kl}
 

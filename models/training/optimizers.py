@@ -49,7 +49,8 @@ class Recipe(NamedTuple):
         except (TypeError, ValueError, RuntimeError, KeyError) as error:
             raise InputError(
                 f"The optimizer {self.kind.__name__}{' or its schedule' if self.schedule else ''} does not "
-                f"work with these settings: {str(error).rstrip('.')}."
+                f"work with these settings: {str(error).rstrip('.')}. To leave one to the class, remove "
+                "it, as with '~optimizer.eps'."
             ) from error
 
 

@@ -136,14 +136,12 @@ class Run:
     def _notes(self) -> Json:
         """What is kept beside the tensors, in a checkpoint and with the weights."""
         assert self.trainer is not None
-        owns_loss, owns_codes = (
-            overrides(self.trainer.vae.objective, hook) for hook in ("loss", "represent")
-        )
+        owns_loss = overrides(self.trainer.vae.objective, "loss")
         return {
             "shape": self._shape,
             "attempts": self._attempts,
             "seconds": round(self._seconds, 3),
-            "own_hooks": owns_loss or owns_codes,
+            "own_hooks": self.trainer.vae.has_own_hooks,
             "posterior": not owns_loss or "kl" in self.trainer.totals,
         }
 

@@ -125,3 +125,13 @@ def test_an_objective_must_define_something(tmp_path, capsys):
 def test_a_discriminator_is_not_kept(tmp_path):
     assert tiny.run(tmp_path, "model=factor_vae", "model.discriminator_width=8", "metrics=none") == 0
     assert not any("objective" in name for name in load_file(tiny.only_folder(tmp_path) / records.WEIGHTS))
+
+
+@pytest.mark.parametrize(("name", "warnings"), [("Negated", 1), ("NegatedOpenly", 0)])
+def test_a_layer_before_the_decoder_is_never_taken_for_having_learned_nothing(tmp_path, name, warnings):
+    model = ["model=rounded", f"model._target_=rounded.{name}", "~model.copies", "metrics=none"]
+    assert tiny.run(tmp_path, *model, "steps=400", "optimizer.lr=0.005") == 0
+    (result,) = tiny.results(tmp_path)
+    assert not result["learned_nothing"]
+    assert ["`reconstruct`" in line for line in result["warnings"]] == [True] * warnings
+    assert (result["training"]["kl"] is None) == (name == "Negated")

@@ -22,3 +22,20 @@ class Rounded(Objective):
 
     def represent(self, mean, logvar):
         return (mean * self.stretch).round().repeat(1, self.copies)
+
+
+class Negated(Objective):
+    """A VAE with something between its codes and the decoder, which only its loss knows of."""
+
+    def loss(self, network, batch):
+        mean, logvar = network.encode(batch.images)
+        reconstruction = batch.reconstruction_loss(network.decode(-batch.sample(mean, logvar)))
+        return {"loss": reconstruction, "reconstruction": reconstruction}
+
+
+class NegatedOpenly(Objective):
+    def loss(self, network, batch):
+        return super().loss(network, batch)
+
+    def reconstruct(self, network, z):
+        return network.decode(-z)
