@@ -1,6 +1,7 @@
 """A table of text as LaTeX (booktabs), with its names as plain text, cut into pieces that fit a page."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
@@ -21,6 +22,8 @@ _PLAIN = {
     "\N{MULTIPLICATION SIGN}": r"$\times$",
     "²": "$^2$",
 }
+# All but Latin and Greek letters, and the usual punctuation, arrows and signs.
+_RARE = re.compile(r"[^\s\x00-\u017f\u0391-\u03c9\u2010-\u2026\u2190-\u2194\u2212\u2264\u2265]")
 _ENCODER = UnicodeToLatexEncoder(
     conversion_rules=[
         UnicodeToLatexConversionRule(
@@ -59,7 +62,10 @@ def as_latex(
             "\n\\par\\medskip\n".join(tabulars),
             r"\end{table}",
         ]
-    return "\n".join([r"% Needs \usepackage{booktabs}.", *floats, ""])
+    needs = r"% Needs \usepackage{booktabs}."
+    if rare := sorted(set(_RARE.findall(shown.to_csv() + caption + "".join(groups)))):
+        needs += f" These characters may need further packages, or XeLaTeX: {' '.join(rare)}"
+    return "\n".join([needs, *floats, ""])
 
 
 def escaped(text: str) -> str:

@@ -20,7 +20,10 @@ _WITHOUT_A_METRIC = {
     "udr": Score("UDR", "label-free"),
     "validation_loss": Score("Validation loss", "validation", "lower"),
 }
-BOOKKEEPING = ("seconds", "mean_image_reconstruction", "least_reconstruction", "represented_reconstruction")
+BOOKKEEPING = (
+    "seconds",
+    *(f"{kind}_reconstruction" for kind in ("mean_image", "least", "represented", "likelihood")),
+)
 
 # What loaded results have said of users' own models and scores. It is kept here and not in their table,
 # because it must still hold for whatever a user or a figure cuts out of that table.

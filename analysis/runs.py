@@ -161,6 +161,8 @@ def _results(reading: Reading) -> Results:
             run.supervision = str(sampler)
     # One name for a model, also where some of its runs are from before it had one.
     display_names = {run.model: run.display_name for run in sorted(done, key=lambda run: run.display_name)}
+    shown = Counter(name or study.MODEL_NAMES.get(model, model) for model, name in display_names.items())
+    display_names |= {model: f"{name} ({model})" for model, name in display_names.items() if shown[name] > 1}
     for run in done:
         run.display_name = display_names[run.model]
     names.adopt(display_names, reading.declared)
@@ -180,6 +182,8 @@ def _origin_notes(runs: list[Run]) -> list[str]:
     notes = []
     if imported := sum(run.settings.get("imported") == settings.ORIGINAL for run in runs):
         notes.append(f"Trained by disentanglement_lib and imported: {counted(imported, 'run')}.")
+    if len({run.settings.get("likelihood") for run in runs}) > 1:
+        notes.append("The likelihoods differ, so reconstructions and ELBOs are in different units.")
     scored_on = Counter(
         "that same correlated distribution"
         if run.settings.get("scoring.distribution") == "training"

@@ -29,7 +29,7 @@ from disweep.analysis.compare.verdict import (
 from disweep.analysis.latex import as_latex
 from disweep.analysis.loading.run import UNFINISHED
 from disweep.analysis.runs import Results, results_from_table
-from disweep.analysis.stats.grid import metric_columns, ranking_metrics
+from disweep.analysis.stats.grid import metric_columns, mixes_likelihoods, ranking_metrics
 from disweep.errors import InputError
 from disweep.files import ensure_writable, write_bytes
 from disweep.tables import write_csv
@@ -68,6 +68,10 @@ class Comparison:
         """Write `cells` with the verdict as `path`.csv, and `table` as `path`.tex."""
         stem = re.sub(r"\.(csv|tex)$", "", str(path))
         cells = self.cells.assign(candidate=self.candidate, verdict=self.verdict)
+        if Path(f"{stem}.csv").is_file():
+            with Path(f"{stem}.csv").open("rb") as earlier:
+                if not earlier.readline(10_000).rstrip().endswith(b"candidate,verdict"):
+                    raise InputError(f"{stem}.csv is no verdict, and would be lost. Choose another name.")
         ensure_writable(Path(stem).parent)
         write_csv(cells, Path(f"{stem}.csv"))
         write_bytes(Path(f"{stem}.tex"), as_latex(self.table(), self.caption, stubs=2).encode())
@@ -110,8 +114,11 @@ def _comparison(results: Results, models: list[str], metrics: list[str]) -> Comp
     candidate, entries = models[0], tuned_entries(results.runs, models, metrics)
     contests = {cell: found for cell, found in entries.items() if candidate in found and len(found) > 1}
     if not contests:
+        is_ours = results.runs["model"] == candidate
+        ours, theirs = (", ".join(sorted(set(results.runs["dataset"][side]))) for side in (is_ours, ~is_ours))
         raise InputError(
-            f"{candidate} shares no dataset and metric with a baseline. Run and score them alike."
+            f"{candidate} (on {ours}) shares no dataset and metric with a baseline (on {theirs or 'none'}). "
+            "Run and score them alike."
         )
     cells = [_cell(found, candidate) for found in contests.values()]
     methods = _methods(results, models)
@@ -120,6 +127,8 @@ def _comparison(results: Results, models: list[str], metrics: list[str]) -> Comp
     settled = judgement.verdict != "inconclusive"
     seeds, outlook = (None, "") if settled else _outlook(cells, contests, forfeited)
     differences = _differences(contests, candidate)
+    if mixes_likelihoods(results.runs):
+        differences["reconstruction_cost"] = np.nan
     table = _cells(differences, judgement)
     supervised = supervision(candidate, results.runs)
     summary = [_tally(candidate, judgement, forfeited), _by_dataset(table), outlook, *supervised]

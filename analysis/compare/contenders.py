@@ -26,7 +26,11 @@ def contenders(
     field = _Field(results)
     ours = field.members(candidate)
     if not ours[: len(results.runs)].any():
-        raise InputError(f"No run of {candidate} has finished. `disweep status` says why.")
+        causes = sorted(
+            {str(cause) for cause in results.unfinished["cause"][ours[len(results.runs) :]] if cause}
+        )
+        why = f"Of one: {causes[0]}" if causes else "`disweep status` says why."
+        raise InputError(f"No run of {candidate} has finished. {why}")
     rivals = field.usual_rivals(candidate) if baselines is None else baselines
     members = {name: field.members(name) for name in (candidate, *rivals)}
     if len(members) == 1:

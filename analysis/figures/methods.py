@@ -28,9 +28,18 @@ from disweep.analysis.figures.drawing import (
     size_for,
     wrapped,
 )
+from disweep.analysis.loading.settings import SUPERVISION
 from disweep.analysis.stats.bootstrap import LEVEL, without_draws
 from disweep.analysis.stats.choosing import CHOOSERS
-from disweep.analysis.stats.grid import METHOD, RUN, SETTING, by_dataset, present, quartiles
+from disweep.analysis.stats.grid import (
+    METHOD,
+    RUN,
+    SETTING,
+    by_dataset,
+    mixes_likelihoods,
+    present,
+    quartiles,
+)
 from disweep.text import some
 
 # More lines than this in a panel cannot be told apart.
@@ -44,7 +53,8 @@ def compared_scores(evidence: Evidence) -> list[str]:
     """What methods are compared on: the metrics that were asked for, or else all with their cost."""
     if evidence.chosen:
         return evidence.metrics
-    return evidence.present([*(evidence.metrics or ["elbo", "kl"]), "unfairness", "reconstruction"])
+    error = "reconstruction_error" if mixes_likelihoods(evidence.runs) else "reconstruction"
+    return evidence.present([*(evidence.metrics or ["elbo", "kl"]), "unfairness", error])
 
 
 def best_strengths(evidence: Evidence) -> tuple[pd.DataFrame, str]:
@@ -94,9 +104,7 @@ def at_best_strength(evidence: Evidence) -> Iterator[Drawing]:
 
 def scores_against_reconstruction(evidence: Evidence) -> Iterator[Drawing]:
     runs, errors = evidence.runs, evidence.require("reconstruction", "reconstruction_error")
-    # Losses under different likelihoods are in different units, which the squared error is not.
-    mixed = "likelihood" in runs and runs["likelihood"].nunique() > 1
-    x = errors[-1] if mixed else max(errors, key=lambda error: runs[error].count())
+    x = errors[-1] if mixes_likelihoods(runs) else max(errors, key=lambda error: runs[error].count())
     scores = [score for score in evidence.require_metrics() if score != x]
     runs = evidence.scored(scores).join(runs[x]).dropna(subset=x)
     if runs.empty:
@@ -205,6 +213,10 @@ def regrets(evidence: Evidence) -> Iterator[Drawing]:
         return replace(bars, y=Axis("Shortfall"))
 
     caption = "How far a pick among one seed's runs falls below the best of them, with 95% intervals."
+    if evidence.runs["supervision"].nunique() > 1:
+        kind = table["supervision"].min()
+        drawn = f"trained with {SUPERVISION.get(kind, kind)}" if kind else "without supervision"
+        caption += f" These are the runs {drawn}; the table has the others."
     yield Drawing(datasets_by_scores(table, list(table["metric"].unique()), panel), table, caption)
 
 

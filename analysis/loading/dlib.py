@@ -333,6 +333,8 @@ def _model(config: Json) -> tuple[str, str | None]:
     if function in MODELS:
         return MODELS[function]
     numbers = [key for key, value in config.items() if key.startswith(f"{function}.") and is_number(value)]
+    # A method may inherit its strength, as group_vae_argmax does from group_vae.
+    numbers = numbers or [key for key in config if key.endswith("vae.beta") and is_number(config[key])]
     usual = [key for key in numbers if key.endswith((".beta", ".gamma"))]
     return function, usual[0] if usual else numbers[0] if len(numbers) == 1 else None
 

@@ -27,12 +27,13 @@ from disweep.config import scientific_settings
 from disweep.errors import InputError
 from disweep.metrics import Score
 from disweep.records import Json
+from disweep.text import counted
 
 _COLUMNS = {*LABEL_COLUMNS, *DETAIL_COLUMNS}
 
 
 def read_folder(root: Path, reading: Reading) -> None:
-    ours, launched, theirs, selections = [], {root: None}, [], []
+    ours, launched, theirs, selections = [], {root: None}, [], list[Path]()
     # Results are often gathered by linking to their folders.
     for folder, children, files in records.walk(root, reading.pass_over, follow_links=True):
         if records.METRICS in files:
@@ -41,7 +42,8 @@ def read_folder(root: Path, reading: Reading) -> None:
             launched[folder] = None
         if folder.name == "aggregate":
             theirs += [folder / name for name in dlib.last_stage(files)]
-        if records.SELECTION in files:
+        # One for a part of the folder may be older, or by the other method.
+        if records.SELECTION in files and not any(folder.is_relative_to(path.parent) for path in selections):
             selections.append(folder / records.SELECTION)
     before = len(reading.runs)
     read_records(ours, reading)
@@ -83,14 +85,24 @@ def read_score_log(path: Path) -> list[dict[str, float]]:
 def _read_selections(paths: Iterable[Path], runs: list[Run], reading: Reading) -> None:
     """Give each run the UDR that `disweep select` found for it."""
     scores: Json = {}
+    methods, alone = set(), set()
     for path in paths:
         try:
-            scores |= records.read_json(path)["udr"].items()
+            selection = records.read_json(path)
+            scores |= selection["udr"].items()
+            methods.add(str(selection.get("method")))
+            unranked = selection.get("unranked", {}).items()
+            alone |= {str(path.parent / folder) for folder, why in unranked if "unfinished" not in why}
         except MALFORMED as error:
             reading.pass_over(path, f"{reason_for(error, path)} Run `disweep select` again.")
     for run in runs:
         if run.id in scores:
             run.values["udr"] = finite(scores[run.id])
+    late = [run for run in runs if run.status == "done" and run.id not in scores and run.folder not in alone]
+    if scores and late:
+        reading.notes.append(f"`disweep select` has not seen {counted(len(late), 'run')}. Run it again.")
+    if len(methods) > 1:
+        reading.notes.append("UDR is by the Lasso for some runs and by Spearman for others. Select again.")
 
 
 def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:

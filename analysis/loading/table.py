@@ -33,6 +33,7 @@ _STATUSES = {
     "missing": ("missing", "running", "queued", "pending", "scheduled"),
 }
 _STATUS_OF = {word: status for status, words in _STATUSES.items() for word in words}
+_WENT_WRONG = ("failed", "crashed", "killed", "diverged", "cancelled", "error", "timeout")
 _NUMBERS = {"strength", "seed", "steps", *names.BOOKKEEPING}
 _DESCRIPTIVE = {*LABEL_COLUMNS, *DETAIL_COLUMNS, "status", "cause"}
 _TEXT = _DESCRIPTIVE - _NUMBERS
@@ -83,6 +84,7 @@ def _read_unfinished(frame: pd.DataFrame, origin: str, reading: Reading) -> None
 def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
     frame, notes = _with_our_names(frame, origin), list[str]()
     extra = [name for name in frame.columns if not _is_known(name) and name not in reading.declared]
+    _refuse_other_statuses(frame, extra, origin)
     own, doubtful = _setting_columns(frame, [name for name in extra if not name.startswith("sampled_")])
     scores = [
         name for name in frame.columns if name not in {*_DESCRIPTIVE, *own} and _is_numeric(frame[name])
@@ -125,8 +127,10 @@ def _is_numeric(column: pd.Series) -> bool:
 def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
     """Spreadsheets turn `dci_disentanglement` into `DCI Disentanglement`."""
     ours = [re.sub(r"[\s-]+", "_", str(name).strip().lower()) for name in frame]
-    if "status" not in ours:
-        ours = ["status" if name == "state" else name for name in ours]
+    for place, name in enumerate(ours):
+        is_words = not _is_numeric(frame.iloc[:, place])
+        if "status" not in ours and (name == "state" or (name.endswith(("_status", "_state")) and is_words)):
+            ours[place] = "status"
     known = {*filter(_is_known, ours), *settings.config_keys(pd.DataFrame(columns=sorted({*ours})))}
     frame = frame.set_axis(
         [new if new in known else str(old) for new, old in zip(ours, frame, strict=True)], axis=1
@@ -150,6 +154,23 @@ def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
                 )
             frame[name] = numbers
     return frame
+
+
+def _refuse_other_statuses(frame: pd.DataFrame, extra: list[str], origin: str) -> None:
+    """A column that we do not read as the status must not say of a run that is done that it went wrong."""
+    done = frame[frame["status"].map(_word).isin(_STATUSES["done"])] if "status" in frame else frame
+    for name in extra:
+        if (is_flag := _word(name) in _WENT_WRONG) or not _is_numeric(done[name]):
+            wrong = done[name].map(_word).isin(("true", "yes", "1") if is_flag else _WENT_WRONG)
+            if wrong.any():
+                raise InputError(
+                    f"{origin}: column '{name}' says that {counted(int(wrong.sum()), 'run')} went wrong. "
+                    "Put `failed` for them in a column called status, or drop the column to count them."
+                )
+
+
+def _word(cell: Any) -> str:
+    return "" if pd.isna(cell) else _as_text(cell).strip().lower()
 
 
 def _setting_columns(frame: pd.DataFrame, extra: list[str]) -> tuple[list[str], list[str]]:
@@ -188,6 +209,8 @@ def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_str
     if needs_strength and row["strength"] is None:
         raise InputError("It has no strength, unlike other runs of its model.")
     word = text.pop("status").strip().lower()
+    if _word(text["supervision"]) in ("none", "no", "false", "unsupervised"):
+        text["supervision"] = ""
     run = Run(
         strength=strength_of(row["strength"]),
         seed=whole_number("seed", row["seed"]),
@@ -236,7 +259,7 @@ def _column_notes(frame: pd.DataFrame, extra: list[str], scores: list[str]) -> l
 def _row_notes(frame: pd.DataFrame, scores: list[str]) -> list[str]:
     notes = []
     if "status" in frame:
-        words = Counter(_as_text(row["status"]).strip().lower() for row in rows(frame[["status"]]))
+        words = Counter(frame["status"].map(_word))
         read_as = [
             f"'{word}' as {_STATUS_OF.get(word, 'failed')} ({counted(count, 'row')})"
             for word, count in sorted(words.items())
@@ -246,6 +269,11 @@ def _row_notes(frame: pd.DataFrame, scores: list[str]) -> list[str]:
             notes.append(f"only runs that are done are used, and the status was read so: {some(read_as, 8)}.")
     if infinite := [name for name in scores if np.isinf(frame[name].astype(float)).any()]:
         notes.append(f"infinite values count as undefined in {_quoted(infinite)}.")
+    shares = [name for name in scores if name.removeprefix("sampled_") in names.SIX_METRICS]
+    if outside := [
+        name for name in shares if (frame[name].astype(float) - 0.5).abs().between(0.6, 1e300).any()
+    ]:
+        notes.append(f"some values of {_quoted(outside)} lie outside 0 to 1, as no such score does.")
     if copies := int(frame.astype(str).duplicated().sum()):
         notes.append(f"a row that repeats another counts once, which leaves out {counted(copies, 'row')}.")
     return notes

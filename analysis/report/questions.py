@@ -91,9 +91,9 @@ def regret_table(evidence: Evidence) -> Table:
         cells["regret"].map(lambda value: number(value, ".3f")),
     )
     caption = (
-        "Each way of choosing picks one of a seed's runs, among all models and strengths. Shown is how far "
-        "its score falls below the best of them, on average over seeds. The CSV has intervals, and as "
-        "overall_regret the shortfall of a single pick among all runs."
+        "Each way of choosing picks one of a seed's runs, among the models and strengths that had the same "
+        "data and supervision. Shown is how far its score falls below the best of them, on average over "
+        "seeds. The CSV has intervals, and as overall_regret the shortfall of a single pick among all seeds."
     )
     return Table(
         "tables/choosing", "Below the best run", caption, cells, shown, 2, len(shown) > 24, grouped=True

@@ -18,6 +18,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from disweep.analysis.loading.settings import as_text, from_text
 from disweep.analysis.stats.bootstrap import FRACTION, interval_columns, ratio, seed_weights
 from disweep.analysis.stats.grid import (
     RUN,
@@ -39,6 +40,8 @@ CHOOSERS = {
     "validation_sap": "Few labels (SAP)",
     "validation_loss": "Few labels (S2 loss)",
 }
+# The settings that change what a value to choose by means.
+_CONDITIONS = ("sampler.", "dataset.", "likelihood", "metrics.validation.", "model.sup_regularizer")
 _REGRETS = [f"{name}{end}" for name in ("regret", "versus_random") for end in ("", "_low", "_high")]
 _COLUMNS = ["probability", "probability_low", "probability_high", "chance", "trials", "runs", "seeds"]
 
@@ -114,15 +117,16 @@ def regret_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
 
     Each seed is a trial in which one of that seed's runs is picked. `regret` is the mean shortfall from the
     trial's best run. `versus_random` is the mean gain over a random pick among the `runs` that have the value
-    to choose by. `overall_regret` is the shortfall of one pick among all runs, which has no honest interval.
+    to choose by. `overall_regret` is the shortfall of one pick among all seeds, which has no honest interval.
+    Runs with other labels, data or likelihoods never meet in a pick.
     """
     cells = []
     for (dataset, part), metric in product(by_dataset(runs), metrics):
         pool = part[part[metric].notna()]
         if len(pool) < 2:
             continue
-        scores, trials = oriented(pool, metric), _trials(pool)
-        everything = np.ones((1, len(pool)), bool)
+        scores, alike = oriented(pool, metric), _comparable(pool)
+        trials = np.concatenate([_trials(pool, members) for members in alike])
         for chooser in ("random", *present(pool, list(CHOOSERS)[1:])):
             values = np.zeros(len(pool)) if chooser == "random" else oriented(pool, chooser)
             held = trials[(trials & np.isfinite(values)).sum(axis=1) > 1]
@@ -131,11 +135,12 @@ def regret_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
             picked, weights = _pick(values, scores, held), seed_weights(len(held)) / len(held)
             regret = weights @ (_pick(scores, scores, held) - picked).clip(min=0)
             gain = weights @ (picked - _pick(0 * values, scores, held))
+            whole = alike[(alike & np.isfinite(values)).any(axis=1)]
             cells.append(
                 {"dataset": dataset, "metric": metric, "chooser": chooser}
                 | interval_columns("regret", regret, len(held), (0, np.inf))
                 | interval_columns("versus_random", gain, len(held), (-np.inf, np.inf))
-                | {"overall_regret": scores.max() - _pick(values, scores, everything)[0]}
+                | {"overall_regret": np.mean(_pick(scores, scores, whole) - _pick(values, scores, whole))}
                 | {"runs": int(np.isfinite(values).sum()), "seeds": len(held)}
                 | {"draws": regret, "versus_random_draws": gain}
             )
@@ -143,11 +148,25 @@ def regret_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=[*columns, "draws", "versus_random_draws"])
 
 
-def _trials(runs: pd.DataFrame) -> np.ndarray:
+def _comparable(runs: pd.DataFrame) -> np.ndarray:
+    """(groups, runs): those whose ELBOs and validation scores are measured alike."""
+
+    def conditions(text: str) -> str:
+        return as_text({key: value for key, value in from_text(text).items() if key.startswith(_CONDITIONS)})
+
+    texts = runs["settings"].fillna("").astype(str) if "settings" in runs else pd.Series("", runs.index)
+    keys = runs.filter(["supervision"]).assign(alike=texts.map({each: conditions(each) for each in {*texts}}))
+    groups = group_numbers(keys, list(keys.columns))
+    return np.asarray(np.unique(groups)[:, None] == groups)
+
+
+def _trials(runs: pd.DataFrame, members: np.ndarray) -> np.ndarray:
     """(trials, runs): who is in each. Where a seed offers no choice, a few seeds together make a trial."""
-    seeds = group_numbers(runs, ["seed"])
+    seeds = group_numbers(runs[members], ["seed"])
     together = 1 if np.median(np.bincount(seeds)) > 1 else max(2, math.isqrt(seeds.max() + 1))
-    return np.asarray(np.unique(seeds // together)[:, None] == seeds // together)
+    trials = np.full(len(runs), -1)
+    trials[members] = seeds // together
+    return np.asarray(np.unique(trials[members])[:, None] == trials)
 
 
 def _pick(values: np.ndarray, scores: np.ndarray, trials: np.ndarray) -> np.ndarray:

@@ -69,6 +69,11 @@ def ranking_metrics(runs: pd.DataFrame) -> list[str]:
     return present(runs, names.SIX_METRICS) or [key for key in metric_columns(runs) if names.direction(key)]
 
 
+def mixes_likelihoods(runs: pd.DataFrame) -> bool:
+    """Their reconstruction losses are then in different units, which the squared error is not."""
+    return "likelihood" in runs and runs["likelihood"].nunique() > 1
+
+
 def oriented(runs: pd.DataFrame, score: str) -> np.ndarray:
     """A score's values, negated if lower is better."""
     return np.asarray(runs[score].to_numpy(float, na_value=np.nan) * (names.direction(score) or 1))

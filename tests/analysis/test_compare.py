@@ -371,7 +371,7 @@ def test_supervision_is_named_also_from_runs_csv(tmp_path):
 
 
 def test_the_command_writes_an_ablations_verdict_as_a_table(tmp_path, capsys):
-    runs = ablation().query("latents > 5").assign(display_name="My_VAE")
+    runs = ablation().query("latents > 5").query("model == 'mine'").assign(display_name="My_VAE")
     runs["network.channels"] = runs.pop("latents").map({10: "[8,8]", 20: "[16,16]"})
     runs.to_csv(tmp_path / "runs.csv", index=False)
     sides = ["--candidate", "mine:channels=[16,16]", "--baselines", "mine:channels=[8, 8]"]
@@ -391,3 +391,48 @@ def test_supervision_does_not_hide_a_baselines_correlated_factors():
     runs = sweep().query("model != 'beta_tcvae'").replace("mine", "ada_gvae")
     runs["settings"] = np.where(runs["model"] == "beta_vae", "sampler.name=correlated", "")
     assert "also differs from beta_vae in sampler.name" in compare(runs, "ada_gvae").warnings[-1]
+
+
+def test_a_table_replaces_an_earlier_verdict_and_nothing_else(tmp_path):
+    sweep().to_csv(tmp_path / "runs.csv", index=False)
+    before, comparison = (tmp_path / "runs.csv").read_bytes(), compare(sweep(), "mine")
+    comparison.write_table(tmp_path / "verdict")
+    comparison.write_table(tmp_path / "verdict")
+    with pytest.raises(InputError, match="is no verdict"):
+        comparison.write_table(tmp_path / "runs")
+    assert (tmp_path / "runs.csv").read_bytes() == before
+
+
+def test_a_run_that_any_column_calls_crashed_never_counts_as_done():
+    runs = sweep()
+    went_wrong = (runs["model"] == "mine") & (runs["seed"] == 0)
+    words = np.where(went_wrong, "crashed", "finished")
+    methods = compare(runs.assign(run_status=words), "mine").methods
+    assert methods["failed"].sum() == went_wrong.sum()
+    for columns in ({"status": "done", "state": words}, {"outcome": words}, {"diverged": went_wrong}):
+        with pytest.raises(InputError, match="went wrong"):
+            compare(runs.assign(**columns), "mine")
+    with pytest.raises(InputError, match="Its status is '0'"):
+        compare(runs.assign(status=0), "mine")
+
+
+def test_scores_in_percent_get_a_warning_and_no_supervision_gets_none():
+    runs = sweep().assign(supervision=lambda runs: np.where(runs["model"] == "mine", "", "none"))
+    assert not compare(runs, "mine").warnings
+    runs.loc[runs["model"] == "mine", "mig"] *= 100
+    assert "outside 0 to 1" in compare(runs, "mine").warnings[-1]
+
+
+def test_reconstructions_under_different_likelihoods_are_not_subtracted():
+    runs = sweep().assign(reconstruction=100.0)
+    assert compare(runs, "mine").differences["reconstruction_cost"].notna().all()
+    mixed = compare(
+        runs.assign(likelihood=np.where(runs["model"] == "mine", "gaussian", "bernoulli")), "mine"
+    )
+    assert mixed.differences["reconstruction_cost"].isna().all()
+    assert any("different units" in warning for warning in mixed.warnings)
+
+
+def test_two_models_never_have_one_display_name():
+    runs = sweep().assign(display_name=lambda runs: np.where(runs["model"] == "mine", "β-VAE", ""))
+    assert "β-VAE (mine)" in compare(runs, "mine").caption

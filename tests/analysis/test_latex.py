@@ -45,3 +45,11 @@ def test_a_large_table_compiles_and_fits_an_article(tmp_path):
     )
     assert done.returncode == 0
     assert not re.search("Overfull|too large", done.stdout)
+
+
+def test_characters_that_plain_latex_may_lack_are_named():
+    def first_line(name):
+        return as_latex(pd.DataFrame({"Method": [name], "MIG": ["0.1"]}), "Scores.").splitlines()[0]
+
+    assert first_line("β-VAE é ±").endswith("{booktabs}.")
+    assert first_line("模型").endswith("型 模")

@@ -392,6 +392,10 @@ def test_udr_comes_from_the_selection(tmp_path):
     selection.write_text(json.dumps({"format": 1, "udr": {record(seed=1)["id"]: 0.4, "gone": 0.9}}))
     runs = load_and_round_trip(tmp_path).runs
     assert (list(runs["udr"].fillna(-1)), metric_columns(runs)) == ([-1, 0.4], ["mig"])
+    assert "has not seen 1 run" in load_results(tmp_path).notes[-1]
+    inner = next(tmp_path.rglob("metrics.json")).with_name("selection.json")
+    inner.write_text(json.dumps({"format": 1, "udr": {record(seed=1)["id"]: 0.7}}))
+    assert load_results(tmp_path).runs["udr"].max() == 0.4
     selection.write_text("{")
     results = load_results(tmp_path)
     assert (len(results.runs), results.problems[0][0]) == (2, str(selection))

@@ -221,6 +221,18 @@ def test_regrets_of_each_way_of_choosing():
         assert list(table["overall_regret"]) == pytest.approx([0.26, 0.5, 0.2, 0.1])
 
 
+def test_runs_with_other_labels_never_meet_in_a_pick():
+    grid = pd.MultiIndex.from_product([[20, 150], [1, 2], range(4)], names=["labels", "strength", "seed"])
+    runs = grid.to_frame(index=False).assign(dataset="a", model="m")
+    runs["variant"] = runs["settings"] = "sampler.labels=" + runs["labels"].astype(str)
+    runs["mig"] = runs["labels"] / 300 + runs["strength"] / 10
+    # A sum over the labels, so it grows with their number.
+    runs["validation_loss"] = runs["labels"] / runs["strength"]
+    table = stats.regrets(runs, ["mig"]).set_index("chooser")
+    assert list(table["regret"]) == pytest.approx([0.05, 0])
+    assert list(table["overall_regret"]) == pytest.approx([0.05, 0])
+
+
 @pytest.mark.parametrize(("settings", "seeds"), [(6, 5), (1, 50)])
 def test_a_blind_chooser_is_rarely_said_to_beat_chance_and_a_good_one_mostly_is(settings, seeds):
     rng = np.random.default_rng(0)
