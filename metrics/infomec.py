@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from disweep.errors import InputError
 from disweep.metrics.core.columns import (
     Array,
     Floats,
@@ -41,6 +42,8 @@ def infomec(
 
     With `discrete` None, the latents are discrete if each has few distinct values.
     """
+    if not 0 <= min_range < 1:
+        raise InputError(f"infomec's min_range must be from 0 to under 1, not {min_range}.")
     codes, classes = fitting(codes, fit_rows), class_columns(fitting(factors, fit_rows))
     result, ranges = MetricResult(), np.ptp(codes, axis=0)
     latents = class_columns(codes)

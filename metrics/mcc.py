@@ -1,5 +1,6 @@
 """The mean correlation coefficient."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ def mcc(
     factors: Array,
     *,
     fit_rows: int | None = None,
+    categorical: Sequence[bool] = (),
     correlation: Literal["pearson", "spearman"] = "pearson",
     held_out: bool = False,
 ) -> MetricResult:
@@ -34,4 +36,9 @@ def mcc(
     )
     matrix = test if held_out else fit
     score = matrix[linear_sum_assignment(fit, maximize=True)].mean()
-    return MetricResult({"mcc": float(score)}, matrices={"correlation": matrix})
+    result = MetricResult({"mcc": float(score)}, matrices={"correlation": matrix})
+    if any(len(np.unique(factors[:, column])) > 2 for column in np.flatnonzero(categorical)):
+        result.warnings.append(
+            "mcc takes the classes of a factor without order as numbers, so it depends on their numbering."
+        )
+    return result

@@ -40,6 +40,10 @@ def pairwise_udr(codes: Iterable[ArrayLike], kl: Iterable[ArrayLike], method: st
     """Entry (i, j) is how well model i's latents match model j's."""
     if method not in METHODS:
         raise unknown("method of UDR", str(method), METHODS)
+    if not (isinstance(codes, Iterable) and isinstance(kl, Iterable)):
+        raise InputError(
+            "Give a list of codes and a list of KL. Without a KL, use half each latent's variance."
+        )
     tables = _informative(list(codes), list(kl))
     tables = [standardised(ranks(table) if method == "spearman" else table) for table in tables]
     targets, ends = np.hstack(tables), np.cumsum([table.shape[1] for table in tables])[:-1]
@@ -98,5 +102,7 @@ def _informative(codes: list[Any], kl: list[Any]) -> list[Array]:
             )
         check_finite(table, f"codes of model {model}")
         check_finite(divergence := np.atleast_2d(divergence), f"KL values of model {model}")
+        if divergence.mean(axis=0).min() < -_LEAST_KL:
+            raise InputError(f"The KL of model {model} is negative, as no KL is. Is it the log-variance?")
         tables.append(table[:, divergence.mean(axis=0) > _LEAST_KL])
     return tables

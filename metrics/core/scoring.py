@@ -198,7 +198,7 @@ def score_posterior(
                     result = evaluate(name, metric, samples[representation])
                 result.warnings = warnings[representation] + result.warnings
             else:
-                result = _undefined(name, keys, "The model has no posterior to sample from.")
+                result = _undefined(name, keys, "The model has no posterior, or codes of its own.")
             keys = list(result.values)
             claim(owners, name, keys)
             yield name, representation, result

@@ -146,6 +146,8 @@ def grade(
     information, entropies = _information(sample)
     matrices = {"mutual_information": information, **result.matrices} if sample.varying else {}
     names = list(sample.factors.names) if sample.factors else []
+    for warning in result.warnings:
+        warn(warning)
     return Scorecard(
         scores=result.values,
         reasons=result.reasons,
@@ -186,8 +188,13 @@ def _principal_components(sample: Sample, count: int) -> tuple[Sample, str]:
         )
     if not varies(fitting).any():
         raise InputError("Every latent is constant, so there are no principal components.")
+    # scikit-learn squares a narrow table, for which float32 has too few digits.
+    fitting = fitting.astype(np.float64) if fitting.shape[1] <= 1000 else fitting
     with one_thread():
         pca = PCA(count, random_state=stream_seed(sample.seed, "scoring", "pca") % 2**32).fit(fitting)
+        # Below this, a component is rounding noise, which the scores would magnify.
+        if (real := int((pca.singular_values_ > 1e-5 * pca.singular_values_[0]).sum())) < count:
+            raise InputError(f"The codes vary in only {counted(real, 'direction')}. Give --pca {real}.")
         return _transformed(sample, pca.transform), (
             f"The scores are those of {counted(count, 'principal component')}, which keep "
             f"{pca.explained_variance_ratio_.sum():.0%} of the variance. PCA turns the axes, so scores "

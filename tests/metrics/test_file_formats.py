@@ -19,7 +19,7 @@ from safetensors.torch import save_file
 from scipy import sparse
 from scipy.io import savemat
 
-from disweep import score
+from disweep import InputError, score
 from disweep.cli import main
 
 CODES, FACTORS = noisy()
@@ -164,3 +164,9 @@ def test_small_files_that_unpack_to_gigabytes_are_refused_within_3_gb(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
     assert done.stdout == f"{[2] * 5}\n"
     assert ["over the limit" in line for line in done.stderr.splitlines()] == [True] * 5
+
+
+def test_components_that_are_only_rounding_noise_are_refused():
+    wide = (CODES[:, :2] @ np.random.default_rng(0).normal(size=(2, 30))).astype(np.float32)
+    with pytest.raises(InputError, match="only 2 directions"):
+        score(wide, FACTORS, metrics="mig", pca=5)

@@ -7,7 +7,7 @@ import pytest
 from made_up_codes import grid, noisy, perfect
 from pytest import approx
 
-from disweep import InputError, score
+from disweep import InputError, ScoreWarning, score
 from disweep.labels import CORRUPTIONS, draw_labels
 from disweep.metrics.catalog import select
 from disweep.metrics.core.sample import choose_rows, dataset_factors
@@ -144,6 +144,8 @@ def test_udr_ranks_models_that_agree_above_a_rotated_and_a_collapsed_one(method)
     ("codes", "kl", "message"),
     [
         ([NOISE], [[1, 1, 1]], "two or more models"),
+        ([NOISE, NOISE], None, "half each latent's variance"),
+        ([NOISE, NOISE], -np.ones((2, 3)), "log-variance"),
         ([NOISE, NOISE[:10]], np.ones((2, 3)), "model 1 have shape"),
         (NOISE[:2], np.ones((2, 3)), "list of \\(images, latents\\)"),
         ([NOISE, NOISE], np.ones((2, 4)), "each of its 3 latents"),
@@ -217,3 +219,10 @@ def test_udr_is_its_authors(shared, method):
         np.array(expected[method]["pairwise"]), abs=0.001
     )
     assert udr(codes, expected["kl"], method) == approx(expected[method]["scores"], abs=0.001)
+
+
+def test_mcc_warns_of_a_factor_whose_classes_have_no_order():
+    classes = np.arange(1000) % 3
+    with pytest.warns(ScoreWarning, match="depends on their numbering"):
+        score(NOISE, {"shape": classes}, metrics="mcc", kinds={"shape": "categorical"})
+    assert not score(NOISE, {"size": classes}, metrics="mcc").warnings
