@@ -2,10 +2,8 @@
 
 import importlib.util
 import inspect
-import logging
 import sys
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -17,6 +15,7 @@ from disweep.config import Component, Config
 from disweep.datasets.base import Dataset, ImageSet
 from disweep.errors import InputError
 from disweep.seeding import stream_seed
+from disweep.sweep.messages import warn_once
 
 if TYPE_CHECKING:
     from disweep.models.base import Network, Objective, Sampler
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from disweep.models.training.storage import Stored
     from disweep.models.vae import VAE
 
-log = logging.getLogger(__name__)
 
 import_paths: list[str] = []
 """The folders of a user's own modules. They are frozen with a plan, for the jobs that run elsewhere."""
@@ -206,12 +204,7 @@ def _check_sampler(config: Config, data: ImageSet | None) -> None:
             f"model={config.model.name} cannot train with sampler={config.sampler.name}. {error}"
         ) from error
     if sampler.gives and not overrides(objective, "loss"):
-        _warn_once(
+        warn_once(
             f"model={config.model.name} takes no supervision from sampler={config.sampler.name}, and "
             "trains on the images alone. docs/supervision.md lists the models that do."
         )
-
-
-@cache
-def _warn_once(text: str) -> None:
-    log.warning(text)

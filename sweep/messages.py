@@ -2,12 +2,18 @@
 
 import logging
 import sys
+from functools import cache
 
 from tqdm import tqdm
 
 
 def say(text: str) -> None:
     tqdm.write(text, file=sys.stderr)
+
+
+@cache
+def warn_once(text: str) -> None:
+    logging.getLogger(__name__).warning("%s", text)
 
 
 def duration(seconds: float) -> str:

@@ -86,7 +86,7 @@ def survey(out: Path, plans: Sequence[Plan], tasks: Sequence[LiveTask] | None) -
 def _status(folder: Path, job: Job | None, claimed: Sequence[Claim], may_be_queued: bool) -> RunStatus:
     said, result, cause = records.read_state(folder), {}, None
     try:
-        result = records.read_json(folder / records.METRICS)
+        result = records.read_result(folder)
     except InputError as error:
         if not isinstance(error.__cause__, FileNotFoundError):
             cause = str(error).replace(str(folder), "RUN")

@@ -35,6 +35,7 @@ _CURES: dict[int | None, str] = {
     errno.EACCES: "Change its permissions, or choose another place.",
     errno.EROFS: "Write to another place.",
     errno.ENAMETOOLONG: "Choose a shorter name.",
+    errno.EFBIG: "Raise the limit with `ulimit -f`, or write to another disk.",
     errno.EMFILE: "Raise the limit with `ulimit -n`.",
 }
 

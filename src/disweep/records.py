@@ -54,6 +54,15 @@ def read_json(path: Path) -> Json:
     return checked_format(content, path)
 
 
+def read_result(folder: Path) -> Json:
+    """A run's metrics.json, if its parts are of the kinds that we write."""
+    result = read_json(folder / METRICS)
+    for part in ("config", "training", "scores", "metrics", "reasons", "provenance", "identity"):
+        if not isinstance(result.get(part, {}), dict):
+            raise InputError(f"{folder / METRICS} is damaged: its `{part}` is no mapping.")
+    return result
+
+
 def checked_format(content: Any, path: Path) -> Json:
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError(f"{path} was not written by disweep: it has no format number.")
@@ -79,10 +88,8 @@ def learned_nothing(training: Mapping[Any, Any]) -> bool:
         training.get(key) for key in ("reconstruction", "mean_image_reconstruction", "least_reconstruction")
     )
     # An objective that owns its loss may give `reconstruction` in units of its own.
-    if (represented := training.get("represented_reconstruction")) is not None and not math.isnan(
-        represented
-    ):
-        loss = represented
+    standard = (training.get(f"{kind}_reconstruction") for kind in ("represented", "likelihood"))
+    loss = min((each for each in standard if each is not None and not math.isnan(each)), default=loss)
     if loss is None or of_mean is None:
         return False
     known = least is not None and not math.isnan(least)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from disweep import records, study
+from disweep.checks import is_number
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.metrics import catalog
 from disweep.sweep import status
 from disweep.sweep.building import build_dataset, build_vae, check_training
+from disweep.sweep.messages import warn_once
 from disweep.sweep.planning import plan
 from disweep.sweep.planning.plan import Job
 from disweep.sweep.run.results import read_result
@@ -101,6 +103,10 @@ def check_models(configs: Sequence[Config], shapes: dict[str, Shape]) -> dict[in
     sizes: dict[str, int] = {}
     weights = {}
     for config in configs:
+        given = config.model.arguments
+        is_late = is_number(given.get("sup_steps")) and given["sup_steps"] >= config.steps
+        if is_late and given.get("sup_schedule") == "fine_tune":
+            warn_once(f"{config.model.name} ends before it uses a label. Set model.sup_steps below steps.")
         side = config.dataset.arguments.get("size", 64)
         shape = shapes.get(_data_key(config), (3, side, side))
         key = repr((config.model, config.network, config.latents, shape))

@@ -75,13 +75,21 @@ def _alternatives(composer: Composer, template: DictConfig, axes: Axes, entry: J
     found: list[Axes] = []
     for words in entry.get("either", [[]]):
         alternative = composer.read(words, warn=False)
-        # Its other keys are those of its own choice of file, which the user's choice may lack.
-        if not any(composer.is_group(each[0]) and differs(slot, each) for slot, each in alternative.items()):
+        groups = {slot: each for slot, each in alternative.items() if composer.is_group(each[0])}
+        # Its keys go with its own choice of file, and the user's keys with the user's choice.
+        if not any(differs(slot, each) or _lacks_a_key(each[0], axes) for slot, each in groups.items()):
             kept = {
                 slot: each for slot, each in (always | alternative).items() if not is_users(slot, each[0].key)
             }
             found += [] if kept in found else [kept]
     return found or [{}]
+
+
+def _lacks_a_key(file: Choice, axes: Axes) -> bool:
+    """Whether this file of ours lacks a key that the user has set in its group."""
+    content = paper.shipped(file.key, str(file.value))
+    typed = (each[0] for each in axes.values() if each[0].section == file.key and not each[0].prefix)
+    return bool(content) and any(one.key.split(".")[1] not in content for one in typed if "." in one.key)
 
 
 def _read(template: DictConfig) -> Json:

@@ -18,6 +18,7 @@ from disweep.metrics.core.definition import Extra
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
 from disweep.records import Json
+from disweep.sweep.messages import warn_once
 from disweep.sweep.planning.plan import Job, unmet_recipes
 from disweep.sweep.run.logs import Row, add_scores
 
@@ -35,11 +36,11 @@ def read_result(folder: Path) -> Json | None:
     if not (folder / records.METRICS).exists():
         return None
     try:
-        result = records.read_json(folder / records.METRICS)
+        result = records.read_result(folder)
     except records.NewerFormatError:
         raise
     except InputError as error:
-        log.warning("%s The run counts as unfinished.", error)
+        warn_once(f"{error} The run counts as unfinished.")
         return None
     return result if {"status", "training", "scores", "metrics"} <= result.keys() else None
 
@@ -77,7 +78,13 @@ def new_result(job: Job, training: Json, provenance: Json) -> Json:
 
 
 def _training_warnings(training: Json) -> Iterator[str]:
-    own, standard = training["reconstruction"], training.get("represented_reconstruction")
+    own, decoded = training["reconstruction"], training.get("represented_reconstruction")
+    standard = training.get("likelihood_reconstruction", decoded)
+    if standard is not None and decoded > 1.5 * standard:
+        yield (
+            f"Decoding the codes gives a loss of {decoded:.4g}, where the objective gets {standard:.4g}. "
+            "So the pictures and reconstruction_error are not the model's. Define its `reconstruct`."
+        )
     if records.learned_nothing(training):
         yield (
             "The model has learned nothing: it reconstructs about as well as the dataset's mean image, "

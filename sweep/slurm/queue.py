@@ -1,19 +1,16 @@
 """Asking SLURM what is queued. The queue is the only ledger, and sacct is never needed."""
 
-import logging
 import os
 import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from disweep import records
 from disweep.errors import InputError
+from disweep.sweep.messages import warn_once
 from disweep.sweep.planning.plan import Job, Plan
-
-log = logging.getLogger(__name__)
 
 LOGS = "slurm"
 """The folder, within a launch's, of its job scripts and logs."""
@@ -134,19 +131,14 @@ def _is_for(launch: Path, script: Path) -> bool:
             return True
     except FileNotFoundError:
         # This host may mount the folder elsewhere, and taking live tasks for dead would double them.
-        _warn_once(
+        warn_once(
             f"Tasks were launched into {home}, which is gone. If you moved it, cancel and launch again."
         )
         return True
     except OSError:
         pass
-    _warn_once(f"This is a copy of {home}. The tasks that were launched there are left alone.")
+    warn_once(f"This is a copy of {home}. The tasks that were launched there are left alone.")
     return False
-
-
-@cache
-def _warn_once(message: str) -> None:
-    log.warning("%s", message)
 
 
 def cancel(arrays: Iterable[Array], *options: str) -> None:

@@ -59,6 +59,7 @@ def test_missing_data_is_a_problem_with_its_cure(tmp_path, capsys):
 
 def test_a_full_disk_and_a_broken_model_are_problems(doctor, script, monkeypatch):
     (script / "fail-2").touch()
+    doctor("model=scripted")  # caches the data while there is room
     monkeypatch.setattr(os, "statvfs", lambda path: os.statvfs_result((4096, 4096, 9, 1, 1, 0, 0, 0, 0, 255)))
     exit_status, said = doctor("model=scripted")
     assert (exit_status, verdicts(said)["disk"], verdicts(said)["step"]) == (1, "problem", "problem")

@@ -108,3 +108,14 @@ def test_what_a_task_does_after_sigterm(monkeypatch, fields, warned, requeues):
     stop = StopRequest()
     stop.signals += [task.TIME_LIMIT] * warned + [signal.SIGTERM]
     assert task._must_requeue(stop) == requeues
+
+
+@pytest.mark.parametrize("part", ["training", "metrics", "config"])
+def test_a_result_with_a_part_of_the_wrong_kind_is_named_and_made_again(tmp_path, capsys, part):
+    assert tiny.run(tmp_path) == 0
+    (path,) = tmp_path.rglob("metrics.json")
+    whole = json.loads(path.read_text())
+    path.write_text(json.dumps(whole | {part: None}))
+    assert tiny.status(tmp_path, capsys)["failed"] == 1
+    assert tiny.run(tmp_path) == 0
+    assert json.loads(path.read_text())["scores"] == whole["scores"]

@@ -33,6 +33,7 @@ def configs(line):
         ("study=few_labels dataset=cars3d strength=1 sampler.draw=0", 28_800 // (4 * 6 * 5)),
         ("study=few_labels_unsupervised model=beta_vae strength=1", 23_040 // (4 * 6)),
         ("study=traeuble model=beta_vae strength=1", 3_600 // 36),
+        ("study=traeuble dataset=dsprites model=beta_vae sampler.band=0.4", 30),
         ("study=roth model=beta_vae", 3_920 // 4),
         ("study=roth model=beta_vae sampler=uniform", 70),
     ],

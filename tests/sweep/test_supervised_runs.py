@@ -104,7 +104,7 @@ def test_what_cannot_be_served_is_refused_before_training(tmp_path, capsys, word
 
 
 def test_a_model_that_ignores_the_labels_is_told_so(tmp_path, capsys, caplog):
-    building._warn_once.cache_clear()
+    building.warn_once.cache_clear()
     assert tiny.run(tmp_path, "sampler=labelled", "dry_run=true") == 0
     assert "takes no supervision from sampler=labelled" in capsys.readouterr().err + caplog.text
 
@@ -119,3 +119,8 @@ def test_the_pages_own_s2_model_and_sampler_run(tmp_path, monkeypatch):
     assert only_result(tmp_path / "s2")["training"]["validation_loss"] > 0
     assert tiny.run(tmp_path / "one", "sampler=one_value") == 0
     assert "not as sampler=one_value draws it" in only_result(tmp_path / "one")["scored_on"]
+
+
+def test_a_run_that_would_end_before_its_first_label_gets_a_warning(tmp_path, capsys):
+    assert tiny.run(tmp_path, "model=s2_dip_vae_ii", "model.sup_schedule=fine_tune", "dry_run=true") == 0
+    assert "ends before it uses a label" in capsys.readouterr().err

@@ -218,3 +218,19 @@ def test_bad_input_gets_its_cure_and_writes_nothing(trained, tmp_path, capsys, w
 def test_the_pages_example_repeats_the_runs_score(tmp_path):
     shape, stored, repeated = run_examples(DOCS / "trained-runs.md", tmp_path)[-1].rsplit(maxsplit=2)
     assert (shape, float(repeated)) == ("(5, 1, 32, 32)", pytest.approx(float(stored), abs=1e-3))
+
+
+def test_codes_never_take_the_place_of_images(trained, tmp_path, capsys):
+    np.savez(path := tmp_path / "mine.npz", imgs=IMAGES)
+    assert main(["encode", str(trained), "--images", str(path), "--out", str(path)]) == 2
+    assert "would be lost" in capsys.readouterr().err
+    assert list(np.load(path)) == ["imgs"]
+
+
+def test_a_float_tensor_far_outside_the_range_of_pixels_is_refused(trained):
+    run = disweep.load_run(trained)
+    images = torch.rand(3, *run.shape)
+    torch.testing.assert_close(torch.func.vmap(run)(images[:, None])[:, 0], run(images), atol=1e-5, rtol=0)
+    for wrong in (255 * images, 2 * images - 1):
+        with pytest.raises(disweep.InputError, match="Rescale"):
+            run(wrong)

@@ -147,3 +147,10 @@ def test_a_model_without_a_posterior_is_ranked_by_its_representation(tmp_path, c
     expected = disweep.udr(codes, [torch.var(each, 0) / 2 for each in codes])
     assert min(expected) > 0
     assert sorted(chosen["udr"].values()) == pytest.approx(sorted(expected), abs=1e-4)
+
+
+def test_settings_of_one_model_and_strength_are_told_apart(results, capsys):
+    selected, _ = select(results, capsys)
+    found = {(row["strength"], row["variant"]) for row in selected["runs"]}
+    assert found == {(0, "batch_size=10"), (0, "batch_size=20"), (0.01, "")}
+    assert "batch_size=10" in selection.summary(selected)

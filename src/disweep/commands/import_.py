@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     parser.add_argument(
-        "--config-dir", type=Path, metavar="DIR", help="where your own metrics or dataset are"
+        "-cd", "--config-dir", type=Path, metavar="DIR", help="where your own metrics or dataset are"
     )
 
 

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how latents are matched; default: lasso",
     )
     parser.add_argument("--data-dir", type=Path, metavar="PATH", help="where the data is, if it has moved")
-    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="where your own classes are")
+    parser.add_argument("-cd", "--config-dir", type=Path, metavar="DIR", help="where your own classes are")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -18,7 +18,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="the data folder, or your own npz or folder, if it has moved",
     )
-    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="where your own classes are")
+    parser.add_argument("-cd", "--config-dir", type=Path, metavar="DIR", help="where your own classes are")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
+from disweep.arrays import ArrayFile
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
 from disweep.datasets.folder import Folder
@@ -64,6 +65,8 @@ def of_images(run: TrainedRun, path: Path, table: Path | None) -> Source:
 
 def write_codes(run: TrainedRun, source: Source, path: Path) -> tuple[int, ...]:
     """Returns the shape of the codes."""
+    if path.is_file() and path.stat().st_size and "codes" not in ArrayFile(path).names:
+        raise InputError(f"{path} holds other arrays than codes, which would be lost. Choose another --out.")
     ensure_writable(path.parent)
     with computing_on(usable_cores()):
         batches = tqdm(source.batches, desc="encoding", unit="batch", leave=False, disable=None)

@@ -1,5 +1,6 @@
 """`disweep.load_run`: a run's model, config, scores and data, from its folder."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,10 @@ class TrainedRun(nn.Module):
     def forward(self, images: ArrayLike | Tensor) -> Tensor:
         """A float tensor of the run's own shape is taken as it is, and gradients pass through it."""
         if isinstance(images, Tensor) and images.is_floating_point() and images.shape[1:] == self.shape:
+            # A little outside is allowed, for noise and finite differences. Under `vmap` there is no telling.
+            with suppress(RuntimeError):
+                if (images.detach() - 0.5).abs().max().item() > 1:
+                    raise InputError("Float images must lie in [0, 1]. Rescale them.")
             return self.vae.represent(self._beside_the_weights(images))
         with torch.no_grad():
             return torch.cat([self.vae.represent(batch) for batch in self._batches(images)])
@@ -155,7 +160,7 @@ def load_run(path: str | Path, *, config_dir: str | Path | None = None) -> Train
 def _record(folder: Path) -> Json:
     """The run's metrics.json, or its run.json while it has none."""
     finished = (folder / records.METRICS).exists()
-    record = records.read_json(folder / records.METRICS) if finished else records.read_state(folder)
+    record = records.read_result(folder) if finished else records.read_state(folder)
     config = record.get("config")
     if isinstance(config, dict) and {"dataset", "network", "latents", "steps"} <= config.keys():
         return record

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from disweep import records
+from disweep.analysis.loading.settings import as_text, differences
 from disweep.errors import InputError
 from disweep.files import replacing, write_json
 from disweep.metrics.udr import udr
@@ -58,7 +59,7 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
     ranked: list[Json] = []
     total = sum(map(len, settings))
     with tqdm(total=total, desc="ranking", unit="run", leave=False, disable=None) as progress:
-        for seeds in settings:
+        for seeds, variant in zip(settings, _variants(settings), strict=True):
             tables = {}
             for run in seeds if len(seeds) > 1 else ():
                 try:
@@ -71,7 +72,7 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
                 unranked |= {run.folder: _ALONE for run in usable}
                 continue
             scores = udr(*zip(*tables.values(), strict=True), method=method)  # type: ignore[misc, arg-type]
-            ranked += _rows(usable, scores.tolist())
+            ranked += _rows(usable, scores.tolist(), variant)
     _explain(results, unranked, any_ranked=bool(ranked))
     selection = {
         "format": records.FORMAT,
@@ -101,7 +102,7 @@ def _settings(results: Path, unranked: dict[Path, str]) -> list[list[Candidate]]
             continue
         children.clear()
         try:
-            result = records.read_json(folder / records.METRICS) if records.METRICS in files else {}
+            result = records.read_result(folder) if records.METRICS in files else {}
             if (status := result.get("status", "unfinished")) != "done":
                 raise InputError(f"Its status is {status}.")
             identity = result["identity"]
@@ -113,6 +114,19 @@ def _settings(results: Path, unranked: dict[Path, str]) -> list[list[Candidate]]
         except (KeyError, TypeError):
             unranked[folder] = f"Its {records.METRICS} lacks the run's identity."
     return [list(groups[key].values()) for key in sorted(groups)]
+
+
+def _variants(settings: list[list[Candidate]]) -> list[str]:
+    """For each setting, what tells it from the others of its dataset, model and strength."""
+    flat = [differences({**seeds[0].identity, "seed": None}, {}) for seeds in settings]
+    names = [tuple(each.get(key) for key in ("dataset.name", "model.name", "strength")) for each in flat]
+    alike = defaultdict(list)
+    for name, each in zip(names, flat, strict=True):
+        alike[name].append(each)
+    return [
+        as_text({k: v for k, v in each.items() if any(other.get(k) != v for other in alike[name])})
+        for name, each in zip(names, flat, strict=True)
+    ]
 
 
 def _spelled(settings: Json) -> str:
@@ -177,7 +191,7 @@ class _Encoder:
         return rendered(on_cpu(data), np.sort(rows), seed)
 
 
-def _rows(runs: list[Candidate], scores: list[float]) -> Iterator[Json]:
+def _rows(runs: list[Candidate], scores: list[float], variant: str) -> Iterator[Json]:
     ordered = sorted(zip(runs, scores, strict=True), key=lambda pair: -pair[1])
     for rank, (run, score) in enumerate(ordered, 1):
         yield {
@@ -185,6 +199,7 @@ def _rows(runs: list[Candidate], scores: list[float]) -> Iterator[Json]:
             "folder": str(run.folder),
             **{group: run.identity[group]["name"] for group in ("dataset", "model")},
             **{key: run.identity[key] for key in ("strength", "seed")},
+            "variant": variant,
             "udr": score,
             "rank": rank,
             "seeds": len(runs),
@@ -218,7 +233,7 @@ def summary(selection: Json) -> str:
         lines = [f"{dataset:<{width}}  strength  seeds  median UDR  best UDR  its seed  its id"]
         lines += [
             f"{row['model']:<{width}}{row['strength']:>10g}{row['seeds']:>7}{row['median_udr']:>12.3f}"
-            f"{row['udr']:>10.3f}{row['seed']:>10}  {row['id']}"
+            f"{row['udr']:>10.3f}{row['seed']:>10}  {row['id']}  {row['variant']}".rstrip()
             for row in best
         ]
         choice = best[0]["folder"] if best[0]["udr"] > 0 else "none, as no two seeds have a latent in common"
