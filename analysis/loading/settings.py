@@ -3,9 +3,12 @@
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import pandas as pd
+
+import yaml
 
 from disweep import study
 from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, Run, is_number
@@ -26,6 +29,7 @@ _CONFIG_KEY = re.compile(
     r"steps|batch_size|latents|eval_batches|holdout|precision|likelihood|lr|sampler|network|schedule"
     r"|(model|network|optimizer|schedule|sampler|dataset|scoring|metrics)\..+"
 )
+_LINK_WITH_A_DEFAULT = re.compile(r"\$\{oc\.select:[\w.]+,(\w+)\}")
 _VERSION = re.compile(r"metrics\.[^.]+\.version")
 _PAIR = re.compile(r'([^\s=]+)=("(?:[^"\\]|\\.)*"|[^\s"]+)\s*')
 
@@ -116,8 +120,15 @@ def default_of(run: Run, key: str) -> str | None:
     return spell(found)
 
 
+@cache
 def metric_defaults(name: str) -> dict[str, Any]:
-    return {**study.shipped("metrics", name).get(name, {}), "version": 1}
+    def default(value: Any) -> Any:
+        linked = _LINK_WITH_A_DEFAULT.fullmatch(str(value))
+        return yaml.safe_load(linked[1]) if linked else value
+
+    return {key: default(each) for key, each in study.shipped("metrics", name).get(name, {}).items()} | {
+        "version": 1
+    }
 
 
 def value_of(run: Run, key: str) -> str | None:
