@@ -8,6 +8,7 @@ import pandas as pd
 import tiny
 from doc_examples import run_examples
 
+import disweep
 from disweep.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -46,6 +47,18 @@ def test_the_pilots_table_redraws_a_figure_of_its_108_runs(tmp_path):
     assert main(["report", str(table), "--figure", "12", "--out", str(tmp_path)]) == 0
     drawn = pd.read_csv(tmp_path / "figures/figure12.csv")
     assert drawn.groupby("dataset")["runs"].min().to_dict() == {"cars3d": 54, "dsprites_grid": 54}
+
+
+def test_the_page_of_the_supervision_study_gives_the_gains_that_its_table_does():
+    results = disweep.load_results(ROOT / "examples/supervision/runs.csv")
+    page = (ROOT / "docs/supervision-study.md").read_text(encoding="utf-8")
+    assert results.runs.groupby(["model", "strength"])["udr"].count().tolist() == [5] * 6
+    for candidate in ("ada_gvae", "s2_beta_vae"):
+        comparison = disweep.compare(results, candidate, baselines=["beta_vae"])
+        won = comparison.cells.query("outcome == 'above'")
+        assert (list(won["metric"]), comparison.verdict) == (["mig", "dci_disentanglement"], "inconclusive")
+        for cell in won.itertuples():
+            assert f"{cell.difference:+.2f} [{cell.low:.2f}, {cell.high:.2f}]" in page
 
 
 def test_the_tutorial_goes_from_a_method_to_its_verdict_table_and_figure(tmp_path):
