@@ -2,7 +2,7 @@
 
 python benchmarks/trees.py CODES.npz ...
 
-Each file has 15,000 shuffled rows of `codes` and `factors`, and beside it the JSON of trees_reference.py.
+Each file has 15,000 random rows of `codes` and `factors`, and beside it the JSON of trees_reference.py.
 """
 
 import json

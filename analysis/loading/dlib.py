@@ -8,6 +8,7 @@ import ast
 import json
 import math
 import re
+import reprlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -316,8 +317,17 @@ def trained(record: Record, seed: Any) -> Run:
     return run
 
 
+def _result(results: Json, key: str) -> float:
+    """A score or a loss. `json.dump(default=str)` writes NumPy's float32 as text."""
+    value = results[key]
+    try:
+        return finite(None if value is None else float(value))
+    except (TypeError, ValueError):
+        raise InputError(f"Its {key} is {reprlib.repr(value)}, not a number.") from None
+
+
 def _losses(results: Json) -> dict[str, float]:
-    losses = {ours: finite(results[theirs]) for theirs, ours in TRAINING.items() if theirs in results}
+    losses = {ours: _result(results, theirs) for theirs, ours in TRAINING.items() if theirs in results}
     if math.isnan(losses.get("elbo", math.nan)) and {"reconstruction", "kl"} <= set(losses):
         # FactorVAE reports none.
         losses["elbo"] = -losses["reconstruction"] - losses["kl"]
@@ -379,7 +389,7 @@ class _Evaluation:
         prefix = {"mean": "", "sampled": "sampled_"}.get(self.representation)
         keys = _score_keys(self.function, config, results) if prefix is not None else {}
         self.scores = {
-            f"{prefix}{ours}": finite(results[theirs]) for theirs, ours in keys.items() if theirs in results
+            f"{prefix}{ours}": _result(results, theirs) for theirs, ours in keys.items() if theirs in results
         }
         own = {
             key.removeprefix(f"{self.function}."): value

@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 import pandas as pd
-
 import yaml
 
 from disweep import study

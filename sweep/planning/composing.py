@@ -253,6 +253,11 @@ class Composer:
             if options := self._options(group):
                 return unknown(group or "config", name, options)
             text = text.partition("Config search path")[0]
+        if key := re.search(r"Missing mandatory value: (hydra\.job\.(?:num|id))", text):
+            return InputError(
+                f"{key[1]} has no value here, because a run is the same alone and in any sweep. "
+                "Sweep the key itself, as in seed=range(0,5)."
+            )
         if self._name != _PRIMARY and re.match(rf"Could not override '({'|'.join(GROUPS)})'. No match", text):
             return self._not_built_on_ours()
         if key := re.match(r"Could not override '((hydra|study)\.[^']+)'", text):

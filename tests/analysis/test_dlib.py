@@ -177,3 +177,12 @@ def test_a_forks_name_for_a_stage(tmp_path, usual, forks):
     records = list(evaluations(metrics=STUDY_METRICS))
     renamed = [{re.sub(f"^{usual}", forks, key): value for key, value in row.items()} for row in records]
     pd.testing.assert_frame_equal(aggregate(tmp_path, *renamed).runs, aggregate(tmp_path, *records).runs)
+
+
+def test_results_that_were_saved_as_text(tmp_path):
+    def scored(uuid, mig):
+        return evaluations(uuid, metrics=[("mig", {}, {"discrete_mig": mig})], elbo="-30.5")
+
+    results = aggregate(tmp_path, *scored("a", "0.25"), *scored("b", "high"))
+    assert results.runs[["id", "mig", "elbo"]].to_numpy().tolist() == [["a", 0.25, -30.5]]
+    assert [reason for _, reason in results.problems] == ["Its discrete_mig is 'high', not a number."]

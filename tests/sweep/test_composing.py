@@ -314,6 +314,7 @@ def test_what_has_no_effect_is_named(conf, caplog, line, warnings):
         ("+experiment=here,tc", "device must be the same for the whole launch"),
         ("lr=1", "Did you mean 'optimizer.lr'?"),
         ("qqqq=1", "Nearest: "),
+        ("seed=${hydra:job.num} strength=1,2", "as in seed=range(0,5)."),
         ("optimizer.momentum=1", "write +optimizer.momentum="),
         ("study.adjust=[{modle:a}]", "Did you mean 'model'?"),
         ("--config-name lone", "defaults: [disweep, _self_]"),
