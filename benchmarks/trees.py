@@ -42,4 +42,5 @@ if __name__ == "__main__":
         means[path.stem, "step_limit=null"] = measured(path, None)
     table = pd.DataFrame(means).T
     misses = table[KEYS].sub(table.xs("original", level=1)[KEYS], level=0).abs()
-    print(table.round(3), "mean miss:", misses.groupby(level=1).mean().round(3).drop("original"), sep="\n\n")
+    print(table.round(3).to_string(), end="\n\n")
+    print("mean miss:", misses.groupby(level=1).mean().round(3).drop("original"), sep="\n")
