@@ -10,7 +10,7 @@ from disweep.analysis.stats import grid
 from disweep.analysis.stats.choosing import regret_cells, transfer_cells
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells, trend_cells
 from disweep.analysis.stats.variance import variance_cells
-from disweep.text import counted, listed
+from disweep.common.text import counted, listed
 
 # A user's metric may return any number of values, and a figure has a column for each.
 MAX_DRAWN_METRICS = 12

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from disweep import study
+from disweep.config import study
 from disweep.metrics import Score, catalog
 
 MODELS, STUDY_DATASETS = study.MODEL_NAMES, study.DATASET_NAMES

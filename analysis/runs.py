@@ -8,13 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from disweep import records, study
 from disweep.analysis import names
 from disweep.analysis.loading import dlib, folders, settings, table, variants
-from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, UNFINISHED, Reading, Run
-from disweep.errors import InputError
+from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, UNFINISHED, Reading, RunRecord
+from disweep.common.errors import InputError
+from disweep.common.text import counted, some
+from disweep.config import study
+from disweep.results import records
 from disweep.tables import write_csv
-from disweep.text import counted, some
 
 _TRAINING = ("reconstruction", "kl", "elbo")
 _UNFINISHED_COLUMNS = [*LABEL_COLUMNS, "status", "cause", "id", "steps", "settings"]
@@ -117,11 +118,11 @@ def load_curves(results: Results) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
     return pd.DataFrame(curves, columns=list(columns)).astype({"strength": float}), reading.problems
 
 
-def as_runs(frame: pd.DataFrame) -> list[Run]:
+def as_runs(frame: pd.DataFrame) -> list[RunRecord]:
     """The settings behind the rows of `Results.runs` or `Results.unfinished`."""
     known = frame.reindex(columns=[*LABEL_COLUMNS, "settings", "steps", "variant"], fill_value="")
     return [
-        Run(
+        RunRecord(
             **{
                 **row,
                 "settings": settings.from_text(row["settings"]),
@@ -177,7 +178,7 @@ def _results(reading: Reading) -> Results:
     )
 
 
-def _origin_notes(runs: list[Run]) -> list[str]:
+def _origin_notes(runs: list[RunRecord]) -> list[str]:
     """What a reader must know of how runs were trained and scored, even if all are alike in it."""
     notes = []
     if imported := sum(run.settings.get("imported") == settings.ORIGINAL for run in runs):
@@ -197,7 +198,7 @@ def _origin_notes(runs: list[Run]) -> list[str]:
     ]
 
 
-def _runs_table(runs: list[Run], varying: list[str]) -> pd.DataFrame:
+def _runs_table(runs: list[RunRecord], varying: list[str]) -> pd.DataFrame:
     runs = sorted(runs, key=lambda run: (run.dataset, run.model, run.variant, run.strength or 0, run.seed))
     values = pd.DataFrame([run.values for run in runs], dtype=float)
     order = {key: key for key in (*_TRAINING, *names.SCORES)}
@@ -212,7 +213,7 @@ def _runs_table(runs: list[Run], varying: list[str]) -> pd.DataFrame:
     return pd.concat([_columns(runs, LABEL_COLUMNS), values, keys, _columns(runs, DETAIL_COLUMNS)], axis=1)
 
 
-def _key_column(runs: list[Run], key: str) -> pd.Series:
+def _key_column(runs: list[RunRecord], key: str) -> pd.Series:
     """Numbers if every value is one, or else text. It is empty for runs that have no such key."""
     spelled = [settings.value_of(run, key) for run in runs]
     column = pd.Series([value and settings.plain(value) for value in spelled], dtype="str")
@@ -220,14 +221,14 @@ def _key_column(runs: list[Run], key: str) -> pd.Series:
     return numbers if numbers.count() == column.count() else column
 
 
-def _unfinished_table(runs: list[Run], done: list[Run]) -> pd.DataFrame:
+def _unfinished_table(runs: list[RunRecord], done: list[RunRecord]) -> pd.DataFrame:
     """A run that is in several inputs counts once, by what says most about it."""
 
-    def identity(run: Run) -> tuple[object, ...]:
+    def identity(run: RunRecord) -> tuple[object, ...]:
         return run.id or settings.as_text(run.settings), run.dataset, run.model, run.strength, run.seed
 
     finished = {identity(run) for run in done if run.id}
-    distinct: dict[object, Run] = {}
+    distinct: dict[object, RunRecord] = {}
     for run in sorted(runs, key=lambda run: UNFINISHED.index(run.status)):
         if identity(run) not in finished:
             distinct.setdefault(identity(run), run)
@@ -235,7 +236,7 @@ def _unfinished_table(runs: list[Run], done: list[Run]) -> pd.DataFrame:
     return listing.sort_values([*LABEL_COLUMNS, "id"], ignore_index=True)
 
 
-def _columns(runs: list[Run], columns: Sequence[str]) -> pd.DataFrame:
+def _columns(runs: list[RunRecord], columns: Sequence[str]) -> pd.DataFrame:
     steps = "float64" if any(run.steps is None for run in runs) else "int64"
     types = {"strength": "float64", "seed": "int64", "steps": steps, "learned_nothing": "bool"}
     return pd.DataFrame(
@@ -248,7 +249,7 @@ def _columns(runs: list[Run], columns: Sequence[str]) -> pd.DataFrame:
     )
 
 
-def _text(run: Run, name: str) -> str:
+def _text(run: RunRecord, name: str) -> str:
     text: str = settings.as_text(run.settings) if name == "settings" else getattr(run, name)
     # pandas cannot hold the name of a folder that is not valid UTF-8.
     return text.encode(errors="replace").decode()

@@ -10,14 +10,14 @@ from scipy import stats
 
 from disweep.analysis import names
 from disweep.analysis.figures.drawing import Axis, Drawing, Look, Panel, padded
+from disweep.common.seeding import stream_seed
+from disweep.common.text import listed
 from disweep.metrics import catalog
 from disweep.metrics.core.columns import Floats
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
 from disweep.metrics.entangling import Entangler
 from disweep.metrics.unsupervised import unsupervised
-from disweep.seeding import stream_seed
-from disweep.text import listed
 
 ANISOTROPIC = "anisotropic Gaussian"
 _MEANS, _DEVIATIONS = np.array([1.0, -1.0, 0.0, 2.0]), np.array([3.0, 1.0, 0.5, 0.25])

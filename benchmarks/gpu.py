@@ -10,18 +10,18 @@ import time
 
 import torch
 
-from disweep import study
+from disweep.config import study
 from disweep.datasets.catalog import open_dataset
-from disweep.models.cpu.threads import computing_on
+from disweep.models.cpu.threads import computing_on, usable_cores
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
 from disweep.models.samplers import Uniform
 from disweep.models.training.batches import Batches, Images
-from disweep.models.training.optimizers import Recipe
+from disweep.models.training.optimizers import OptimizerSpec
 from disweep.models.training.trainer import Trainer
 from disweep.models.vae import VAE
-from disweep.sweep.execution import devices
+from disweep.sweep import devices
 
 # Each model's objective, and its updates in the study.
 MODELS = {
@@ -47,7 +47,7 @@ def steps_per_second(model: str, images: Images, runs: int, steps: int, *, captu
             VAE(ConvNetwork((3, 64, 64), 10), objective),
             Batches(images, sampler, 64, 10),
             seed=seed,
-            optimizer=Recipe(torch.optim.Adam, {"lr": 1e-4}),
+            optimizer=OptimizerSpec(torch.optim.Adam, {"lr": 1e-4}),
         )
         trainer.start(cuda_graph=capture)
         pack.append(trainer)
@@ -79,7 +79,7 @@ def measure(device: str = "auto", steps: int | None = None, at_once: list[int] |
     columns = [(1, False), *((runs, True) for runs in at_once)]
     hours = [0.0] * len(columns)
     torch.backends.cudnn.benchmark = True  # As in a run that need not be deterministic.
-    with computing_on(devices.usable_cores()):
+    with computing_on(usable_cores()):
         for model, (_, updates) in MODELS.items():
             rates = [
                 steps_per_second(model, images, runs, steps, capture=capture) for runs, capture in columns

@@ -13,7 +13,7 @@ import pandas as pd
 from disweep.analysis import names
 from disweep.analysis.compare import compare
 from disweep.analysis.runs import load_results, write_runs_csv
-from disweep.study import shipped
+from disweep.config.study import shipped
 from disweep.tables import read_table
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "tools"))

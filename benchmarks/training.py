@@ -23,8 +23,8 @@ from pathlib import Path
 import torch
 
 from disweep.cli import main as disweep
-from disweep.study import MODELS
-from disweep.sweep.execution.devices import usable_cores
+from disweep.config.study import MODELS
+from disweep.models.cpu.threads import usable_cores
 
 HERE = Path(__file__).parent
 STEP_GFLOP = 5.3

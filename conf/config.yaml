@@ -55,6 +55,7 @@ device: auto  # or cpu, cuda
 threads: null
 cuda_graph: true
 deterministic: false
+tf32: null  # null: PyTorch's defaults; false: full float32 on a GPU
 checkpoint_seconds: 120
 keep_checkpoint: false  # keep the last one, so that a longer run can start from it
 log_every: 100

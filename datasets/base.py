@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 if TYPE_CHECKING:
     import torch

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from disweep.arrays import BadFileError, reading
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.files import member_names, read_members
 from disweep.datasets.io.pixels import Pixels
 from disweep.datasets.io.sources import Form, Found, Source
+from disweep.tables.arrays import BadFileError, reading
 
 _SUFFIX = "_mesh.mat"
 _SHAPE = (128, 128, 3, 24, 4)

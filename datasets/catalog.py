@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
+from disweep.common.errors import unknown
 from disweep.datasets.base import ImageSet
 from disweep.datasets.converted import ConvertedDataset
 from disweep.datasets.io.files import default_data_dir
-from disweep.errors import unknown
 
 _CONFIGS = resources.files("disweep.conf") / "dataset"
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from disweep.arrays import BadFileError, reading
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.files import member_names, read_members
 from disweep.datasets.io.pixels import Pixels, decode_image
 from disweep.datasets.io.sources import Form, Found, Source
+from disweep.tables.arrays import BadFileError, reading
 
 _HOME = "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html"
 _IMAGES = 202_599

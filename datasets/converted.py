@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from disweep.arrays import BadFileError, StoredArray, advising, reading
+from disweep.common.errors import InputError, unknown
 from disweep.datasets.base import Dataset, ImageSet, Render
 from disweep.datasets.io.cache import open_cache
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.files import cache_dir
 from disweep.datasets.io.pixels import Pixels, decode_image
 from disweep.datasets.io.sources import Form, Found, Source, fetch_command
-from disweep.errors import InputError, unknown
+from disweep.tables.arrays import BadFileError, StoredArray, advising, reading
 
 if TYPE_CHECKING:
     import torch

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.arrays import ArrayFile, BadFileError, StoredArray
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.pixels import Pixels
 from disweep.datasets.io.sources import Form, Found, Source
+from disweep.tables.arrays import ArrayFile, BadFileError, StoredArray
 
 _FACTORS = ("shape", "scale", "orientation", "x", "y")
 _STEM = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.arrays import reading
+from disweep.common.errors import InputError
+from disweep.common.text import some
 from disweep.datasets.converted import Conversion, ConvertedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors, factors_from_columns, warn
 from disweep.datasets.io.files import cache_dir, file_digest, folder_digest, member_names, read_members
@@ -27,8 +28,7 @@ from disweep.datasets.io.pixels import (
     open_image,
     to_bytes,
 )
-from disweep.errors import InputError
-from disweep.text import some
+from disweep.tables.arrays import reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -143,8 +143,8 @@ class Folder(ConvertedDataset):
 def _read_factor_table(path: Path, images: Sequence[str]) -> StoredFactors:
     """The factors in the order of `images`, which are sorted paths relative to the folder."""
     # Only a folder with a table should wait for pandas.
-    from disweep.tables.labels import is_counter
     from disweep.tables.reading import read_labelled
+    from disweep.tables.row_ids import is_counter
 
     given, index = read_labelled(path), _ImageIndex(images)
     table = given.frame
@@ -217,7 +217,7 @@ def _by_number(
     columns: "list[pd.Series[Any]]", images: Sequence[str], labels: "list[pd.Series[Any]]"
 ) -> "tuple[pd.Series[Any] | None, list[pd.Series[Any]]]":
     """The files, if a column is named as theirs and has the 7 of img_7.png. Any other such is a label."""
-    from disweep.tables.labels import NAMES_THE_ROWS
+    from disweep.tables.row_ids import NAMES_THE_ROWS
 
     digits = [re.findall(r"\d+", posixpath.basename(image).rpartition(".")[0]) for image in images]
     named = {int(found[-1]): image for found, image in zip(digits, images, strict=True) if found}

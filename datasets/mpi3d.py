@@ -2,10 +2,10 @@
 
 import math
 
-from disweep.arrays import ArrayFile, BadFileError
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.sources import Form, Found, Source
+from disweep.tables.arrays import ArrayFile, BadFileError
 
 _GRID = {"color": 6, "shape": 6, "size": 2, "camera": 3, "background": 3, "horizontal": 40, "vertical": 40}
 _EARLIER_GRID = _GRID | {"color": 4, "shape": 4}

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from disweep.arrays import FACTOR_KEYS, ArrayFile, StoredArray, as_array, reading
+from disweep.common.errors import InputError
+from disweep.common.text import listed, some
 from disweep.datasets.converted import Conversion, ConvertedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors, factors_from_columns, warn
 from disweep.datasets.io.files import cache_dir, file_digest
 from disweep.datasets.io.pixels import channels_last, measure_range, model_input, to_bytes
-from disweep.errors import InputError
-from disweep.text import listed, some
+from disweep.tables.arrays import FACTOR_KEYS, ArrayFile, StoredArray, as_array, reading
 
 _IMAGE_KEYS = ("imgs", "images")
 _MOST_FACTOR_BYTES = 10**9

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from disweep.arrays import ArrayFile
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.sources import Form, Found, Source
+from disweep.tables.arrays import ArrayFile
 
 _FACTORS = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
 

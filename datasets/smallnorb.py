@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.arrays import BadFileError, StoredArray, reading
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.sources import Form, Found, Source
+from disweep.tables.arrays import BadFileError, StoredArray, reading
 
 _TRAINING, _TESTING = "5x46789x9x18x6x2x96x96-training", "5x01235x9x18x6x2x96x96-testing"
 _PARTS = [f"{half}-{kind}" for half in (_TRAINING, _TESTING) for kind in ("dat", "cat", "info")]

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from disweep.common.errors import InputError
 from disweep.datasets.converted import Conversion, ConvertedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.pixels import Pixels
-from disweep.errors import InputError
 
 # Beyond these, neighbouring values of a factor are less than a pixel apart.
 _MOST_VALUES = {"shape": 3, "scale": 16, "orientation": 40, "x": 32, "y": 32}

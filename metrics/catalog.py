@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from disweep.errors import unknown
+from disweep.common.errors import unknown
 from disweep.metrics.core.definition import Metric, Score, Spec, claim, resolve
 from disweep.metrics.downstream import check_gbt, gbt
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.metrics.core.columns import Array, numbered, split, standardised
 from disweep.metrics.core.definition import MetricResult, Score, metric
 from disweep.metrics.dci import STEP_LIMIT

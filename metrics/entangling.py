@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri_exp
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.metrics.core.columns import Floats
 
 

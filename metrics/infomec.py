@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.metrics.core.columns import (
     Array,
     Floats,

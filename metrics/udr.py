@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from disweep.errors import InputError, unknown
+from disweep.common.errors import InputError, unknown
 from disweep.metrics.core.columns import Array, Floats, ranks, standardised
 from disweep.metrics.core.diagnostics import check_finite
 

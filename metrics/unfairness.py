@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.metrics.core.columns import Array, Floats, fitting, varies
 from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, Extra, MetricResult, Score, Spec, metric
 from disweep.metrics.dci import STEP_LIMIT

@@ -1,6 +1,6 @@
 """Scores from a few labelled images alone, by which to choose among runs."""
 
-from disweep.labels import draw_labels, training_count
+from disweep.common.few_labels import draw_labels, training_count
 from disweep.metrics.core.columns import Array, varies
 from disweep.metrics.core.definition import Extra, MetricResult, Score, Spec, metric
 from disweep.metrics.dci import dci

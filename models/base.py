@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Generator, Tensor, nn
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.models.losses import LIKELIHOODS, kl_per_latent
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from disweep import checks
+from disweep.common import checks
 from disweep.models import cpu
 from disweep.models.base import Objective, Posterior
 from disweep.models.networks import initialise_glorot

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from disweep import checks
-from disweep.errors import InputError, unknown
+from disweep.common import checks
+from disweep.common.errors import InputError, unknown
 from disweep.models.base import Batch, Network, Objective, Sampler
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE

@@ -7,8 +7,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from disweep import checks
-from disweep.errors import InputError
+from disweep.common import checks
+from disweep.common.errors import InputError
 from disweep.models import cpu
 from disweep.models.base import Network
 

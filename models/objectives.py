@@ -6,7 +6,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from disweep import checks
+from disweep.common import checks
 from disweep.models.base import Objective, Posterior
 
 

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Generator, Tensor
 
-from disweep import checks
-from disweep.errors import InputError, unknown
-from disweep.labels import CORRUPTIONS, LEAST_LABELS, draw_labels
+from disweep.common import checks
+from disweep.common.errors import InputError, unknown
+from disweep.common.few_labels import CORRUPTIONS, LEAST_LABELS, draw_labels
 from disweep.models.base import Draw, Sampler
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class Pairs(Sampler):
 class Labelled(Uniform):
     """Uniform rows, beside as many from a few labelled images (Locatello et al., ICLR 2020).
 
-    `labels` images are labelled once, by the seed `draw`, with the `corruption` of `disweep.labels`.
+    `labels` images are labelled once, by the seed `draw`, with the `corruption` of `draw_labels`.
     The first 90% are cycled through in order, and the rest are left for validation.
 
     The labels have the shape (images, factors, 2): a value's rank from 0, and its factor's number of values.

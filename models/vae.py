@@ -6,7 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.models.base import Batch, Network, Objective, overrides
 
 _OBJECTIVE = "objective."

@@ -6,8 +6,8 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from disweep import checks
-from disweep.errors import InputError
+from disweep.common import checks
+from disweep.common.errors import InputError
 from disweep.models.base import Batch, Network, Objective, Sampler
 from disweep.models.losses import kl_per_latent
 

@@ -6,16 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from disweep import records
-from disweep.files import ensure_writable
-from disweep.sweep.execution.state import BusyError, FolderLock, RunState
-from disweep.sweep.messages import say
-from disweep.sweep.planning import plan, preflight
-from disweep.sweep.planning.plan import Job
+from disweep.common.console import say
+from disweep.common.files import ensure_writable
+from disweep.common.text import counted
+from disweep.results import records
+from disweep.results.locks import BusyError, FolderLock
+from disweep.sweep import preflight
+from disweep.sweep.jobs import Job, write_plan
 from disweep.sweep.run import results
 from disweep.sweep.run.results import read_result
+from disweep.sweep.run.state import RunState
 from disweep.sweep.slurm import site, submitting
-from disweep.text import counted
 
 INTERRUPTED = 130
 
@@ -56,7 +57,7 @@ def _withdraw_failed_scoring(out: Path, jobs: Sequence[Job], unfinished: Sequenc
     to_do = {job.folder for job in unfinished}
     finished = [job for job in jobs if job.folder not in to_do]
     if settled := [job for job in finished if records.read_state(job.folder).get("state") == "failed"]:
-        plan.freeze(out, settled)
+        write_plan(out, settled)
         for job in settled:
             with suppress(BusyError):
                 RunState(job).finish()
@@ -72,10 +73,11 @@ def _prepare(jobs: Sequence[Job]) -> Path:
 
 
 def _run_here(jobs: Sequence[Job]) -> int:
-    from disweep.sweep.execution import devices, local
+    from disweep.sweep import devices
+    from disweep.sweep.execution import local
 
     on = devices.choose_devices(jobs[0].config.device)
-    frozen = plan.freeze(_prepare(jobs), jobs)
+    frozen = write_plan(_prepare(jobs), jobs)
     # While this is held, `disweep status` counts the runs that wait their turn as queued.
     with FolderLock(frozen.folder, patience=10):
         outcomes = local.run_here(frozen.jobs, on)

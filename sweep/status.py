@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from disweep import records
-from disweep.errors import InputError
-from disweep.records import Json
-from disweep.sweep.execution.state import is_locked
-from disweep.sweep.messages import duration
-from disweep.sweep.planning import plan
-from disweep.sweep.planning.plan import Job, Plan, unmet_recipes
+from disweep.common.console import duration
+from disweep.common.errors import InputError
+from disweep.common.text import counted, some
+from disweep.results import records
+from disweep.results.locks import is_locked
+from disweep.results.records import Json
+from disweep.sweep.jobs import Job, Plan, plans_in, unmet_recipes
 from disweep.sweep.slurm import queue
 from disweep.sweep.slurm.queue import LiveTask
-from disweep.text import counted, some
 
 log = logging.getLogger(__name__)
 
@@ -155,7 +154,7 @@ def gather(out: Path) -> Json:
     if not out.is_dir():
         raise InputError(f"{out} is not a folder. Name the one that was given as out=.")
     out = out.resolve()
-    plans = plan.plans_in(out)
+    plans = plans_in(out)
     tasks = None
     try:
         tasks = queue.live_tasks(out, plans)

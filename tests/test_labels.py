@@ -7,7 +7,7 @@ import pytest
 from made_up_codes import grid
 
 from disweep import InputError
-from disweep.labels import CORRUPTIONS, draw_labels
+from disweep.common.few_labels import CORRUPTIONS, draw_labels
 
 FACTORS = grid(3, 6, 40, 8)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from disweep import records
+from disweep.results import records
 
 PLAN = {"format": 1, "settings": [{"config": {}}], "runs": [{"folder": "x", "setting": 0, "seed": 3}]}
 

@@ -11,8 +11,8 @@ import tiny
 import torch
 from PIL import Image
 
-from disweep import records
 from disweep.cli import main
+from disweep.results import records
 from disweep.show.figures import Latents
 
 EVERYTHING = {"inputs.png", "samples.png", "traversal_grid.png", "traversals.gif", "training.png"}

@@ -1,6 +1,6 @@
 import pytest
 
-from disweep import study
+from disweep.config import study
 
 
 def test_the_grid_has_the_papers_size_and_names():

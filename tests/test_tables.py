@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.tables import read_table, reading, write_csv
 
 CLEAN = "shape,size,x\ncœur,1,0.5\nsquare,2,-1250.25\ncœur,3,3e-05\nsquare,1,4.125\n"

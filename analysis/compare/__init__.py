@@ -30,10 +30,10 @@ from disweep.analysis.latex import as_latex
 from disweep.analysis.loading.run import UNFINISHED
 from disweep.analysis.runs import Results, results_from_table
 from disweep.analysis.stats.grid import metric_columns, mixes_likelihoods, ranking_metrics
-from disweep.errors import InputError
-from disweep.files import ensure_writable, write_bytes
+from disweep.common.errors import InputError
+from disweep.common.files import ensure_writable, write_bytes
+from disweep.common.text import counted, listed
 from disweep.tables import write_csv
-from disweep.text import counted, listed
 
 _OUTCOMES = {1: "above", -1: "below", 0: "unclear"}
 

@@ -10,10 +10,10 @@ import yaml
 
 from disweep.analysis import names
 from disweep.analysis.loading import settings
-from disweep.analysis.loading.run import Run
+from disweep.analysis.loading.run import RunRecord
 from disweep.analysis.runs import Results, as_runs
-from disweep.errors import InputError, unknown
-from disweep.text import counted, some
+from disweep.common.errors import InputError, unknown
+from disweep.common.text import counted, some
 
 
 def contenders(
@@ -122,13 +122,13 @@ class _Field:
             raise InputError(f"After '{model}:' comes KEY=VALUE{choices}.")
         return self._results.key(typed)
 
-    def _test(self, model: str, condition: str) -> Callable[[Run], bool]:
+    def _test(self, model: str, condition: str) -> Callable[[RunRecord], bool]:
         key, typed = self._key(model, condition), condition.partition("=")[2]
         if not key:
             return lambda run: condition in (run.variant, run.settings.get(settings.USERS_LABEL))
         spellings = _spellings(typed)
 
-        def test(run: Run) -> bool:
+        def test(run: RunRecord) -> bool:
             return not _is_unknown(run) and any(
                 settings.absolute(spelled, run.strength) == (settings.value_of(run, key) or "null")
                 for spelled in spellings
@@ -141,11 +141,11 @@ class _Field:
         return test
 
 
-def _is_unknown(run: Run) -> bool:
+def _is_unknown(run: RunRecord) -> bool:
     return run.settings.get(settings.FREE_TEXT) == "unknown"
 
 
-def _value(run: Run, key: str) -> str:
+def _value(run: RunRecord, key: str) -> str:
     spelled = run.settings.get(key) if key != "steps" else None
     return settings.plain(spelled or settings.value_of(run, key) or "null")
 

@@ -9,9 +9,9 @@ import pandas as pd
 from disweep.analysis import names
 from disweep.analysis.compare.tuning import Entries
 from disweep.analysis.loading import settings
-from disweep.analysis.loading.run import Run
+from disweep.analysis.loading.run import RunRecord
 from disweep.analysis.runs import as_runs
-from disweep.text import counted, listed
+from disweep.common.text import counted, listed
 
 _Findings = Iterator[tuple[str, str]]
 """Datasets, each with the end of a sentence about it."""
@@ -93,7 +93,7 @@ def _differing_keys(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
             if settings.value_of(run, "sampler.name") in settings.SUPERVISION:
                 run.settings = {key: value for key, value in run.settings.items() if "sampler." not in key}
 
-    def values(side: list[Run], key: str) -> set[str | None]:
+    def values(side: list[RunRecord], key: str) -> set[str | None]:
         return {settings.value_of(run, key) if key == "steps" else run.settings.get(key) for run in side}
 
     both = pd.concat([ours, theirs])

@@ -40,7 +40,7 @@ from disweep.analysis.stats.grid import (
     present,
     quartiles,
 )
-from disweep.text import some
+from disweep.common.text import some
 
 # More lines than this in a panel cannot be told apart.
 MAX_CURVES = 12

@@ -12,7 +12,7 @@ from disweep.analysis.evidence import IDLE, Evidence, Lacking, in_reading_order
 from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
 from disweep.analysis.names import dataset_label, score_label, setting_label
 from disweep.analysis.stats.grid import METHOD, RUN, SETTING, by_dataset, present
-from disweep.records import RECONSTRUCTIONS, TRAVERSALS
+from disweep.results.records import RECONSTRUCTIONS, TRAVERSALS
 
 _READING = "A row varies one latent; rows are ordered by KL."
 

@@ -18,20 +18,20 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from disweep import study
 from disweep.analysis.loading import settings
 from disweep.analysis.loading.run import (
     MALFORMED,
     Reading,
-    Run,
+    RunRecord,
     finite,
     is_number,
     strength_of,
     whole_number,
 )
-from disweep.errors import InputError
-from disweep.records import Json
-from disweep.text import listed
+from disweep.common.errors import InputError
+from disweep.common.text import listed
+from disweep.config import study
+from disweep.results.records import Json
 
 MAX_BYTES = 2 * 10**9
 # A fork may name a stage otherwise, so each is known by a binding that only it makes.
@@ -289,11 +289,11 @@ def _seeds(records: list[Record], reading: Reading) -> list[Any]:
     return [numbers[combination] for combination in spelled]
 
 
-def trained(record: Record, seed: Any) -> Run:
+def trained(record: Record, seed: Any) -> RunRecord:
     config, results = record.section("train_config"), record.section("train_results")
     model, strength_key = _model(config)
     dataset = str(config["dataset.name"])
-    run = Run(
+    run = RunRecord(
         DATASETS.get(dataset, dataset),
         model,
         strength_of(config.pop(strength_key) if strength_key else None),
@@ -349,7 +349,7 @@ def _model(config: Json) -> tuple[str, str | None]:
     return function, usual[0] if usual else numbers[0] if len(numbers) == 1 else None
 
 
-def add_scores(run: Run, records: list[Record]) -> list[str]:
+def add_scores(run: RunRecord, records: list[Record]) -> list[str]:
     """Give `run` its scores, and say which evaluations gave none."""
     bindings = records[0].section("train_config")
     evaluations = [

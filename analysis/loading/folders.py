@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
-from disweep import records
 from disweep.analysis import names
 from disweep.analysis.loading import dlib, settings, table
 from disweep.analysis.loading.run import (
@@ -16,18 +15,19 @@ from disweep.analysis.loading.run import (
     LABEL_COLUMNS,
     MALFORMED,
     Reading,
-    Run,
+    RunRecord,
     finite,
     is_number,
     reason_for,
     strength_of,
     whole_number,
 )
+from disweep.common.errors import InputError
+from disweep.common.text import counted
 from disweep.config import scientific_settings
-from disweep.errors import InputError
 from disweep.metrics import Score
-from disweep.records import Json
-from disweep.text import counted
+from disweep.results import records
+from disweep.results.records import Json
 
 _COLUMNS = {*LABEL_COLUMNS, *DETAIL_COLUMNS}
 
@@ -82,7 +82,7 @@ def read_score_log(path: Path) -> list[dict[str, float]]:
         raise InputError(f"{path} is damaged: {error}.") from error
 
 
-def _read_selections(paths: Iterable[Path], runs: list[Run], reading: Reading) -> None:
+def _read_selections(paths: Iterable[Path], runs: list[RunRecord], reading: Reading) -> None:
     """Give each run the UDR that `disweep select` found for it."""
     scores: Json = {}
     methods, alone = set(), set()
@@ -94,7 +94,7 @@ def _read_selections(paths: Iterable[Path], runs: list[Run], reading: Reading) -
             unranked = selection.get("unranked", {}).items()
             alone |= {str(path.parent / folder) for folder, why in unranked if "unfinished" not in why}
         except MALFORMED as error:
-            reading.pass_over(path, f"{reason_for(error, path)} Run `disweep select` again.")
+            reading.pass_over(path, f"{reason_for(error, path)} RunRecord `disweep select` again.")
     for run in runs:
         if run.id in scores:
             run.values["udr"] = finite(scores[run.id])
@@ -107,7 +107,7 @@ def _read_selections(paths: Iterable[Path], runs: list[Run], reading: Reading) -
 
 def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
     """Add the failed and missing runs of results folders, which may lie inside one another."""
-    found: dict[Path, Run] = {}
+    found: dict[Path, RunRecord] = {}
     for root in roots:
         try:
             found |= dict(_unfinished(root, reading))
@@ -116,13 +116,13 @@ def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
     reading.runs += found.values()
 
 
-def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, Run]]:
+def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, RunRecord]]:
     """The runs that were planned for, or started in, `root` and have no result."""
 
     def uncounted(path: Path, reason: str) -> None:
         reading.pass_over(path, f"{reason} Runs that it planned and that never started are not counted.")
 
-    planned: dict[Path, Run] = {}
+    planned: dict[Path, RunRecord] = {}
     for _, plan in records.plans(root, uncounted):
         blanks = [
             _described({**entry, "config": entry["config"] | {"seed": 0}}) for entry in plan["settings"]
@@ -140,11 +140,11 @@ def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, Run]]:
             yield folder, run
 
 
-def _described(record: Json) -> Run:
+def _described(record: Json) -> RunRecord:
     """A run without its results, from anything that has its `config`."""
     config = record["config"]
     model, preset = config["model"], config.get("study")
-    run = Run(
+    run = RunRecord(
         records.name_of(config["dataset"]),
         records.name_of(model),
         strength_of(config["strength"]),
@@ -158,7 +158,7 @@ def _described(record: Json) -> Run:
     return run
 
 
-def _run(record: Json, folder: Path) -> Run:
+def _run(record: Json, folder: Path) -> RunRecord:
     run = _described(record)
     run.id, run.folder = str(record.get("id") or ""), str(folder)
     if (status := record.get("status", "done")) == "diverged":
@@ -197,7 +197,7 @@ def _values(values: Json | None, prefix: str = "") -> dict[str, float]:
     }
 
 
-def _settings(record: Json, run: Run) -> dict[str, str]:
+def _settings(record: Json, run: RunRecord) -> dict[str, str]:
     config, metrics = record["config"], record.get("metrics") or {}
     own = {
         key: _parameters(value) if key in ("dataset", "model") else value

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.metrics import Score
 
 LABEL_COLUMNS = ("dataset", "model", "strength", "seed")
@@ -24,7 +24,7 @@ UNFINISHED = ("failed", "diverged", "missing")
 
 
 @dataclass
-class Run:
+class RunRecord:
     """`settings` holds only what differs from the study's, spelled as in runs.csv.
 
     `metrics` names those that were computed, where the input says; a metric's settings mean nothing for
@@ -54,7 +54,7 @@ class Run:
 class Reading:
     """The runs read so far, the unreadable records, what the user should know, and users' own scores."""
 
-    runs: list[Run] = field(default_factory=list)
+    runs: list[RunRecord] = field(default_factory=list)
     problems: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     declared: dict[str, Score] = field(default_factory=dict)

@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from disweep import study
-from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, Run, is_number
-from disweep.errors import InputError
-from disweep.text import listed
+from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, RunRecord, is_number
+from disweep.common.errors import InputError
+from disweep.common.text import listed
+from disweep.config import study
 
 USERS_LABEL, REPEAT, FREE_TEXT = "variant", "repeat", "settings"
 """Entries among a run's settings that tell it from others but are no config keys."""
@@ -96,7 +96,7 @@ def config_keys(table: pd.DataFrame) -> list[str]:
     return [name for name in map(str, table) if name in mentioned or _CONFIG_KEY.fullmatch(name)]
 
 
-def defaults(run: Run, chosen: Mapping[str, Any]) -> dict[str, Any]:
+def defaults(run: RunRecord, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The config that `run` is compared with. `chosen` names its network and sampler."""
     usual = study.settings(run.dataset, run.model, run.strength)
     return usual | {
@@ -106,7 +106,7 @@ def defaults(run: Run, chosen: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def default_of(run: Run, key: str) -> str | None:
+def default_of(run: RunRecord, key: str) -> str | None:
     """The spelled value that `key` has in a run whose settings do not mention it; None if it has none."""
     found: Any = defaults(run, {group: run.settings.get(f"{group}.name") for group in _CHOSEN_GROUPS})
     parts = key.split(".")
@@ -130,7 +130,7 @@ def metric_defaults(name: str) -> dict[str, Any]:
     }
 
 
-def value_of(run: Run, key: str) -> str | None:
+def value_of(run: RunRecord, key: str) -> str | None:
     """The spelled value of a config key in a run, with its seed or a multiple of its strength worked out."""
     if key in ("strength", "steps"):
         return None if getattr(run, key) is None else spell(getattr(run, key))
@@ -139,7 +139,7 @@ def value_of(run: Run, key: str) -> str | None:
     return spell(run.seed) if run.settings[key] == OWN_SEED else absolute(run.settings[key], run.strength)
 
 
-def assign(run: Run, key: str, value: Any) -> None:
+def assign(run: RunRecord, key: str, value: Any) -> None:
     """Give a run the value that a table's column has for it."""
     key, spelled = spell_key(_COLUMN_KEYS.get(key, key)), spell(value)
     if key in run.settings and key != "steps" and spelled == value_of(run, key):
@@ -154,7 +154,7 @@ def absolute(spelled: str, strength: float | None) -> str:
     return spell(float(multiple[1] or 1) * (strength or 0)) if multiple else spelled
 
 
-def varying_keys(runs: Sequence[Run]) -> list[str]:
+def varying_keys(runs: Sequence[RunRecord]) -> list[str]:
     """The config keys that have more than one value among `runs`."""
     alike = {(run.dataset, run.model, run.strength, as_text(run.settings)): run for run in runs}.values()
     # A model may bring its sampler, which is then in no run's settings.
@@ -164,7 +164,7 @@ def varying_keys(runs: Sequence[Run]) -> list[str]:
     return ["steps", *varying] if len({run.steps for run in runs} - {None}) > 1 else varying
 
 
-def _varies(key: str, runs: Collection[Run]) -> bool:
+def _varies(key: str, runs: Collection[RunRecord]) -> bool:
     # Two models can mean different things by one key, such as gamma.
     models = {run.model for run in runs if key in run.settings or not key.startswith("model.")}
     values = {

@@ -16,15 +16,15 @@ from disweep.analysis.loading.run import (
     LABEL_COLUMNS,
     MALFORMED,
     Reading,
-    Run,
+    RunRecord,
     finite,
     strength_of,
     whole_number,
 )
-from disweep.errors import InputError
+from disweep.common.errors import InputError
+from disweep.common.text import counted, listed, some
 from disweep.metrics import Score
 from disweep.tables.reading import read_labelled
-from disweep.text import counted, listed, some
 
 # What we and experiment trackers call the ends of a run. Any other word counts as failed.
 _STATUSES = {
@@ -199,7 +199,7 @@ def _setting_columns(frame: pd.DataFrame, extra: list[str]) -> tuple[list[str], 
     return own, [name for name in unused if seeds[name].nunique().max() > 1]
 
 
-def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_strength: bool) -> Run:
+def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_strength: bool) -> RunRecord:
     text = {name: _as_text(row.get(name)) for name in _TEXT}
     for name in ("dataset", "model", "seed"):
         if row[name] in (None, ""):
@@ -211,7 +211,7 @@ def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_str
     word = text.pop("status").strip().lower()
     if _word(text["supervision"]) in ("none", "no", "false", "unsupervised"):
         text["supervision"] = ""
-    run = Run(
+    run = RunRecord(
         strength=strength_of(row["strength"]),
         seed=whole_number("seed", row["seed"]),
         steps=None if row.get("steps") is None else whole_number("steps", row["steps"]),
@@ -236,7 +236,7 @@ def _as_text(cell: Any) -> str:
     return "" if cell is None else settings.spell(cell) if isinstance(cell, float) else str(cell)
 
 
-def _keep_users_variants(runs: list[Run]) -> None:
+def _keep_users_variants(runs: list[RunRecord]) -> None:
     """A report's labels are worked out again from all the inputs; any other label is a setting."""
     for group in variants.by_dataset_and_model(runs):
         if [run.variant for run in group] != variants.labels(group):

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from disweep.analysis.loading.run import Run
+from disweep.analysis.loading.run import RunRecord
 from disweep.analysis.loading.settings import (
     OWN_SEED,
     REPEAT,
@@ -16,21 +16,21 @@ from disweep.analysis.loading.settings import (
     spell,
     value_of,
 )
-from disweep.text import counted, listed, some
+from disweep.common.text import counted, listed, some
 
 _VAGUE_ALONE = {"name", "_target_", "version", "content", "size", "variant", "path"}
 
 
-def by_dataset_and_model(runs: Iterable[Run]) -> list[list[Run]]:
-    groups: dict[tuple[str, str], list[Run]] = defaultdict(list)
+def by_dataset_and_model(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
+    groups: dict[tuple[str, str], list[RunRecord]] = defaultdict(list)
     for run in runs:
         groups[run.dataset, run.model].append(run)
     return list(groups.values())
 
 
-def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
+def separate(runs: Iterable[RunRecord]) -> tuple[list[RunRecord], list[str]]:
     """Each run once, with its `variant`; and notes on what was told apart."""
-    distinct: list[Run] = []
+    distinct: list[RunRecord] = []
     disputed: list[str] = []
     split: dict[str, list[str]] = defaultdict(list)
     for group in by_dataset_and_model(runs):
@@ -61,7 +61,7 @@ def separate(runs: Iterable[Run]) -> tuple[list[Run], list[str]]:
     return distinct, notes
 
 
-def relabel_without(key: str, runs: Iterable[Run]) -> None:
+def relabel_without(key: str, runs: Iterable[RunRecord]) -> None:
     """Label the variants as if `key`, and every setting that follows from it, were the same in all runs."""
     for group in by_dataset_and_model(runs):
         values = [value_of(run, key) for run in group]
@@ -74,7 +74,7 @@ def relabel_without(key: str, runs: Iterable[Run]) -> None:
             run.variant = label
 
 
-def labels(group: Sequence[Run]) -> list[str]:
+def labels(group: Sequence[RunRecord]) -> list[str]:
     """For each run, the fewest of its settings that tell it from the other variants."""
     keys: list[str] = []
     for key in _differing_keys(group):
@@ -98,11 +98,11 @@ def labels(group: Sequence[Run]) -> list[str]:
     ]
 
 
-def _count_variants(group: Sequence[Run], keys: list[str]) -> int:
+def _count_variants(group: Sequence[RunRecord], keys: list[str]) -> int:
     return len({tuple(map(run.settings.get, keys)) for run in group})
 
 
-def _differing_keys(group: Sequence[Run]) -> list[str]:
+def _differing_keys(group: Sequence[RunRecord]) -> list[str]:
     keys = sorted(
         {key for run in group for key in run.settings},
         key=lambda key: (key != USERS_LABEL, key.count("."), key),
@@ -110,14 +110,14 @@ def _differing_keys(group: Sequence[Run]) -> list[str]:
     return [key for key in keys if _count_variants(group, [key]) > 1 and not _follows_strength(group, key)]
 
 
-def _follows_strength(group: Sequence[Run], key: str) -> bool:
+def _follows_strength(group: Sequence[RunRecord], key: str) -> bool:
     """A model's YAML may derive a setting from the strength by any formula."""
     pairs = {(run.strength, run.settings.get(key)) for run in group}
     strengths, values = map(set, zip(*pairs, strict=True))
     return key.startswith("model.") and None not in values and len(pairs) == len(strengths) == len(values) > 2
 
 
-def _relate_to_seed(group: Sequence[Run]) -> None:
+def _relate_to_seed(group: Sequence[RunRecord]) -> None:
     """A setting that equals each run's seed, as the draw of its labels may, makes no variants."""
     if len({run.seed for run in group}) > 1:
         for key in {key for run in group for key in run.settings} - {USERS_LABEL, REPEAT}:
@@ -126,7 +126,7 @@ def _relate_to_seed(group: Sequence[Run]) -> None:
                     run.settings[key] = OWN_SEED
 
 
-def _relate_to_strength(group: Sequence[Run]) -> None:
+def _relate_to_strength(group: Sequence[RunRecord]) -> None:
     """Spell a model's numbers as multiples of the strength, where that leaves fewer distinct values."""
     for key in {key for run in group for key in run.settings if key.startswith("model.")}:
         # A fixed lambda_d of 50 happens to be the study's at strength 5, where it went unrecorded.
@@ -160,7 +160,7 @@ def _multiple(value: float, strength: float | None) -> str | None:
     return "strength" if math.isclose(value, strength) else f"{value / strength:.9g}*strength"
 
 
-def _share_metric_settings(group: Sequence[Run]) -> None:
+def _share_metric_settings(group: Sequence[RunRecord]) -> None:
     """A run that lacks a metric is no variant for that: it takes the setting that the others agree on."""
     for key in {key for run in group for key in run.settings if key.startswith("metrics.")}:
         metric = key.split(".")[1]
@@ -170,12 +170,12 @@ def _share_metric_settings(group: Sequence[Run]) -> None:
                 run.settings[key] = value
 
 
-def _without_copies(group: Sequence[Run], disputed: list[str]) -> list[Run]:
+def _without_copies(group: Sequence[RunRecord], disputed: list[str]) -> list[RunRecord]:
     """Merge the copies of a run, and number other runs that have its settings and seed.
 
     The ids of copies whose values disagree are added to `disputed`.
     """
-    kept: dict[tuple[float | None, int, str], list[Run]] = defaultdict(list)
+    kept: dict[tuple[float | None, int, str], list[RunRecord]] = defaultdict(list)
     for run in group:
         namesakes = kept[run.strength, run.seed, as_text(run.settings)]
         if original := next((other for other in namesakes if _is_copy(run, other)), None):
@@ -192,11 +192,11 @@ def _without_copies(group: Sequence[Run], disputed: list[str]) -> list[Run]:
     return [run for namesakes in kept.values() for run in namesakes]
 
 
-def _is_copy(run: Run, other: Run) -> bool:
+def _is_copy(run: RunRecord, other: RunRecord) -> bool:
     return bool(run.id and run.id == other.id) or _agree(run, other)
 
 
-def _agree(run: Run, other: Run) -> bool:
+def _agree(run: RunRecord, other: RunRecord) -> bool:
     pairs = (
         (value, other.values.get(key, math.nan)) for key, value in run.values.items() if key != "seconds"
     )

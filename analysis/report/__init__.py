@@ -17,13 +17,13 @@ from disweep.analysis.figures import catalogue
 from disweep.analysis.figures.catalogue import FIGURES, Entry
 from disweep.analysis.figures.methods import along_key, compared_scores, over_training
 from disweep.analysis.report.content import FOLDER, Gallery, file_safe
-from disweep.analysis.report.folder import staged
 from disweep.analysis.report.methods import comparisons_for
 from disweep.analysis.report.overview import cautions
 from disweep.analysis.report.page import INDEX, RUNS, write_page
 from disweep.analysis.runs import Results, load_curves, load_results, write_runs_csv
 from disweep.analysis.stats.grid import metric_columns
-from disweep.errors import InputError, unknown
+from disweep.common.errors import InputError, unknown
+from disweep.common.outputs import staged
 
 __all__ = ["write_figure", "write_report"]
 
@@ -55,7 +55,7 @@ def write_report(
     width, out, everything = _inches(options.get("width")), Path(out), load_results(inputs)
     results, evidence, figures = _prepared(everything, options)
     comparisons = comparisons_for(results, candidate, baselines, options.get("metrics"))
-    with staged(out, expected=(INDEX, RUNS)) as stage, _progress() as progress:
+    with staged(out, "report", expected=(INDEX, RUNS), replaces="") as stage, _progress() as progress:
         # All the runs, whatever was chosen: this file may be the input, and the only copy.
         write_runs_csv(everything, stage / RUNS)
         write_page(results, comparisons, figures, Gallery(evidence, stage, progress, width))
@@ -80,7 +80,7 @@ def write_figure(
             f"There is no Figure {number}. The paper's figures are 1 to {max(FIGURES)}, and the others are "
             f"{', '.join(named)}."
         )
-    with staged(out, replaces=f"{FOLDER}/{entry.name}") as stage, _progress() as progress:
+    with staged(out, "report", replaces=f"{FOLDER}/{entry.name}") as stage, _progress() as progress:
         figure = Gallery(evidence, stage, progress, width).add(entry)
         if figure.lacks:
             raise InputError(f"'{entry.title}' cannot be drawn from these results. It needs {figure.lacks}.")

@@ -19,7 +19,7 @@ from disweep.analysis.stats.bootstrap import FRACTION, Estimate
 from disweep.analysis.stats.choosing import CHOOSERS, transfer_cells
 from disweep.analysis.stats.grid import by_dataset
 from disweep.analysis.stats.variance import PREDICTORS
-from disweep.text import listed
+from disweep.common.text import listed
 
 WEAK_CORRELATION = 0.3
 STRONG_CORRELATION = 0.5

@@ -22,7 +22,7 @@ from disweep.analysis.stats.grid import (
     median_table,
     seeds_per_setting,
 )
-from disweep.text import counted, listed
+from disweep.common.text import counted, listed
 
 _SCORES = ["z_diff", "sap_kumar"]
 # Column: its heading, what it is multiplied by, and its format.

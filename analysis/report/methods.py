@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import pandas as pd
 
-from disweep import study
 from disweep.analysis import names
 from disweep.analysis.compare import Comparison, compare
 from disweep.analysis.evidence import IDLE, in_reading_order
@@ -14,8 +13,9 @@ from disweep.analysis.figures.methods import best_strengths, compared_scores
 from disweep.analysis.report.content import BLANK, Figure, Gallery, Section, Table, file_safe, number
 from disweep.analysis.runs import Results
 from disweep.analysis.stats.grid import SETTING
-from disweep.errors import InputError
-from disweep.text import counted
+from disweep.common.errors import InputError
+from disweep.common.text import counted
+from disweep.config import study
 
 MAX_CANDIDATES = 6
 _SUPERVISION_TAGS = {"": "", "pairs": " [pairs]", "labelled": " [labels]"}

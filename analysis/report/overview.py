@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from disweep import study
 from disweep.analysis import names
 from disweep.analysis.evidence import IDLE, MAX_DRAWN_METRICS, Evidence, in_reading_order, methods_of, rows_of
 from disweep.analysis.loading import settings
 from disweep.analysis.report.content import BLANK, Table
 from disweep.analysis.runs import Results, as_runs
 from disweep.analysis.stats.grid import SETTING, by_dataset, seeds_per_setting
-from disweep.text import counted, listed, some
+from disweep.common.text import counted, listed, some
+from disweep.config import study
 
 MAX_LISTED = 6
 

@@ -25,7 +25,7 @@ from disweep.analysis.report.replication import PREDICTOR_LABELS, transfer_targe
 from disweep.analysis.report.verdicts import Answer, dataset_table, headline_table
 from disweep.analysis.stats.bootstrap import without_draws
 from disweep.analysis.stats.choosing import CHOOSERS
-from disweep.text import counted, listed
+from disweep.common.text import counted, listed
 
 
 def correlation_table(evidence: Evidence) -> Table:

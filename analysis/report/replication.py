@@ -19,7 +19,7 @@ from disweep.analysis.report.content import Gallery, Section, Table, crossed, nu
 from disweep.analysis.stats.choosing import transfer_cells
 from disweep.analysis.stats.grid import present
 from disweep.analysis.stats.variance import PREDICTORS
-from disweep.text import counted, listed
+from disweep.common.text import counted, listed
 
 KEYS = ["source", "panel", "row", "column"]
 VARIANCE, TRANSFER = "Table 5", "Table 1"

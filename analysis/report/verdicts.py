@@ -10,7 +10,7 @@ from disweep.analysis import names
 from disweep.analysis.report.content import BLANK, Table, number
 from disweep.analysis.stats.bootstrap import CORRELATION, MIN_SEEDS, Estimate, estimate, mean_estimate
 from disweep.analysis.stats.grid import by_dataset
-from disweep.text import listed
+from disweep.common.text import listed
 
 SHOWN, NOT_SHOWN, MIXED = "as in the paper", "unlike the paper", "mixed"
 UNDECIDED, TOO_FEW, UNTESTED = "undecided", "too few runs", "not tested"

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from disweep import records
 from disweep.analysis import names
 from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS
 from disweep.analysis.loading.settings import config_keys
 from disweep.analysis.stats.bootstrap import Estimate, estimate, ratio, run_weights
-from disweep.errors import InputError, unknown
-from disweep.text import listed
+from disweep.common.errors import InputError, unknown
+from disweep.common.text import listed
+from disweep.results import records
 
 METHOD = ["model", "variant"]
 SETTING = [*METHOD, "strength"]

@@ -2,6 +2,7 @@
 name: slurm
 
 partition: null
+scoring_partition: null  # CPU tasks there score, so that a GPU task ends once it has trained and encoded
 account: null
 qos: null
 constraint: null
@@ -10,6 +11,7 @@ gpu_type: null
 cpus: 4
 memory_gb: 16
 minutes: 240
+python: null  # the command that starts a task's Python, as in a container; null: this one
 setup: []  # shell lines that run before each task
 sbatch: {}  # any other sbatch options; one for memory, GPUs or CPUs replaces the key above
 srun_args: []  # more words for srun, such as --cpu-bind=none

@@ -16,11 +16,11 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from disweep.common.errors import InputError
+from disweep.common.files import replacing, write_json
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.files import CACHE_FOLDER, cache_dir
 from disweep.datasets.io.pixels import resize
-from disweep.errors import InputError
-from disweep.files import replacing, write_json
 
 FORMAT = 1
 """Raise this whenever the layout changes, or what any reader puts into it."""

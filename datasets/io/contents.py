@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from disweep.common.errors import InputError
 from disweep.datasets.io.pixels import Pixels
-from disweep.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _without_labels(
         return columns
     import pandas as pd  # few datasets get this far, and the others should not wait for it
 
-    from disweep.tables.labels import NAMES_THE_ROWS, Table
+    from disweep.tables.row_ids import NAMES_THE_ROWS, Table
 
     found = Table(pd.DataFrame({name: cells.tolist() for name, cells in varied.items()})).label_columns
     labels = [name for name in found if columns[name].dtype.kind != "f" or NAMES_THE_ROWS.fullmatch(name)]

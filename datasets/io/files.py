@@ -16,8 +16,8 @@ from pathlib import Path
 
 import platformdirs
 
-from disweep.arrays import BadFileError, reading
-from disweep.files import write_bytes
+from disweep.common.files import write_bytes
+from disweep.tables.arrays import BadFileError, reading
 
 CACHE_FOLDER = "disweep-cache"
 # No image or mesh comes near this; a member that does would only fill the memory.

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from disweep.arrays import BadFileError, reading, refuse_placeholder
-from disweep.errors import InputError
-from disweep.text import counted
+from disweep.common.errors import InputError
+from disweep.common.text import counted
+from disweep.tables.arrays import BadFileError, reading, refuse_placeholder
 
 Pixels = NDArray[np.uint8]
 """Images as (rows, height, width, 1 or 3 channels), from 0 to 255."""

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from disweep import __version__
-from disweep.arrays import BadFileError, reading, refuse_placeholder
+from disweep.common.errors import InputError
+from disweep.common.files import ensure_writable
 from disweep.datasets.base import ImageSet
 from disweep.datasets.io.files import default_data_dir, file_digest, folder_digest, member_names
-from disweep.errors import InputError
-from disweep.files import ensure_writable
+from disweep.tables.arrays import BadFileError, reading, refuse_placeholder
 
 _ATTEMPTS = 3
 _FIRST_PAUSE_SECONDS = 1.0

@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
-from disweep.checks import is_number
-from disweep.errors import InputError, unknown
-from disweep.labels import CORRUPTIONS, LEAST_LABELS
+from disweep.common.checks import is_number
+from disweep.common.errors import InputError, unknown
+from disweep.common.few_labels import CORRUPTIONS, LEAST_LABELS
 from disweep.metrics.core.columns import Array, Floats, Indices
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.metrics.core.columns import (
     ACTIVE_DEVIATION,
     Array,

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from disweep.errors import InputError
-from disweep.files import ensure_writable, replacing
+from disweep.common.errors import InputError
+from disweep.common.files import ensure_writable, replacing
 from disweep.metrics.core.columns import Array, Indices
 
 TITLES = {

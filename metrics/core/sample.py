@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
+from disweep.common.seeding import stream_seed
 from disweep.metrics.core.columns import (
     FIT_ROWS,
     TEST_ROWS,
@@ -19,7 +20,6 @@ from disweep.metrics.core.columns import (
     varies,
 )
 from disweep.metrics.core.definition import Extra
-from disweep.seeding import stream_seed
 
 Kind = Literal["categorical", "ordinal", "continuous"]
 

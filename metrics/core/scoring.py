@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from disweep.errors import InputError, unknown
+from disweep.common.errors import InputError, unknown
+from disweep.common.seeding import stream_seed
 from disweep.metrics.core.columns import Array, Floats, Indices
 from disweep.metrics.core.definition import Extra, Metric, MetricResult, Spec, claim, resolve
 from disweep.metrics.core.diagnostics import check_finite, factor_warnings, latent_warnings
 from disweep.metrics.core.sample import FactorColumns, Rows, Sample, dataset_factors
-from disweep.seeding import stream_seed
 
 REPRESENTATIONS = ("mean", "sampled")
 

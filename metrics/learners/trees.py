@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disweep import jit
+from disweep.common import jit
 from disweep.metrics.core.columns import Array, Floats, Indices, numbered
 
 # Sums may be reordered, which lets them vectorise; infinities keep their meaning.

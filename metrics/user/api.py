@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
+from disweep.common.seeding import stream_seed
 from disweep.metrics.core.columns import TEST_ROWS, Binning, Indices, default_sizes
 from disweep.metrics.core.sample import Kind, Sample
 from disweep.metrics.user import inputs
-from disweep.metrics.user.grading import Metrics, Request, Settings, choose_metrics, grade, require_factors
+from disweep.metrics.user.evaluate import Metrics, Request, Settings, choose_metrics, grade, require_factors
 from disweep.metrics.user.scorecard import Scorecard
-from disweep.seeding import stream_seed
-from disweep.tables.labels import paired
+from disweep.tables.row_ids import paired
 
 
 class ScoreWarning(UserWarning):

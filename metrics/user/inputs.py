@@ -9,13 +9,13 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from disweep.arrays import as_array
-from disweep.errors import InputError, unknown
+from disweep.common.errors import InputError, unknown
 from disweep.metrics.core.columns import Array, Floats
 from disweep.metrics.core.diagnostics import check_finite
 from disweep.metrics.core.sample import FactorColumns, Kind, infer_kind
-from disweep.tables.labels import Table
+from disweep.tables.arrays import as_array
 from disweep.tables.reading import MAX_COLUMNS, MAX_VALUES
+from disweep.tables.row_ids import Table
 
 MIN_ROWS = 15
 MAX_LATENTS = 2_048

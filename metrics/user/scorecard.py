@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.metrics.core.sample import BINS, Kind
 
 FORMAT = 1

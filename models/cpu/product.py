@@ -16,7 +16,7 @@ from numba import config, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from disweep.jit import compiled
+from disweep.common.jit import compiled
 
 Floats = NDArray[np.float32]
 Offsets = NDArray[np.int64]

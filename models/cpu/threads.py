@@ -6,6 +6,7 @@ and on any number of cores.
 """
 
 import ctypes
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _helpers: tuple[ThreadPoolExecutor, int] | None = None
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

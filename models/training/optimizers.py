@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.models.vae import VAE
 
 _ADAM_DEFAULTS = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0}
@@ -19,7 +19,7 @@ _ADAM_UPDATES: dict[type, Callable[..., None]] = {torch.optim.Adam: adam, torch.
 Parameters = Iterable[tuple[str, nn.Parameter]]
 
 
-class Recipe(NamedTuple):
+class OptimizerSpec(NamedTuple):
     """A class of `torch.optim` or a user's own, its arguments, and what makes its schedule."""
 
     kind: type
@@ -54,12 +54,12 @@ class Recipe(NamedTuple):
             ) from error
 
 
-def optimizers_for(vae: VAE, recipe: Recipe) -> "list[Adam | AnyOptimizer]":
+def optimizers_for(vae: VAE, recipe: OptimizerSpec) -> "list[Adam | AnyOptimizer]":
     """The network's and the objective's. Weight decay is for the network, not for a codebook or a critic."""
     theirs = recipe._replace(settings={**recipe.settings, "weight_decay": 0})
     if own := vae.objective.adam_settings():
         shared = {key: recipe.settings[key] for key in ("lr", "betas", "eps") if key in recipe.settings}
-        theirs = Recipe(torch.optim.Adam, {**shared, **own})
+        theirs = OptimizerSpec(torch.optim.Adam, {**shared, **own})
     parts = ((recipe, vae.network, "network"), (theirs, vae.objective, "objective"))
     return [
         each.build(part.named_parameters(name))
@@ -127,7 +127,7 @@ class AnyOptimizer:
 
     can_be_captured = False
 
-    def __init__(self, parameters: dict[str, nn.Parameter], recipe: Recipe) -> None:
+    def __init__(self, parameters: dict[str, nn.Parameter], recipe: OptimizerSpec) -> None:
         self.parameters, self._recipe = parameters, recipe
         self._group = f"optimizer.{next(iter(parameters))}.group"
         self._start()

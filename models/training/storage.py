@@ -12,26 +12,26 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from disweep import records
-from disweep.errors import InputError
-from disweep.files import replacing, write_bytes
+from disweep.common.errors import InputError
+from disweep.common.files import replacing, write_bytes
+from disweep.results import records
 
 log = logging.getLogger(__name__)
 
 
-class Stored(NamedTuple):
+class Checkpoint(NamedTuple):
     tensors: dict[str, Tensor]
     notes: dict[str, Any]
 
 
-def weights_in(checkpoint: Stored) -> Stored:
+def weights_in(checkpoint: Checkpoint) -> Checkpoint:
     """A checkpoint's tensors as weights name them: the network's plainly, the objective's by their prefix."""
     tensors = {
         name.removeprefix("network."): tensor
         for name, tensor in checkpoint.tensors.items()
         if name.startswith(("network.", "objective."))
     }
-    return Stored(tensors, checkpoint.notes)
+    return Checkpoint(tensors, checkpoint.notes)
 
 
 def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
@@ -42,17 +42,17 @@ def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
     return digest.hexdigest()
 
 
-def _serialise(stored: Stored) -> bytes:
+def _serialise(stored: Checkpoint) -> bytes:
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in stored.tensors.items()}
     notes = json.dumps({**stored.notes, "format": records.FORMAT})
     return safetensors.torch.save(tensors, {"notes": notes, "sha256": _checksum(tensors, notes)})
 
 
-def save(path: Path, stored: Stored) -> None:
+def save(path: Path, stored: Checkpoint) -> None:
     write_bytes(path, _serialise(stored))
 
 
-def load(path: Path) -> Stored:
+def load(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             header = file.metadata() or {}
@@ -61,10 +61,10 @@ def load(path: Path) -> Stored:
         raise InputError(f"{path} is damaged or cannot be read: {error}.") from error
     if header.get("sha256") != _checksum(tensors, header.get("notes", "")):
         raise InputError(f"{path} is damaged: its checksum does not match.")
-    return Stored(tensors, records.checked_format(json.loads(header["notes"]), path))
+    return Checkpoint(tensors, records.checked_format(json.loads(header["notes"]), path))
 
 
-def save_checkpoint(folder: Path, stored: Stored) -> None:
+def save_checkpoint(folder: Path, stored: Checkpoint) -> None:
     """The checkpoint before this one is kept too, in case this one is damaged later."""
     latest = folder / records.CHECKPOINT
     with replacing(latest) as temporary:
@@ -73,7 +73,7 @@ def save_checkpoint(folder: Path, stored: Stored) -> None:
             latest.replace(folder / records.PREVIOUS_CHECKPOINT)
 
 
-def load_checkpoint(folder: Path) -> Stored | None:
+def load_checkpoint(folder: Path) -> Checkpoint | None:
     """The newest checkpoint that is whole, if there is one."""
     for path in (folder / records.CHECKPOINT, folder / records.PREVIOUS_CHECKPOINT):
         if path.exists():

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from disweep.common.seeding import stream_seed
 from disweep.models.training import capture
 from disweep.models.training.batches import Batches
-from disweep.models.training.optimizers import Recipe, optimizers_for
+from disweep.models.training.optimizers import OptimizerSpec, optimizers_for
 from disweep.models.vae import VAE
-from disweep.seeding import stream_seed
 
 _TOTAL = "total."
 
@@ -19,7 +19,7 @@ _TOTAL = "total."
 class Trainer:
     """Nothing in `update` waits for the host, and its state never moves, so a GPU can replay it."""
 
-    def __init__(self, vae: VAE, batches: Batches, *, seed: int, optimizer: Recipe) -> None:
+    def __init__(self, vae: VAE, batches: Batches, *, seed: int, optimizer: OptimizerSpec) -> None:
         self.device = batches.images.device
         self.vae = vae.to(self.device)
         self.batches = batches

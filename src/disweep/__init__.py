@@ -3,9 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "ScoreWarning",
@@ -27,16 +27,16 @@ _HOMES = {
     "load_run": "disweep.trained.run",
     "udr": "disweep.metrics.udr",
     "score": "disweep.metrics.user.api",
-    "score_encoder": "disweep.encoders",
+    "score_encoder": "disweep.trained.encoders",
 }
 
 if TYPE_CHECKING:
     from disweep.analysis.compare import compare
     from disweep.analysis.runs import load_results
-    from disweep.encoders import score_encoder
     from disweep.metrics.udr import udr
     from disweep.metrics.user.api import ScoreWarning, score
     from disweep.metrics.user.scorecard import Scorecard
+    from disweep.trained.encoders import score_encoder
     from disweep.trained.run import load_run
 else:
 

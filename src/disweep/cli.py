@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from disweep import __version__
-from disweep.errors import InputError, unknown
+from disweep.common.errors import InputError, unknown
 
 COMMANDS = {
     "run": "train and score one run, a sweep or a whole study",
@@ -90,7 +90,9 @@ def _dispatch(words: list[str]) -> int:
     command.add_arguments(parser)
     # Overrides and flags may come in any order, but argparse cannot intermix them with subparsers.
     parse = parser.parse_intermixed_args if name in ("run", "doctor", "import") else parser.parse_args
-    return int(command.main(parse(words[1:])))
+    arguments = parse(words[1:])
+    importlib.import_module("disweep.common.console").show_warnings()
+    return int(command.main(arguments))
 
 
 def _overview() -> argparse.ArgumentParser:

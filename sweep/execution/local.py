@@ -9,20 +9,22 @@ from typing import NoReturn
 import torch
 from tqdm import tqdm
 
-from disweep.sweep.execution import devices
+from disweep.common.console import say
+from disweep.models.cpu.threads import usable_cores
+from disweep.results.locks import BusyError
+from disweep.sweep import devices
 from disweep.sweep.execution.pack import Observer, Outcome, Pack, scorers_beside
-from disweep.sweep.execution.state import BusyError, RunState, cause_of
-from disweep.sweep.execution.stopping import StopRequest, stop_on
+from disweep.sweep.execution.signals import StopRequest, stop_on
 from disweep.sweep.execution.workers import Workers
-from disweep.sweep.messages import say
-from disweep.sweep.planning.plan import Job
+from disweep.sweep.jobs import Job
 from disweep.sweep.run.run import Run
+from disweep.sweep.run.state import RunState, cause_of
 
 
 def run_here(jobs: Sequence[Job], on: Sequence[torch.device]) -> list[Outcome]:
     """The outcomes, which are fewer than the jobs if a signal stopped the work."""
     config = jobs[0].config
-    cluster, cores = config.cluster, devices.usable_cores()
+    cluster, cores = config.cluster, usable_cores()
     with stop_on() as stop, closing(OneRun() if len(jobs) == 1 else ManyRuns(len(jobs))) as observer:
         if on[0].type == "cuda" and len(jobs) > 1:
             scorers = cluster.workers or max(1, cores - 1)

@@ -14,14 +14,15 @@ from typing import Literal
 import torch
 
 from disweep.config import Config
-from disweep.sweep.execution.devices import OpenData
-from disweep.sweep.execution.state import BusyError, RunState, cause_of
-from disweep.sweep.execution.stopping import Stopped, StopRequest
+from disweep.results.locks import BusyError
+from disweep.sweep.devices import OpenData
+from disweep.sweep.execution.signals import Stopped, StopRequest
 from disweep.sweep.execution.workers import Workers
-from disweep.sweep.planning.plan import Job
+from disweep.sweep.jobs import Job
 from disweep.sweep.run import results
 from disweep.sweep.run.measuring import DivergedError
 from disweep.sweep.run.run import Run, Scoring
+from disweep.sweep.run.state import RunState, cause_of
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Generic, TypeVar
 
-from disweep.sweep import building, messages
+from disweep import factory
+from disweep.common import console
 
 Tag = TypeVar("Tag")
 
@@ -26,8 +27,8 @@ def _start_worker(import_paths: list[str]) -> None:
     # Ctrl-C reaches the whole process group, and it is the parent that decides what happens then.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    building.extend_import_paths(import_paths)
-    messages.show_warnings()
+    factory.extend_import_paths(import_paths)
+    console.show_warnings()
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
 
@@ -68,7 +69,7 @@ class Workers(Generic[Tag]):
     def _new_executor() -> ProcessPoolExecutor:
         # A forked child would inherit a CUDA context and thread pools that it cannot use.
         spawn = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(1, spawn, _start_worker, (list(building.import_paths),))
+        return ProcessPoolExecutor(1, spawn, _start_worker, (list(factory.import_paths),))
 
     def finished(self, timeout: float) -> Iterator[tuple[Tag, Any, BaseException | None]]:
         """The tag, value and error of each call that has ended, after waiting up to `timeout` for one."""

@@ -14,23 +14,24 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from disweep import checks
+from disweep.common import checks
+from disweep.common.errors import InputError, suggestion
 from disweep.config import Cluster, Config
 from disweep.config.identity import is_known_by_name
 from disweep.datasets.io.files import default_data_dir
-from disweep.errors import InputError, suggestion
-from disweep.records import Json
-from disweep.sweep.planning import launchers, studies
-from disweep.sweep.planning.composing import Composer
+from disweep.results.records import Json
+from disweep.sweep.jobs import number_of
+from disweep.sweep.planning import hydra_compat, studies
+from disweep.sweep.planning.composer import Composer
+from disweep.sweep.planning.interpolation import Resolver
 from disweep.sweep.planning.overrides import MAX_RUNS, Axes, Choice
-from disweep.sweep.planning.resolving import Resolver
 
 Step = Callable[[Composer, DictConfig, Axes], list[Axes]]
 """Gives the axes that a composed config adds. Each entry of the list is a grid of its own."""
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridPoint:
     """Runs that differ only in their seed."""
 
     config: Config
@@ -39,10 +40,10 @@ class Cell:
     """What, with a seed, selects one of these runs on the command line."""
 
 
-def cells(composer: Composer, axes: Axes, *, multirun: bool = False) -> list[Cell]:
+def cells(composer: Composer, axes: Axes, *, multirun: bool = False) -> list[GridPoint]:
     multirun = multirun or any(len(choices) > 1 for choices in axes.values())
     steps = [_swept_in_files, launcher_step(multirun=multirun), studies.grid, studies.adjustments]
-    found: list[Cell] = []
+    found: list[GridPoint] = []
     runs = 0
     for template, narrowed in expand(composer, axes, steps):
         for cell in _cells_of(composer, template, narrowed):
@@ -82,18 +83,18 @@ def expand(composer: Composer, axes: Axes, steps: Sequence[Step]) -> Iterator[tu
 
 
 def _swept_in_files(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
-    return [composer.read(launchers.swept_words(template))]
+    return [composer.read(hydra_compat.swept_words(template))]
 
 
 def launcher_step(*, multirun: bool) -> Step:
     def step(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
-        choices = launchers.implied_choices(template, axes, multirun=multirun, warn=composer.warn)
+        choices = hydra_compat.implied_choices(template, axes, multirun=multirun, warn=composer.warn)
         return [{choice.key: [choice] for choice in choices}]
 
     return step
 
 
-def _cells_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[Cell]:
+def _cells_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[GridPoint]:
     chosen = template.hydra.runtime.choices
     composed = {key: Choice(key, chosen[key]) for key in ("dataset", "model") if chosen.get(key)}
     composed |= {slot: choices[0] for slot, choices in axes.items() if composer.takes(choices[0])}
@@ -114,9 +115,9 @@ def _cells_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[
                 config = Config.read(completed(resolved, resolver.original))
                 kept = sharing or [config.seed]
                 if numbers:
-                    kept = [seed for seed in kept if studies.number_of(config, seed) in numbers]
+                    kept = [seed for seed in kept if number_of(config, seed) in numbers]
                 if kept:
-                    yield Cell(config, kept, [*stated, Choice("strength", config.strength)])
+                    yield GridPoint(config, kept, [*stated, Choice("strength", config.strength)])
         if place == 0:
             for message in _idle_keys(config, resolver, keys):
                 composer.warn(message)

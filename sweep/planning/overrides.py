@@ -12,8 +12,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, RangeSweep, Transformer
 from hydra.errors import HydraException
 
+from disweep.common.errors import InputError
 from disweep.config import INCIDENTAL_KEYS
-from disweep.errors import InputError
 
 log = logging.getLogger(__name__)
 

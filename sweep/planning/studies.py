@@ -7,12 +7,11 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from disweep import checks
-from disweep import study as paper
-from disweep.config import Config
-from disweep.errors import InputError, unknown
-from disweep.records import Json
-from disweep.sweep.planning.composing import Composer
+from disweep.common import checks
+from disweep.common.errors import InputError, unknown
+from disweep.config import study as paper
+from disweep.results.records import Json
+from disweep.sweep.planning.composer import Composer
 from disweep.sweep.planning.overrides import MAX_RUNS, Axes, Choice
 
 KEYS = frozenset(paper.shipped("", "config")["study"])
@@ -129,12 +128,6 @@ def _is_set_by_a_later_file(composer: Composer, axes: Axes, key: str, part_of_st
     """An experiment's file cuts a study down and overrides it, as the command line does."""
     places = composer.setters([choices[0] for choices in axes.values() if composer.takes(choices[0])])
     return places.get(key, -1) > (math.inf if part_of_study in axes else places.get(part_of_study, -1))
-
-
-def number_of(config: Config, seed: int) -> int | None:
-    """The run's model number, if it is one of the original study's."""
-    setting = config.dataset.name, config.model.name, config.strength
-    return paper.model_number(*setting, seed) if config.study.name == "paper" else None
 
 
 def _numbered(numbers: list[Any], study: Json) -> dict[str, list[str]]:

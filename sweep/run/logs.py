@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from disweep import records
-from disweep.files import write_bytes
-from disweep.records import Json
+from disweep.common.files import write_bytes
+from disweep.results import records
+from disweep.results.records import Json
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from disweep import records
+from disweep import factory
+from disweep.common.files import replacing
+from disweep.common.seeding import stream_seed
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
-from disweep.files import replacing
 from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS
 from disweep.metrics.core.sample import Rows, choose_rows, dataset_factors
 from disweep.metrics.core.scoring import encode_extras
@@ -24,11 +25,10 @@ from disweep.models.base import Sampler
 from disweep.models.few_labels import SemiSupervised
 from disweep.models.samplers import Labelled
 from disweep.models.training.batches import Batches, Images
-from disweep.models.training.storage import Stored
+from disweep.models.training.storage import Checkpoint
 from disweep.models.vae import VAE
-from disweep.records import Json
-from disweep.seeding import stream_seed
-from disweep.sweep import building
+from disweep.results import records
+from disweep.results.records import Json
 from disweep.sweep.run.results import Pool
 
 _IMAGES_SHOWN = 8
@@ -55,21 +55,21 @@ class Measurer:
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return building.build_sampler(self.config, self.data)
+        return factory.build_sampler(self.config, self.data)
 
     def batches(self) -> Batches:
         config = self.config
         return Batches(self.images, self._sampler, config.batch_size, config.latents, config.likelihood)
 
     @contextmanager
-    def measuring(self, weights: Stored) -> Iterator[VAE]:
+    def measuring(self, weights: Checkpoint) -> Iterator[VAE]:
         """Always rebuilt from stored weights, so that a score added later is the one it would have been.
 
         PyTorch's own generators are put back afterwards, since training may be drawing from them.
         """
         device = self.images.device
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-            vae = building.trained_vae(self.config, weights).to(device)
+            vae = factory.trained_vae(self.config, weights).to(device)
             torch.default_generator.manual_seed(self.config.seed)
             yield vae
 
@@ -78,7 +78,7 @@ class Measurer:
         batches.seed(lambda name: stream_seed(config.seed, "evaluation", name))
         values = evaluation.average_losses(vae, batches, config.eval_batches, step)
         if config.holdout:
-            _, held_out = building.split_rows(len(self.images), config.holdout)
+            _, held_out = factory.split_rows(len(self.images), config.holdout)
             shown = evaluation.rendered(self.images, held_out, stream_seed(config.seed, "holdout"))
             values["reconstruction_error"] = evaluation.squared_error_per_pixel(vae, shown)
         if isinstance(vae.objective, SemiSupervised) and isinstance(self._sampler, Labelled):
@@ -123,7 +123,7 @@ class Measurer:
         # The whole pool is drawn, repeats and all, since some metrics take their own rows from it.
         count = max(scoring.fit_rows + scoring.test_rows, FIT_ROWS + TEST_ROWS)
         # A sampler of its own, on the CPU, so that the rows are the same on every device.
-        sampler = building.build_sampler(config, self.data)
+        sampler = factory.build_sampler(config, self.data)
         generator = torch.Generator().manual_seed(stream_seed(config.seed, "scoring", "sampler"))
         steps = torch.arange(math.ceil(count / config.batch_size))
         drawn = torch.cat([sampler.draw(config.batch_size, step, generator).rows for step in steps])

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep import records
+from disweep.common.console import warn_once
+from disweep.common.errors import InputError
+from disweep.common.files import replacing, write_json
 from disweep.config import run_id
-from disweep.errors import InputError
-from disweep.files import replacing, write_json
 from disweep.metrics.catalog import declared_scores
 from disweep.metrics.core.definition import Extra
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
-from disweep.records import Json
-from disweep.sweep.messages import warn_once
-from disweep.sweep.planning.plan import Job, unmet_recipes
+from disweep.results import records
+from disweep.results.records import Json
+from disweep.sweep.jobs import Job, unmet_recipes
 from disweep.sweep.run.logs import Row, add_scores
 
 log = logging.getLogger(__name__)

@@ -8,21 +8,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from disweep import records
-from disweep.errors import InputError
+from disweep import factory
+from disweep.common.console import say
+from disweep.common.errors import InputError
 from disweep.models.base import overrides
 from disweep.models.training import storage
-from disweep.models.training.storage import Stored
+from disweep.models.training.storage import Checkpoint
 from disweep.models.training.trainer import Trainer
-from disweep.records import Json
-from disweep.sweep import building
-from disweep.sweep.execution import devices
-from disweep.sweep.execution.state import RunState
-from disweep.sweep.messages import say
+from disweep.results import records
+from disweep.results.records import Json
+from disweep.sweep import devices
+from disweep.sweep.provenance import describe_process
 from disweep.sweep.run import results
 from disweep.sweep.run.logs import Logs, Row
 from disweep.sweep.run.measuring import DivergedError, Measurer
-from disweep.sweep.run.provenance import describe_process
+from disweep.sweep.run.state import RunState
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Run:
         self._unscored = deque(step for step in self.logs.waiting_steps() if step <= self.step)
         self.scorings_under_way = 0
 
-    def _load_weights(self) -> Stored | None:
+    def _load_weights(self) -> Checkpoint | None:
         path = self.folder / records.WEIGHTS
         if self.result is None and not path.exists():
             return None
@@ -71,8 +71,8 @@ class Run:
             return None
 
     def _start_training(self) -> None:
-        config, vae = self.config, building.build_vae(self.config, self._shape)
-        optimizer = building.optimizer_recipe(config)
+        config, vae = self.config, factory.build_vae(self.config, self._shape)
+        optimizer = factory.optimizer_recipe(config)
         self.trainer = Trainer(vae, self._measurer.batches(), seed=config.seed, optimizer=optimizer)
         self.step, self._attempts, self._earlier_seconds = 0, [], 0.0
         if checkpoint := storage.load_checkpoint(self.folder) or self._checkpoint_of_a_shorter_run():
@@ -86,7 +86,7 @@ class Run:
         self._started = self._checkpointed = time.monotonic()
         self._report_progress()
 
-    def _checkpoint_of_a_shorter_run(self) -> Stored | None:
+    def _checkpoint_of_a_shorter_run(self) -> Checkpoint | None:
         """A run that differs only in having fewer steps went the same way, as far as it went."""
         shorter = {}
         for path in self.folder.parent.glob(f"{self.folder.name.rpartition('-')[0]}-*/{records.CHECKPOINT}"):
@@ -145,16 +145,16 @@ class Run:
             "posterior": not owns_loss or "kl" in self.trainer.totals,
         }
 
-    def _present_weights(self) -> Stored:
+    def _present_weights(self) -> Checkpoint:
         assert self.trainer is not None
         with self.trainer.on_stream():
-            return Stored(self.trainer.vae.weights(), self._notes())
+            return Checkpoint(self.trainer.vae.weights(), self._notes())
 
     def _checkpoint(self) -> None:
         assert self.trainer is not None
         try:
             storage.save_checkpoint(
-                self.folder, Stored(self.trainer.snapshot(), self._notes() | self.logs.notes())
+                self.folder, Checkpoint(self.trainer.snapshot(), self._notes() | self.logs.notes())
             )
         except OSError as error:
             log.warning("No checkpoint in %s: %s. The last good one is kept.", self.folder, error.strerror)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from disweep import records
-from disweep.errors import InputError
-from disweep.sweep.messages import warn_once
-from disweep.sweep.planning.plan import Job, Plan
+from disweep.common.console import warn_once
+from disweep.common.errors import InputError
+from disweep.results import records
+from disweep.sweep.jobs import Job, Plan
 
 LOGS = "slurm"
 """The folder, within a launch's, of its job scripts and logs."""

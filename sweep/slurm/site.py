@@ -8,8 +8,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
+from disweep.common.errors import InputError
 from disweep.config import Cluster, Config
-from disweep.errors import InputError
 from disweep.sweep.slurm.queue import ask, chosen_cluster
 
 _NAMES = ("partition", "account", "qos", "constraint")

@@ -11,19 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
-from disweep import records
+from disweep.common.console import say
+from disweep.common.errors import InputError
+from disweep.common.files import write_bytes
+from disweep.common.text import counted, some
 from disweep.config import Config
-from disweep.errors import InputError
-from disweep.files import write_bytes
+from disweep.results import records
+from disweep.results.locks import FolderLock
 from disweep.sweep import status
-from disweep.sweep.execution.state import FolderLock
-from disweep.sweep.messages import say
-from disweep.sweep.planning import plan
-from disweep.sweep.planning.plan import Job, unmet_recipes
+from disweep.sweep.jobs import Job, plans_in, unmet_recipes, write_plan
 from disweep.sweep.run import results
 from disweep.sweep.slurm import queue, site
 from disweep.sweep.slurm.queue import Array
-from disweep.text import counted, some
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ class Backlog:
         self.added_metrics: set[str] = set()
         self.changed_keys: set[str] = set()
         self.before_scoring: set[Array] = set()
-        plans = plan.plans_in(out)
+        plans = plans_in(out)
         tasks = queue.live_tasks(out, plans)
         self.unplanned = [task for task in tasks if not task.jobs]
         self.cluster = site.cluster_name(jobs[0].setting.config.cluster)
@@ -154,7 +153,7 @@ def _submit_launch(out: Path, jobs: Sequence[Job], after: Sequence[int]) -> str:
     tasks, arrays = site.divide(len(jobs), config.cluster, site.read_limits(config.cluster))
     if len(tasks[0]) > (config.cluster.runs_per_task or 1):
         say(f"Packing {len(tasks[0])} runs into a task, to stay within the queue's limit on jobs.")
-    frozen = plan.freeze(out, jobs, tasks, arrays)
+    frozen = write_plan(out, jobs, tasks, arrays)
     ids: list[int] = []
     for number, array in enumerate(arrays):
         task = Task(str(frozen.folder), array.start, plus_array_index=True)
@@ -228,7 +227,7 @@ def _keep_spare(path: Path, config: Config, task: Callable[[], None]) -> str:
 
 def follow(out: Path, jobs: Sequence[Job]) -> int:
     """Wait until none of `jobs` is in the queue. Returns 1 if one of them has no result by then."""
-    folders, plans = {job.folder for job in jobs}, plan.plans_in(out)
+    folders, plans = {job.folder for job in jobs}, plans_in(out)
     pause, last_line = 1.0, ""
     while True:
         time.sleep(pause)
@@ -248,7 +247,7 @@ def follow(out: Path, jobs: Sequence[Job]) -> int:
 
 def cancel(out: Path) -> int:
     """Cancel the tasks that were launched into `out`, and no others. Returns how many there were."""
-    plans = plan.plans_in(out)
+    plans = plans_in(out)
     tasks = queue.live_tasks(out, plans)
     queue.cancel(task.array for task in tasks)
     # Until they have left, a new launch would take their runs for queued.

@@ -11,17 +11,16 @@ from typing import TYPE_CHECKING
 
 import submitit
 
-from disweep import records
+from disweep import factory
+from disweep.common import console
+from disweep.common.errors import InputError
+from disweep.common.text import counted
 from disweep.config import Config
-from disweep.errors import InputError
-from disweep.sweep import building, messages
-from disweep.sweep.execution.stopping import StopRequest, stop_on
-from disweep.sweep.planning import plan
-from disweep.sweep.planning.plan import Job
-from disweep.sweep.run.provenance import code_digest
+from disweep.sweep.execution.signals import StopRequest, stop_on
+from disweep.sweep.jobs import Job, read_plan
+from disweep.sweep.provenance import code_digest
 from disweep.sweep.slurm import queue
 from disweep.sweep.slurm.site import gpus_per_task
-from disweep.text import counted
 
 if TYPE_CHECKING:
     import torch
@@ -59,7 +58,7 @@ def _must_requeue(stop: StopRequest) -> bool:
         if TIME_LIMIT in stop.signals or (job and job.get("PreemptTime", "None") == "None"):
             break
         # SLURM requeues a preempted job only if it has to end it. One that exits first has FAILED.
-        messages.say("Checkpointed. Waiting for SLURM to end this job.")
+        console.say("Checkpointed. Waiting for SLURM to end this job.")
         while len(stop.signals) == received:
             time.sleep(0.2)
     return TIME_LIMIT in stop.signals
@@ -88,30 +87,30 @@ class Task(submitit.helpers.Checkpointable):
 
 def thawed_jobs(launch: Path, task: int) -> list[Job]:
     """The runs of a task, with this process set up to do them."""
-    messages.show_warnings()
-    frozen = plan.thaw(launch, records.read_json(launch / records.PLAN))
+    console.show_warnings()
+    frozen = read_plan(launch)
     jobs = [frozen.jobs[index] for index in frozen.tasks[task]]
-    building.extend_import_paths(jobs[0].import_paths)
+    factory.extend_import_paths(jobs[0].import_paths)
     return jobs
 
 
 def devices_of(config: Config) -> "list[torch.device]":
     """A job that holds no GPU keeps off those that it can see, unless it is told `device=cuda`."""
-    from disweep.sweep.execution.devices import choose_devices
+    from disweep.sweep.devices import choose_devices
 
     gpus = gpus_per_task(config)
     return choose_devices(config.device if gpus or config.device == "cuda" else "cpu", gpus)
 
 
 def cpus_of_job() -> int:
-    from disweep.sweep.execution.devices import usable_cores
+    from disweep.models.cpu.threads import usable_cores
 
     granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
     return min(usable_cores(), int(granted)) if granted else usable_cores()
 
 
 def _run(jobs: Sequence[Job], stop: StopRequest) -> int:
-    from disweep.sweep.execution import devices
+    from disweep.sweep import devices
     from disweep.sweep.execution.local import TaskLog
     from disweep.sweep.execution.pack import Pack, scorers_beside
 
@@ -140,4 +139,4 @@ def _check_code(job: Job) -> None:
         raise InputError(
             "The code has changed since this run was submitted. Launch again to run it with the new code."
         )
-    messages.say(f"warning: the code has changed since {job.label} was submitted.")
+    console.say(f"warning: the code has changed since {job.label} was submitted.")

@@ -15,7 +15,7 @@ from disweep.analysis.compare.tuning import Estimate, tune
 from disweep.analysis.compare.verdict import Cell, holm, judge, seeds_needed
 from disweep.analysis.runs import load_results, results_from_table, write_runs_csv
 from disweep.cli import main
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 
 def sweep(gain=0.0, *, seeds=10, strengths=(1, 2, 4), datasets=("cars3d", "dsprites"), random_seed=0):

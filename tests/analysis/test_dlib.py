@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from disweep.analysis.runs import load_results, write_runs_csv
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 BETA_VAE = {"model.model": "@vae()", "vae.beta": "4.0"}
 STUDY_METRICS = [

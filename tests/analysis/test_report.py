@@ -14,7 +14,6 @@ from disweep.analysis.names import SIX_METRICS
 from disweep.analysis.report import content, write_report
 from disweep.analysis.report import page as assembly
 from disweep.analysis.report.content import Section
-from disweep.analysis.report.folder import MANIFEST
 from disweep.cli import main
 
 FIXED_COLUMNS = {
@@ -187,8 +186,7 @@ def test_writing_again_removes_our_stale_files_and_no_others(report, tmp_path):
     mine = [out / "notes.txt", out / "figures" / "figure17_edited.png", tmp_path / "outside.txt"]
     for path in mine:
         path.write_text("mine")
-    listed = json.loads((out / MANIFEST).read_text())
-    (out / MANIFEST).write_text(json.dumps(listed | {"files": [*listed["files"], "../outside.txt"]}))
+    (out / ".disweep-report.json").write_text(json.dumps({"format": 1, "files": ["../outside.txt"]}))
     assert (out / "figures" / "figure17.png").exists()
     report(small(datasets=("cars3d",)))
     assert not (out / "figures" / "figure17.png").exists()
@@ -209,7 +207,7 @@ def test_a_report_can_be_redrawn_in_place_from_its_own_table(report, tmp_path):
 def test_a_file_that_is_not_ours_is_never_overwritten(report, tmp_path, name):
     (tmp_path / "report").mkdir()
     (tmp_path / "report" / name).write_text("mine")
-    with pytest.raises(ValueError, match=f"{name} is not from an earlier report"):
+    with pytest.raises(ValueError, match=f"{name} was not written by disweep"):
         report(small())
     assert [path.read_text() for path in (tmp_path / "report").iterdir()] == ["mine"]
 

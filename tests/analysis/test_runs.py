@@ -9,7 +9,7 @@ from disweep.analysis import names
 from disweep.analysis.loading.settings import departures
 from disweep.analysis.runs import load_curves, load_results, results_from_table, write_runs_csv
 from disweep.analysis.stats.grid import metric_columns
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 HEADER = "dataset,model,strength,seed,mig"
 

@@ -10,7 +10,7 @@ from disweep.analysis import stats
 from disweep.analysis.stats.bootstrap import run_weights
 from disweep.analysis.stats.correlations import correlation_cells
 from disweep.analysis.stats.grid import accuracy_by_third, metric_columns, strength_ranks, tidy
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 METRICS = ["mig", "sap", "modularity"]
 

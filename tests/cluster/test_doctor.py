@@ -10,8 +10,8 @@ from slurm_site import SLURM, ask, queue
 from disweep.cli import main
 from disweep.models.training import capture
 from disweep.models.training.trainer import Trainer
-from disweep.sweep.doctor import probe, visit
-from disweep.sweep.execution.state import FolderLock
+from disweep.results.locks import FolderLock
+from disweep.sweep.doctor import node_checks, slurm_job
 
 
 def on_slurm(test):
@@ -23,7 +23,7 @@ def on_slurm(test):
 @pytest.fixture
 def doctor(tmp_path, capsys, monkeypatch):
     """Gives the exit status, and each check's verdicts and texts."""
-    monkeypatch.setattr(probe, "_SECONDS_TIMED", 0.02)
+    monkeypatch.setattr(node_checks, "_SECONDS_TIMED", 0.02)
 
     def examine(*overrides):
         capsys.readouterr()
@@ -72,9 +72,9 @@ def test_the_gpu_checks_with_a_made_up_capture_and_made_up_speeds(doctor, monkey
         trainer._replay = capture.trusted_replay(trainer, lambda _: trainer.update if is_faithful else list)
 
     monkeypatch.setattr(Trainer, "start", start)
-    monkeypatch.setattr(probe, "_is_gpu", lambda device: True)
-    monkeypatch.setattr(probe, "_AT_ONCE", (1, 2, 4))
-    monkeypatch.setattr(probe, "_steps_per_second", lambda trainers: 100 * min(len(trainers), 2))
+    monkeypatch.setattr(node_checks, "_is_gpu", lambda device: True)
+    monkeypatch.setattr(node_checks, "_AT_ONCE", (1, 2, 4))
+    monkeypatch.setattr(node_checks, "_steps_per_second", lambda trainers: 100 * min(len(trainers), 2))
     exit_status, said = doctor(f"cluster.runs_at_once={3 if is_faithful else 1}")
     assert exit_status == 0
     if is_faithful:
@@ -87,7 +87,7 @@ def test_the_gpu_checks_with_a_made_up_capture_and_made_up_speeds(doctor, monkey
 
 
 def test_a_node_reports_whether_it_sees_the_doctors_lock(tmp_path, monkeypatch):
-    from_elsewhere = visit.Visit(str(tmp_path), "login", 1)
+    from_elsewhere = slurm_job.Visit(str(tmp_path), "login", 1)
     with FolderLock(tmp_path, patience=0):
         assert from_elsewhere._locks(tmp_path).verdict == "ok"
         for function in ("flock", "fcntl"):
@@ -115,7 +115,7 @@ def test_one_job_trains_and_requeues_itself_and_is_then_gone(doctor, tmp_path):
     ],
 )
 def test_a_job_that_cannot_run_is_explained_and_cancelled(doctor, monkeypatch, setting, cause):
-    monkeypatch.setattr(visit, "_SECONDS_FOR_A_FILE", 0)
+    monkeypatch.setattr(slurm_job, "_SECONDS_FOR_A_FILE", 0)
     exit_status, said = doctor(*SLURM, setting, *["--patience=3"] * ("begin" in setting))
     assert (exit_status, queue()) == (1, [])
     assert cause in said["job"]

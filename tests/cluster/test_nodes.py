@@ -13,16 +13,15 @@ import pytest
 import tiny
 import torch
 
-from disweep import records
-from disweep.errors import InputError
-from disweep.sweep.execution import devices
-from disweep.sweep.execution.state import BusyError, FolderLock, is_locked
-from disweep.sweep.run import provenance
+from disweep.common.errors import InputError
+from disweep.results import records
+from disweep.results.locks import BusyError, FolderLock, is_locked
+from disweep.sweep import devices, provenance
 
 ROOT = Path(__file__).parents[2]
 
 KERNEL = """
-from disweep.jit import compiled
+from disweep.common.jit import compiled
 
 @compiled()
 def double(x):
@@ -136,7 +135,13 @@ def test_the_locks_of_the_release_and_ours_see_each_other(tmp_path):
 
 def test_the_digest_covers_what_decides_numbers_and_nothing_else():
     names = {"/".join(path.parts[-2:]).removeprefix("disweep/") for path in provenance.own_sources()}
-    assert {"arrays.py", "labels.py", "seeding.py", "config/identity.py", "sweep/building.py"} <= names
+    assert {
+        "tables/arrays.py",
+        "common/few_labels.py",
+        "common/seeding.py",
+        "config/identity.py",
+        "factory.py",
+    } <= names
     assert {"run/run.py", "core/scoring.py", "models/objectives.py", "training/trainer.py"} <= names
     assert {name.partition("/")[0] for name in names} >= {"tables", "datasets", "io", "learners", "cpu"}
     assert not {name.partition("/")[0] for name in names} & {

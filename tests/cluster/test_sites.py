@@ -14,11 +14,11 @@ import tiny
 from slurm_site import HELD, SLURM, ask, drain, queue, release
 from submitit.helpers import DelayedSubmission
 
-from disweep import records
 from disweep.cli import main
+from disweep.results import records
+from disweep.results.locks import FolderLock
 from disweep.sweep import status
-from disweep.sweep.execution.state import FolderLock
-from disweep.sweep.planning import plan
+from disweep.sweep.jobs import plans_in
 from disweep.sweep.slurm.task import Task
 
 pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("empty_queue"), pytest.mark.xdist_group("slurm")]
@@ -99,7 +99,7 @@ def test_an_array_that_sbatch_never_confirmed_is_unknown_and_then_runs(tmp_path,
         assert "unknown" in status.as_text(report)
     tiny.wait_until(queue)
     assert tiny.run(out, *sweep, "wait=true") == 0
-    assert (len(tiny.results(out)), len(plan.plans_in(out))) == (2, 1)
+    assert (len(tiny.results(out)), len(plans_in(out))) == (2, 1)
 
 
 def test_a_launch_goes_on_if_the_queue_has_what_sbatch_gave_up_on(tmp_path, slurm, monkeypatch):
@@ -119,7 +119,7 @@ def as_the_release_left_it(launch):
 
 def test_a_metric_added_to_runs_that_the_release_queued_is_computed_after_them(tmp_path, capsys):
     assert tiny.run(tmp_path, *HELD) == 0
-    as_the_release_left_it(plan.plans_in(tmp_path)[0].folder)
+    as_the_release_left_it(plans_in(tmp_path)[0].folder)
     (first,) = queue()
     for _ in range(2):
         assert tiny.run(tmp_path, *SLURM, "metrics=[mig,modularity]") == 0
@@ -139,7 +139,7 @@ def test_a_metric_added_to_runs_that_the_release_queued_is_computed_after_them(t
 
 def test_a_metric_added_to_a_local_launch_is_named_as_still_to_do(tmp_path, capsys):
     tiny.run_until(2, tmp_path, "device=cpu")
-    with FolderLock(plan.plans_in(tmp_path)[0].folder, patience=1):
+    with FolderLock(plans_in(tmp_path)[0].folder, patience=1):
         assert tiny.run(tmp_path, *HELD, "metrics=[mig,irs]") == 2
     assert "Still to do: irs for 1 run" in capsys.readouterr().err
     assert queue() == []

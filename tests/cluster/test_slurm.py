@@ -11,8 +11,8 @@ import tiny
 import torch
 from slurm_site import HELD, SLURM, ask, drain, queue, release
 
-from disweep import records
 from disweep.cli import main
+from disweep.results import records
 
 pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("empty_queue"), pytest.mark.xdist_group("slurm")]
 

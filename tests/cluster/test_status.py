@@ -8,12 +8,12 @@ import signal
 import pytest
 import tiny
 
-from disweep import records
 from disweep.cli import main
-from disweep.errors import InputError
+from disweep.common.errors import InputError
+from disweep.results import records
 from disweep.sweep import status
-from disweep.sweep.execution.stopping import StopRequest
-from disweep.sweep.planning import plan
+from disweep.sweep.execution.signals import StopRequest
+from disweep.sweep.jobs import plans_in
 from disweep.sweep.slurm import queue, site, task
 
 
@@ -48,7 +48,7 @@ def test_runs_that_learned_nothing_are_counted_and_a_cut_off_plan_blocks_nothing
 def configured(tmp_path_factory):
     out = tmp_path_factory.mktemp("settings")
     tiny.run(out, "metrics=none")
-    stored = plan.plans_in(out)[0].jobs[0].config
+    stored = plans_in(out)[0].jobs[0].config
 
     def config(device="auto", **cluster):
         cluster = stored.cluster.model_copy(update={"cpus": 4, "minutes": 60, "runs_per_task": 1, **cluster})

@@ -10,9 +10,9 @@ import official_formats as formats
 import pytest
 from scipy.io import savemat
 
+from disweep.common.errors import InputError
 from disweep.datasets.catalog import open_dataset
 from disweep.datasets.io.sources import Form, Found
-from disweep.errors import InputError
 
 FILES = [
     ("dsprites", f"{formats.DSPRITES}.npz"),

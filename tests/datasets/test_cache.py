@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from official_formats import write_mpi3d, write_shapes3d
 
+from disweep.common.errors import InputError
 from disweep.datasets.catalog import open_dataset
 from disweep.datasets.io import files
 from disweep.datasets.io.cache import open_cache
 from disweep.datasets.io.contents import Contents
 from disweep.datasets.io.files import cache_dir, default_data_dir
-from disweep.errors import InputError
 
 IMAGES = np.arange(4 * 8 * 8, dtype=np.uint8).reshape(4, 8, 8, 1)
 
@@ -102,7 +102,7 @@ def test_a_large_file_is_hashed_once(tmp_path, cache, monkeypatch):
 
 
 def test_conversion_holds_a_few_batches_and_not_the_dataset(tmp_path, cache, monkeypatch):
-    monkeypatch.setattr("disweep.arrays._BATCH_BYTES", 1 << 18)
+    monkeypatch.setattr("disweep.tables.arrays._BATCH_BYTES", 1 << 18)
     path = write_mpi3d(tmp_path, images=np.ones((2000, 64, 64, 3), np.uint8))
     tracemalloc.start()
     try:

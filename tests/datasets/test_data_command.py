@@ -11,9 +11,9 @@ import pytest
 from official_formats import write_cars3d
 
 from disweep.cli import main
+from disweep.common.errors import InputError
 from disweep.datasets.catalog import dataset_names, open_dataset
 from disweep.datasets.shapes3d import Shapes3D
-from disweep.errors import InputError
 
 HTML = b"<!DOCTYPE html><p>Sign in to continue"
 

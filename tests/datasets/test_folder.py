@@ -7,8 +7,8 @@ from official_formats import bars, encoded, grid, paint, read_paint, write_membe
 from PIL import Image
 from rendered import rendered
 
+from disweep.common.errors import InputError
 from disweep.datasets.catalog import make_dataset, open_dataset
-from disweep.errors import InputError
 
 FACTORS = grid(4, 3)
 PICTURES = paint(FACTORS, 64)

@@ -5,8 +5,8 @@ import official_formats as formats
 import pytest
 from rendered import rendered
 
+from disweep.common.errors import InputError
 from disweep.datasets.catalog import dataset_names, default_settings, make_dataset, open_dataset
-from disweep.errors import InputError
 
 PUBLISHED = [name for name in dataset_names() if "checksum" in default_settings(name)]
 DSPRITES_FACTORS = ("shape", "scale", "orientation", "x", "y")
@@ -23,7 +23,7 @@ def test_dsprites(tmp_path, hdf5):
 
 
 def test_the_dsprites_grid_is_cut_from_the_whole_set_in_any_batches(tmp_path, cache, monkeypatch):
-    monkeypatch.setattr("disweep.arrays._BATCH_BYTES", 7 * 64 * 64)
+    monkeypatch.setattr("disweep.tables.arrays._BATCH_BYTES", 7 * 64 * 64)
     formats.write_dsprites(tmp_path)
     images = open_dataset("dsprites_grid", tmp_path, checksum=False)
     np.testing.assert_array_equal(images.factors, formats.grid(3, 2, 2, 2, 2))

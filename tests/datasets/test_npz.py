@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from rendered import rendered
 
+from disweep.common.errors import InputError
 from disweep.datasets.catalog import make_dataset, open_dataset
 from disweep.datasets.io.pixels import measure_range, to_bytes
 from disweep.datasets.npz import as_in_training
-from disweep.errors import InputError
 
 COLOUR = np.random.default_rng(0).integers(256, size=(6, 64, 64, 3), dtype=np.uint8)
 GREY = COLOUR[..., 0]
@@ -35,7 +35,7 @@ def test_binary_images_are_0_and_1_however_they_were_saved(opened, saved):
 
 
 def test_bytes_are_divided_by_255_if_any_image_goes_above_1(opened, monkeypatch):
-    monkeypatch.setattr("disweep.arrays._BATCH_BYTES", 1)
+    monkeypatch.setattr("disweep.tables.arrays._BATCH_BYTES", 1)
     dark = MASKS.astype(np.uint8)
     dark[-1, 0, 0] = 2
     np.testing.assert_allclose(rendered(opened(imgs=dark))[:, 0], dark / 255, atol=1e-7)

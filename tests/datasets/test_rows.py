@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from disweep.common.errors import InputError
 from disweep.datasets.base import ImageSet
-from disweep.errors import InputError
 
 
 def image_set(factors):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from rendered import rendered
 
+from disweep.common.errors import InputError
 from disweep.datasets.catalog import open_dataset
-from disweep.errors import InputError
 
 
 def test_the_pixels_that_stored_runs_were_trained_on_never_change():

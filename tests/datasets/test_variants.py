@@ -4,8 +4,8 @@ import torch
 from official_formats import encoded, write_members
 from rendered import rendered
 
+from disweep.common.errors import InputError
 from disweep.datasets.catalog import open_dataset
-from disweep.errors import InputError
 
 SMALL = {"factor_sizes": [3, 2, 4, 4, 4]}
 NAMES = ["sprites", "color_sprites", "noisy_sprites", "scream_sprites"]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.metrics.entangling import Entangler
 
 PRIORS = {

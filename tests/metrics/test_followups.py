@@ -8,7 +8,7 @@ from made_up_codes import grid, noisy, perfect
 from pytest import approx
 
 from disweep import InputError, ScoreWarning, score
-from disweep.labels import CORRUPTIONS, draw_labels
+from disweep.common.few_labels import CORRUPTIONS, draw_labels
 from disweep.metrics.catalog import select
 from disweep.metrics.core.sample import choose_rows, dataset_factors
 from disweep.metrics.core.scoring import encode_extras, score_posterior

@@ -5,7 +5,7 @@ import pytest
 import torch
 from trainers import small_trainer
 
-from disweep.labels import _MOST_VALUES
+from disweep.common.few_labels import _MOST_VALUES
 from disweep.models import Batch, Objective
 from disweep.models.few_labels import SemiSupervised
 

@@ -8,13 +8,13 @@ import pytest
 import reference_models as made_up
 import torch
 
+from disweep.dlib.output import LAYERS
 from disweep.models import Posterior
 from disweep.models.cpu import bernoulli_loss
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.losses import kl_per_latent
 from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
-from disweep.trained.dlib_output import LAYERS
 
 REFERENCE_LAYERS = {
     **LAYERS,

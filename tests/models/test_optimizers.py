@@ -3,9 +3,9 @@ import torch
 from torch.optim import lr_scheduler
 from trainers import same_bits, small_trainer
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.models import Batch
-from disweep.models.training.optimizers import Recipe
+from disweep.models.training.optimizers import OptimizerSpec
 
 CONFIGURED = {"lr": 0.01, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0}
 
@@ -37,7 +37,7 @@ def after(steps, trainer):
 @pytest.mark.parametrize(("kind", "settings", "schedule"), CASES)
 def test_an_optimizer_steps_as_torchs_own_loop_and_resumes_to_the_same_bits(kind, settings, schedule):
     def trainer():
-        return small_trainer("beta_vae", optimizer=Recipe(kind, CONFIGURED | settings, schedule))
+        return small_trainer("beta_vae", optimizer=OptimizerSpec(kind, CONFIGURED | settings, schedule))
 
     whole, resumed, twin = trainer(), trainer(), small_trainer("beta_vae")
     resumed.restore(after(2, trainer()))
@@ -59,7 +59,7 @@ def test_weight_decay_leaves_the_objectives_parameters_alone():
         after(
             1,
             small_trainer(
-                "factor_vae", optimizer=Recipe(torch.optim.AdamW, CONFIGURED | {"weight_decay": d})
+                "factor_vae", optimizer=OptimizerSpec(torch.optim.AdamW, CONFIGURED | {"weight_decay": d})
             ),
         )
         for d in (0, 1)
@@ -71,10 +71,10 @@ def test_weight_decay_leaves_the_objectives_parameters_alone():
 @pytest.mark.parametrize(
     ("recipe", "message"),
     [
-        (Recipe(torch.optim.SGD, CONFIGURED | {"betas": (0.5, 0.9)}), "betas"),
-        (Recipe(torch.optim.Adam, CONFIGURED | {"momentum": 0.9}), "momentum"),
-        (Recipe(torch.optim.LBFGS, CONFIGURED), "closure"),
-        (Recipe(torch.optim.Adam, CONFIGURED, lr_scheduler.ReduceLROnPlateau), "metrics"),
+        (OptimizerSpec(torch.optim.SGD, CONFIGURED | {"betas": (0.5, 0.9)}), "betas"),
+        (OptimizerSpec(torch.optim.Adam, CONFIGURED | {"momentum": 0.9}), "momentum"),
+        (OptimizerSpec(torch.optim.LBFGS, CONFIGURED), "closure"),
+        (OptimizerSpec(torch.optim.Adam, CONFIGURED, lr_scheduler.ReduceLROnPlateau), "metrics"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused(recipe, message):
@@ -83,7 +83,7 @@ def test_settings_that_do_not_fit_are_refused(recipe, message):
 
 
 def test_a_schedule_that_ends_before_the_run_is_refused():
-    recipe = Recipe(torch.optim.Adam, CONFIGURED, one_cycle)
+    recipe = OptimizerSpec(torch.optim.Adam, CONFIGURED, one_cycle)
     recipe.check(steps=10)
     with pytest.raises(InputError, match="total steps"):
         recipe.check(steps=20)

@@ -6,8 +6,8 @@ import pytest
 import torch
 from trainers import grid, prepared
 
-from disweep.errors import InputError
-from disweep.labels import CORRUPTIONS, draw_labels
+from disweep.common.errors import InputError
+from disweep.common.few_labels import CORRUPTIONS, draw_labels
 from disweep.models.samplers import Correlated, Labelled, Pairs, Uniform
 
 

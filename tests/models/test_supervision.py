@@ -12,7 +12,7 @@ from disweep.models.few_labels import S2BetaVAE, Supervised
 from disweep.models.objectives import BetaVAE
 from disweep.models.samplers import Correlated, Labelled, Pairs, Uniform
 from disweep.models.training.batches import Batches, Images
-from disweep.models.training.optimizers import Recipe
+from disweep.models.training.optimizers import OptimizerSpec
 from disweep.models.training.trainer import Trainer
 from disweep.models.vae import VAE
 from disweep.models.weak import GVAE, MLVAE, AdaGVAE, AdaMLVAE
@@ -80,7 +80,7 @@ def trained(objective, sampler):
     vae, stored = VAE(Linear(), objective), mixed_images()
     images = Images(stored.numpy(), lambda rows, _: rows / 255, torch.device("cpu"))
     batches = Batches(images, prepared(sampler, FACTORS), size=32, latents=3)
-    after(400, Trainer(vae, batches, seed=0, optimizer=Recipe(torch.optim.Adam, {"lr": 0.01})))
+    after(400, Trainer(vae, batches, seed=0, optimizer=OptimizerSpec(torch.optim.Adam, {"lr": 0.01})))
     return vae.requires_grad_(False), stored / 255
 
 

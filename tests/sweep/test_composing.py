@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from disweep.cli import main
+from disweep.common.errors import InputError
 from disweep.config import Config, run_folder
-from disweep.errors import InputError
 from disweep.sweep.planning import plan
 
 GLOBAL = "# @package _global_\n"

@@ -7,7 +7,7 @@ import pytest
 import tiny
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from disweep import records
+from disweep.results import records
 from disweep.sweep.run import results
 from disweep.sweep.run.run import Run
 

@@ -10,15 +10,15 @@ import tiny
 import torch
 from safetensors.torch import load_file
 
-from disweep import records
+from disweep import factory
 from disweep.cli import main
+from disweep.common.errors import InputError
 from disweep.config import Config
-from disweep.errors import InputError
 from disweep.models import Batch, Objective
 from disweep.models.networks import ConvNetwork
 from disweep.models.training import storage
 from disweep.models.vae import VAE
-from disweep.sweep import building
+from disweep.results import records
 from disweep.sweep.run import results
 
 EXAMPLES = Path(__file__).parents[2] / "examples/three_methods"
@@ -64,7 +64,7 @@ def test_a_model_without_a_posterior_is_scored_on_its_own_codes(tmp_path, monkey
     values = load_file(folder / records.WEIGHTS)["objective.values"]
     assert not torch.equal(values, torch.linspace(-0.5, 0.5, 10).repeat(10, 1))
     assert all(np.isin(column, own).all() for column, own in zip(pools[0].codes.T, values, strict=True))
-    vae = building.trained_vae(Config.read(result["config"]), storage.load(folder / records.WEIGHTS))
+    vae = factory.trained_vae(Config.read(result["config"]), storage.load(folder / records.WEIGHTS))
     assert torch.equal(vae.objective.values, values)
     assert vae.encode(torch.rand(2, 1, 16, 16))[1] is None
     assert main(["show", str(folder)]) == 0

@@ -8,9 +8,9 @@ import pytest
 import tiny
 import torch
 
-from disweep import records
 from disweep.cli import main
 from disweep.models import evaluation
+from disweep.results import records
 from disweep.sweep.run.run import Run
 
 

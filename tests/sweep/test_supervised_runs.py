@@ -8,12 +8,12 @@ import tiny
 import torch
 from doc_examples import DOCS, examples
 
-from disweep import records
+from disweep import factory
+from disweep.common.few_labels import draw_labels
 from disweep.config import Config
 from disweep.datasets.sprites import Sprites
-from disweep.labels import draw_labels
 from disweep.models.training import storage
-from disweep.sweep import building
+from disweep.results import records
 from disweep.sweep.run import results
 
 ON_PAIRS = ["gvae", "mlvae", "ada_gvae", "ada_mlvae"]
@@ -55,9 +55,9 @@ def test_an_s2_run_resumes_is_rebuilt_without_data_and_validates_on_the_last_ten
 
     result = only_result(tmp_path / "cut")
     config = Config.read(result["config"])
-    data = building.build_dataset(config).open(config.data_dir)
+    data = factory.build_dataset(config).open(config.data_dir)
     monkeypatch.setattr(Sprites, "open", None)
-    vae = building.trained_vae(config, storage.load(tiny.only_folder(tmp_path / "cut") / records.WEIGHTS))
+    vae = factory.trained_vae(config, storage.load(tiny.only_folder(tmp_path / "cut") / records.WEIGHTS))
     labels, scale = draw_labels(data.factors, count=40, corruption="binned"), vae.objective.sup_term.scale
     images = data.renderer(torch.device("cpu"))(torch.from_numpy(data.stored[labels.rows[36:]]), None)
     expected = (scale * vae.represent(images)[:, :5] - torch.from_numpy(labels.values[36:])).square().sum()
@@ -104,7 +104,7 @@ def test_what_cannot_be_served_is_refused_before_training(tmp_path, capsys, word
 
 
 def test_a_model_that_ignores_the_labels_is_told_so(tmp_path, capsys, caplog):
-    building.warn_once.cache_clear()
+    factory.warn_once.cache_clear()
     assert tiny.run(tmp_path, "sampler=labelled", "dry_run=true") == 0
     assert "takes no supervision from sampler=labelled" in capsys.readouterr().err + caplog.text
 

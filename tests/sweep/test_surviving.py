@@ -9,13 +9,13 @@ import pytest
 import tiny
 import torch
 
-from disweep import records
 from disweep.models.training import storage
-from disweep.sweep.execution.devices import configured
+from disweep.results import records
+from disweep.sweep.devices import configured
 from disweep.sweep.execution.pack import Observer, Pack
-from disweep.sweep.execution.state import RunState
-from disweep.sweep.execution.stopping import StopRequest
-from disweep.sweep.planning import plan
+from disweep.sweep.execution.signals import StopRequest
+from disweep.sweep.jobs import plans_in
+from disweep.sweep.run.state import RunState
 
 EVERY_STEP = ("checkpoint_seconds=1e-9", "log_every=4", "device=cpu")
 
@@ -101,7 +101,7 @@ def test_a_sweep_whose_parent_is_ended_resumes(tmp_path, script, capsys, number)
 
 def test_a_run_that_another_process_holds_is_left_to_it(tmp_path, capsys):
     tiny.run_until(1, tmp_path)
-    held = RunState(plan.plans_in(tmp_path)[0].jobs[0])
+    held = RunState(plans_in(tmp_path)[0].jobs[0])
     assert tiny.run(tmp_path) == 1
     held.release()
     assert "another process" in capsys.readouterr().err
@@ -119,7 +119,7 @@ def test_runs_that_take_turns_step_by_step_and_are_scored_elsewhere_give_the_sam
         def stepped(self, run):
             order.append(run.job.label)
 
-    (frozen,) = plan.plans_in(tmp_path / "apart")
+    (frozen,) = plans_in(tmp_path / "apart")
     jobs = [
         replace(job, folder=tmp_path / "together" / job.folder.relative_to(tmp_path / "apart"))
         for job in frozen.jobs

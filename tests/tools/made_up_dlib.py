@@ -4,7 +4,7 @@ import json
 
 import reference_models
 
-from disweep.trained.checkpoints import checksum
+from disweep.dlib.tf_checkpoint import checksum
 
 GIN = {
     "dataset.name": "'dsprites_full'",

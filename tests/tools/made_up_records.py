@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from disweep.study import settings, shipped
+from disweep.config.study import settings, shipped
 
 STUDY_SCORING = {"fit_rows": 10_000, "test_rows": 5_000, "disjoint": False}
 _SCIENTIFIC = (

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from disweep import records
 from disweep.analysis.names import SAMPLE_SIZES, SIX_METRICS, STUDY_DATASETS
+from disweep.results import records
 
 STRENGTHS = {
     "beta_vae": (1, 2, 4, 6, 8, 16),

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from disweep import records
 from disweep.cli import main
+from disweep.results import records
 from disweep.sweep.run.run import Run
 
 MODELS = ["beta_vae", "annealed_vae", "factor_vae", "beta_tcvae", "dip_vae_i", "dip_vae_ii"]

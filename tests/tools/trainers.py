@@ -10,7 +10,7 @@ from disweep.models.networks import ConvNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
 from disweep.models.samplers import Correlated, Labelled, Pairs, Uniform
 from disweep.models.training.batches import Batches, Images
-from disweep.models.training.optimizers import Recipe
+from disweep.models.training.optimizers import OptimizerSpec
 from disweep.models.training.trainer import Trainer
 from disweep.models.vae import VAE
 from disweep.models.weak import GVAE, MLVAE, AdaGVAE, AdaMLVAE
@@ -76,7 +76,7 @@ def small_trainer(model, device="cpu", seed=0, optimizer=None, **options):
     images = Images(stored, lambda rows, _: rows.permute(0, 3, 1, 2) / 255, torch.device(device))
     sampler = prepared(WITH_SAMPLERS[model][1]() if model in WITH_SAMPLERS else Uniform(), grid(2, 5, 5))
     batches = Batches(images, sampler, size=40, latents=LATENTS)
-    optimizer = optimizer or Recipe(torch.optim.Adam, {"lr": 1e-3})
+    optimizer = optimizer or OptimizerSpec(torch.optim.Adam, {"lr": 1e-3})
     return Trainer(small_vae(model, **options), batches, seed=seed, optimizer=optimizer)
 
 

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from made_up_dlib import write_model
 
 import disweep
-from disweep import records
 from disweep.cli import main
-from disweep.trained.checkpoints import read_variables
+from disweep.dlib.tf_checkpoint import read_variables
+from disweep.results import records
 
 INDEX = "model/tfhub/variables/variables.index"
 DATA = "model/tfhub/variables/variables.data-00000-of-00001"

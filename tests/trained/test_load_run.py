@@ -15,9 +15,9 @@ from doc_examples import DOCS, run_examples
 from PIL import Image
 
 import disweep
-from disweep import records
 from disweep.cli import main
 from disweep.datasets.catalog import open_dataset
+from disweep.results import records
 
 pytestmark = pytest.mark.filterwarnings("ignore::disweep.ScoreWarning")
 

@@ -12,9 +12,9 @@ import tiny
 import torch
 
 import disweep
-from disweep import records
 from disweep.cli import main
 from disweep.models.training import storage
+from disweep.results import records
 from disweep.trained import selection
 
 # Few enough that every image is used. The rate is high so that some latents become informative.

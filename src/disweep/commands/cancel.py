@@ -9,8 +9,8 @@ example:
 import argparse
 from pathlib import Path
 
-from disweep import records
-from disweep.errors import InputError
+from disweep.common.errors import InputError
+from disweep.results import records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,11 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.sweep.messages import show_warnings
+    from disweep.common.text import counted
     from disweep.sweep.slurm.submitting import cancel
-    from disweep.text import counted
 
-    show_warnings()
     if not (arguments.results / records.LAUNCHES).is_dir():
         raise InputError(
             f"Nothing was launched into {arguments.results}. Name the folder that was given as out=."

@@ -13,12 +13,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from disweep.common.errors import InputError
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import dataset_names, default_settings, make_dataset
 from disweep.datasets.converted import ConvertedDataset
 from disweep.datasets.io.files import cache_dir, default_data_dir
 from disweep.datasets.io.sources import fetch
-from disweep.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -26,19 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.records import FORMAT
-    from disweep.sweep.doctor import examination
-    from disweep.sweep.messages import show_warnings
+    from disweep.common.text import counted
+    from disweep.results.records import FORMAT
+    from disweep.sweep.doctor import checks
     from disweep.sweep.planning import plan
-    from disweep.text import counted
 
-    show_warnings()
     given = arguments.overrides, arguments.config_dir, arguments.config_name
     findings = []
-    for finding in examination.examine(plan.jobs_of(*given, multirun=arguments.multirun), arguments.patience):
+    for finding in checks.examine(plan.jobs_of(*given, multirun=arguments.multirun), arguments.patience):
         findings.append(finding)
         if not arguments.json:
-            print(examination.as_text(finding), flush=True)
+            print(checks.as_text(finding), flush=True)
     problems, warnings = (
         sum(each.verdict == verdict for each in findings) for verdict in ("problem", "warning")
     )

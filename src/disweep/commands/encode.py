@@ -28,12 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.errors import InputError
-    from disweep.sweep.messages import show_warnings
+    from disweep.common.errors import InputError
     from disweep.trained import encoding
     from disweep.trained.run import load_run
 
-    show_warnings()
     if arguments.out.suffix != ".npz" or arguments.out.is_dir():
         raise InputError(f"--out must name a file that ends in .npz, not {arguments.out}.")
     if arguments.factors and not (arguments.images and arguments.images.is_dir()):

@@ -24,12 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from disweep.common.console import say
+    from disweep.common.text import counted, listed
     from disweep.sweep.launch import launch
-    from disweep.sweep.messages import say, show_warnings
-    from disweep.text import counted, listed
     from disweep.trained.importing import Import
 
-    show_warnings()
     work = Import(arguments.source, arguments.out, arguments.overrides, arguments.config_dir)
     work.run()
     if work.left_out:

@@ -15,7 +15,7 @@ examples:
 import argparse
 from pathlib import Path
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 _CUTS = ("models", "datasets", "metrics")
 

@@ -16,7 +16,7 @@ studies: quick, pilot, paper, dip_vae, dip_vae_small, supervision_small, udr, fa
 import argparse
 from pathlib import Path
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,17 +48,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from disweep.sweep import launch
-    from disweep.sweep.messages import show_warnings
-    from disweep.sweep.planning import plan, printing
+    from disweep.sweep.planning import plan, print_config
 
-    show_warnings()
     given = arguments.overrides, arguments.config_dir, arguments.config_name
     if arguments.info:
         # `--info model=factor_vae` has an override where Hydra's kind of information may stand.
         arguments.overrides[:0] = [arguments.info] if "=" in arguments.info else []
-        print(printing.files(*given))
+        print(print_config.files(*given))
     elif arguments.cfg:
-        print(printing.config(*given, arguments.cfg, arguments.package, resolve=arguments.resolve), end="")
+        print(
+            print_config.config(*given, arguments.cfg, arguments.package, resolve=arguments.resolve), end=""
+        )
     elif arguments.resolve or arguments.package:
         raise InputError("--resolve and --package say what --cfg prints. Add --cfg job.")
     else:

@@ -22,7 +22,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 _PASSED_ON = "seed shuffle fit_rows test_rows standardise binning baselines interval pca by_position"
 _KINDS = {
@@ -81,7 +81,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _score(arguments: argparse.Namespace) -> None:
     from disweep.metrics.user.api import ScoreWarning, score
-    from disweep.metrics.user.grading import choose_metrics
+    from disweep.metrics.user.evaluate import choose_metrics
     from disweep.tables.codes import Source, load
 
     metrics, settings, kinds = arguments.metrics or "all", _settings(arguments.set), _kinds(arguments)

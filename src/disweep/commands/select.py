@@ -26,10 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.sweep.messages import show_warnings
     from disweep.trained import selection
 
-    show_warnings()
     chosen = selection.select(arguments.results, arguments.method, arguments.data_dir, arguments.config_dir)
     print(json.dumps(chosen, indent=1) if arguments.json else selection.summary(chosen))
     return 0

@@ -28,10 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from disweep.show.page import write_page
-    from disweep.sweep.messages import show_warnings
     from disweep.trained.run import load_run
 
-    show_warnings()
     run = load_run(arguments.run, config_dir=arguments.config_dir)
     print(write_page(run, arguments.data_dir, arguments.out or arguments.run / "show"))
     return 0

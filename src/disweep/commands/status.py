@@ -15,9 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from disweep.sweep import messages, status
+    from disweep.sweep import status
 
-    messages.show_warnings()
     report = status.gather(arguments.results)
     print(json.dumps(report, indent=1) if arguments.json else status.as_text(report))
     return 0

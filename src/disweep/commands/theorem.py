@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from disweep.analysis.figures.render import save
     from disweep.analysis.theorem import demonstrate
-    from disweep.files import ensure_writable
+    from disweep.common.files import ensure_writable
     from disweep.tables import write_csv
 
     ensure_writable(arguments.out)

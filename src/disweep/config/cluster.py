@@ -15,6 +15,7 @@ class Cluster(Section):
     runs_per_task: Count | None = None
 
     partition: str | int | None = None
+    scoring_partition: str | int | None = None
     account: str | int | None = None
     qos: str | int | None = None
     constraint: str | int | None = None
@@ -23,6 +24,7 @@ class Cluster(Section):
     cpus: Count | None = None
     memory_gb: Positive | None = None
     minutes: Count = 1
+    python: str | None = None
     setup: list[str] = Field(default=[])
     sbatch: dict[str, Any] = Field(default={})
     srun_args: list[str] = Field(default=[])

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from disweep.checks import is_number
+from disweep.common.checks import is_number
 
 INCIDENTAL = "incidental"
 """Marks a key that changes none of a run's numbers. Every other key is scientific, a user's own included."""

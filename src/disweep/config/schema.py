@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictBool, ValidationError, field_validator
 
+from disweep.common.errors import InputError, unknown
 from disweep.config.cluster import Cluster
 from disweep.config.fields import INCIDENTAL, Count, Fraction, Natural, NonNegative, Positive, Section
-from disweep.errors import InputError, unknown
 
 ADAM = "torch.optim.Adam"
 
@@ -106,6 +106,7 @@ class Config(Section):
     threads: Annotated[Count | None, INCIDENTAL]
     cuda_graph: Annotated[StrictBool, INCIDENTAL]
     deterministic: Annotated[StrictBool, INCIDENTAL]
+    tf32: Annotated[StrictBool | None, INCIDENTAL] = None
     checkpoint_seconds: Annotated[Positive, INCIDENTAL]
     keep_checkpoint: Annotated[StrictBool, INCIDENTAL] = False
     log_every: Annotated[Count, INCIDENTAL]

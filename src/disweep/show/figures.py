@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from disweep import records
 from disweep.datasets.base import ImageSet
 from disweep.metrics.core.columns import ACTIVE_DEVIATION
 from disweep.metrics.core.sample import Rows
@@ -25,6 +24,7 @@ from disweep.models.losses import kl_per_latent
 from disweep.models.pictures import TRAVERSAL_RANGE, grid
 from disweep.models.training.batches import Images
 from disweep.models.vae import VAE
+from disweep.results import records
 
 SAMPLE_SIZE = 2000
 # A latent that is fading out passes the scores' rule long after the decoder has stopped using it.

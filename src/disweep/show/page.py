@@ -12,15 +12,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from disweep import records
+from disweep.common.errors import InputError
+from disweep.common.files import ensure_writable, write_bytes
 from disweep.datasets.base import ImageSet
-from disweep.errors import InputError
-from disweep.files import ensure_writable, write_bytes
 from disweep.metrics.core.drawing import draw_matrices
 from disweep.models import pictures
-from disweep.models.cpu.threads import computing_on
+from disweep.models.cpu.threads import computing_on, usable_cores
+from disweep.results import records
 from disweep.show import figures
-from disweep.sweep.execution.devices import usable_cores
 from disweep.sweep.run.measuring import example_images
 from disweep.trained.encoding import on_cpu
 from disweep.trained.run import TrainedRun

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from disweep.arrays import FACTOR_KEYS, PickleError
-from disweep.errors import InputError, unknown
+from disweep.common.errors import InputError, unknown
+from disweep.common.text import listed, some
+from disweep.tables.arrays import FACTOR_KEYS, PickleError
 from disweep.tables.formats import array_members
-from disweep.tables.labels import NAMES_THE_ROWS, Table
 from disweep.tables.reading import read_labelled, sheet_names
-from disweep.text import listed, some
+from disweep.tables.row_ids import NAMES_THE_ROWS, Table
 
 _KEYS = {"codes": ("codes",), "factors": ("factors", *FACTOR_KEYS, "obs")}
 _LABEL_KEYS = ("row_labels", "obs_names", "names", "filenames", "file_names")

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from disweep.arrays import ArrayFile, NumpyArray, StoredArray, as_array, open_hdf5, open_zip, reading
-from disweep.errors import InputError
+from disweep.common.errors import InputError
+from disweep.tables.arrays import ArrayFile, NumpyArray, StoredArray, as_array, open_hdf5, open_zip, reading
 from disweep.tables.reading import check_size, optional_library
 
 

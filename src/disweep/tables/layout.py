@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.tables.text import Row, Text
 from disweep.tables.values import has_decimal_point, is_number, is_text, is_word
 

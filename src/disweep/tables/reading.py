@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from disweep.arrays import open_zip, reading
-from disweep.errors import InputError
-from disweep.tables.labels import DISTINCT_SHARE, Labels, Table, joined
+from disweep.common.errors import InputError
+from disweep.tables.arrays import open_zip, reading
 from disweep.tables.layout import Layout, find_layout, read_cells
+from disweep.tables.row_ids import DISTINCT_SHARE, Labels, Table, joined
 from disweep.tables.text import Text, open_text
 from disweep.tables.values import CellError, clean_word, convert_columns, is_text
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import charset_normalizer
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 from disweep.tables.values import is_number
 
 # In order of preference: a file with semicolons often has as regular a number of (decimal) commas.

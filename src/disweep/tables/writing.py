@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from disweep.files import replacing
+from disweep.common.files import replacing
 from disweep.tables.values import FORMULA, is_number
 
 

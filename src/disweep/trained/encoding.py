@@ -10,20 +10,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from disweep.arrays import ArrayFile
+from disweep.common.console import say
+from disweep.common.errors import InputError
+from disweep.common.files import ensure_writable, replacing
+from disweep.common.seeding import stream_seed
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
 from disweep.datasets.folder import Folder
 from disweep.datasets.npz import as_in_training
-from disweep.errors import InputError
-from disweep.files import ensure_writable, replacing
 from disweep.metrics.core.sample import choose_rows
 from disweep.models import evaluation
-from disweep.models.cpu.threads import computing_on
+from disweep.models.cpu.threads import computing_on, usable_cores
 from disweep.models.training.batches import Images
-from disweep.seeding import stream_seed
-from disweep.sweep.execution.devices import usable_cores
-from disweep.sweep.messages import say
+from disweep.tables.arrays import ArrayFile
 from disweep.trained.run import TrainedRun
 
 

@@ -17,22 +17,24 @@ from typing import Any
 from torch import Tensor
 from tqdm import tqdm
 
-from disweep import __version__, records, study
+from disweep import __version__
 from disweep.analysis.loading import dlib
-from disweep.analysis.loading.run import MALFORMED, Run, reason_for
-from disweep.config import INCIDENTAL_KEYS, Config, run_folder, run_id
+from disweep.analysis.loading.run import MALFORMED, RunRecord, reason_for
+from disweep.common.console import say
+from disweep.common.errors import InputError
+from disweep.common.files import ensure_writable, write_json
+from disweep.config import INCIDENTAL_KEYS, Config, run_folder, run_id, study
 from disweep.datasets.base import Dataset, ImageSet
-from disweep.errors import InputError
-from disweep.files import ensure_writable, write_json
+from disweep.dlib import output
 from disweep.metrics import catalog
 from disweep.models import Objective, Posterior
 from disweep.models.training import storage
-from disweep.records import Json
-from disweep.sweep.execution.state import BusyError, FolderLock
-from disweep.sweep.messages import say
-from disweep.sweep.planning.plan import Job, Setting, identify, jobs_of
+from disweep.results import records
+from disweep.results.locks import BusyError, FolderLock
+from disweep.results.records import Json
+from disweep.sweep.jobs import Job, Setting
+from disweep.sweep.planning.plan import identify, jobs_of
 from disweep.sweep.run.results import read_result
-from disweep.trained import dlib_output
 
 SOURCE = "disentanglement_lib"
 _KEYS = {*INCIDENTAL_KEYS, "dataset", "seed", "hydra"} - {
@@ -107,7 +109,7 @@ class Import:
         self._evaluations = lru_cache(maxsize=8)(self._read_evaluations)
 
     def run(self) -> None:
-        models, self._evaluation_files = dlib_output.find_models(self.source)
+        models, self._evaluation_files = output.find_models(self.source)
         self._composed("")  # A wrong override is no model's fault.
         ensure_writable(self.out)
         for model in tqdm(models, desc="importing", unit="model", leave=False, disable=None):
@@ -121,8 +123,8 @@ class Import:
         say(f"Not imported: {path}. {reason_for(cause, path)}")
 
     def _add(self, model: Path) -> None:
-        gin, losses = dlib_output.read_gin(model / "results/gin/train.gin"), dlib_output.read_losses(model)
-        index, step = dlib_output.weights_file(model)
+        gin, losses = output.read_gin(model / "results/gin/train.gin"), output.read_losses(model)
+        index, step = output.weights_file(model)
         if step is not None and step < int(gin["model.training_steps"]):
             say(f"warning: {model} did not finish training. It is imported as a run of {step:,} steps.")
             gin, losses = {**gin, "model.training_steps": str(step)}, {}
@@ -134,7 +136,7 @@ class Import:
         if any(key == "seed" and word != f"seed={run.seed}" for word, key in self._keys.items()):
             return
         setting = self._setting(run, given)
-        weights = dlib_output.read_weights(index, setting.config.latents)
+        weights = output.read_weights(index, setting.config.latents)
         self.left_out.update(dlib.add_scores(run, [record, *self._evaluations_of(model, record)]))
 
         # The original's seeds do not fix its numbers, so two models may share all their settings.
@@ -149,7 +151,7 @@ class Import:
         self._store(job.folder, result, weights)
         self.jobs[job.folder] = job
 
-    def _store(self, folder: Path, result: Json, weights: storage.Stored) -> None:
+    def _store(self, folder: Path, result: Json, weights: storage.Checkpoint) -> None:
         """A run that is there already keeps its scores, and gains those that it lacks."""
         folder.mkdir(parents=True, exist_ok=True)
         with FolderLock(folder, patience=2):
@@ -183,7 +185,7 @@ class Import:
             raise InputError("`disweep import` does not sweep. Give each key one value.")
         return job.setting
 
-    def _setting(self, run: Run, given: Json) -> Setting:
+    def _setting(self, run: RunRecord, given: Json) -> Setting:
         for key in _ARCHITECTURE:
             if given.get(key, studys := dlib.STUDY_TRAINING[key]) != studys:
                 raise InputError(f"Its {key} is {given[key]}, and only the study's {studys} can be imported.")
@@ -235,7 +237,7 @@ class Import:
         return dict(by_uuid)
 
 
-def _digest(weights: storage.Stored) -> str:
+def _digest(weights: storage.Checkpoint) -> str:
     return hashlib.sha256(
         b"".join(tensor.numpy().tobytes() for tensor in weights.tensors.values())
     ).hexdigest()
@@ -253,7 +255,7 @@ def _put(config: Any, key: str, value: Any) -> bool:
     return True
 
 
-def _result(run: Run, job: Job, weights: storage.Stored) -> Json:
+def _result(run: RunRecord, job: Job, weights: storage.Checkpoint) -> Json:
     values = {key: None if math.isnan(value) else value for key, value in run.values.items()}
     parts: Json = {"training": dict.fromkeys(dlib.TRAINING.values()), "mean": {}, "sampled": {}}
     metrics: Json = {}
@@ -285,7 +287,7 @@ def _result(run: Run, job: Job, weights: storage.Stored) -> Json:
     return result
 
 
-def _credit(metrics: Json, key: str, representation: str, run: Run) -> None:
+def _credit(metrics: Json, key: str, representation: str, run: RunRecord) -> None:
     """Note that the original computed this score, and how. Asking for our metric then computes it again."""
     name = _metric_of(key)
     function = _FUNCTIONS.get(name, name)

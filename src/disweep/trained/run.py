@@ -8,16 +8,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from disweep import records
+from disweep.common.errors import InputError
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.datasets.io.files import default_data_dir
 from disweep.datasets.npz import as_in_training
-from disweep.errors import InputError
+from disweep.factory import allow_imports_from, build_dataset, trained_vae
 from disweep.models import Network, Objective
 from disweep.models.training import storage
-from disweep.records import Json
-from disweep.sweep.building import allow_imports_from, build_dataset, trained_vae
+from disweep.results import records
+from disweep.results.records import Json
 
 _BATCH = 256
 
@@ -33,7 +33,7 @@ class TrainedRun(nn.Module):
         step: The updates that it has had.
     """
 
-    def __init__(self, folder: Path, record: Json, weights: storage.Stored, step: int) -> None:
+    def __init__(self, folder: Path, record: Json, weights: storage.Checkpoint, step: int) -> None:
         super().__init__()
         self.folder, self.step = folder, step
         self.config: Json = record["config"]

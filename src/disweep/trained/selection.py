@@ -18,14 +18,14 @@ import safetensors
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from disweep import records
 from disweep.analysis.loading.settings import as_text, differences
-from disweep.errors import InputError
-from disweep.files import replacing, write_json
+from disweep.common.errors import InputError
+from disweep.common.files import replacing, write_json
+from disweep.common.seeding import stream_seed
+from disweep.common.text import counted, some
 from disweep.metrics.udr import udr
-from disweep.records import Json
-from disweep.seeding import stream_seed
-from disweep.text import counted, some
+from disweep.results import records
+from disweep.results.records import Json
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -161,9 +161,8 @@ class _Encoder:
 
     def encode(self, run: Candidate) -> Codes:
         from disweep.models import evaluation
-        from disweep.models.cpu.threads import computing_on
+        from disweep.models.cpu.threads import computing_on, usable_cores
         from disweep.models.losses import kl_per_latent
-        from disweep.sweep.execution.devices import usable_cores
         from disweep.trained.run import load_run
 
         trained = load_run(run.folder, config_dir=self._config_dir)

@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from disweep.errors import InputError
-from disweep.records import Json
+from disweep.common.errors import InputError
+from disweep.results.records import Json
 from disweep.sweep.planning.overrides import Axes, Choice
 
 Warn = Callable[[str], None]

@@ -27,9 +27,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from disweep import study
-from disweep.errors import InputError, unknown
-from disweep.sweep.planning import launchers
+from disweep.common.errors import InputError, unknown
+from disweep.config import study
+from disweep.sweep.planning import hydra_compat
 from disweep.sweep.planning.overrides import Axes, Choice, read_axes
 
 log = logging.getLogger(__name__)
@@ -248,8 +248,8 @@ class Composer:
         text = str(error)
         if isinstance(error, MissingConfigException):
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
-            if group in launchers.NOT_NEEDED:
-                return InputError(f"{group}={name} does not apply here. {launchers.NOT_NEEDED[group]}")
+            if group in hydra_compat.NOT_NEEDED:
+                return InputError(f"{group}={name} does not apply here. {hydra_compat.NOT_NEEDED[group]}")
             if options := self._options(group):
                 return unknown(group or "config", name, options)
             text = text.partition("Config search path")[0]
@@ -261,7 +261,7 @@ class Composer:
         if self._name != _PRIMARY and re.match(rf"Could not override '({'|'.join(GROUPS)})'. No match", text):
             return self._not_built_on_ours()
         if key := re.match(r"Could not override '((hydra|study)\.[^']+)'", text):
-            known = list(dotted_keys({**study.shipped("", "config"), "hydra": launchers.known_keys()}))
+            known = list(dotted_keys({**study.shipped("", "config"), "hydra": hydra_compat.known_keys()}))
             if key[1] in known:
                 return InputError(f"{key[1]} needs hydra/launcher=submitit_slurm.")
             return InputError(f"{unknown('key', key[1], known)} To add a key, write +{key[1]}=.")
@@ -298,7 +298,7 @@ def _register() -> None:
     store = ConfigStore.instance()
     store.store(_PRIMARY, _primary())
     # After Hydra has looked for plug-ins, so that these hold whether or not submitit's is installed.
-    for name, settings in launchers.LAUNCHERS.items():
+    for name, settings in hydra_compat.LAUNCHERS.items():
         store.store(name, settings, group="hydra/launcher")
     OmegaConf.register_new_resolver("times", lambda a, b: a * b, replace=True)
     # One launch has one time, and so one folder where `out` holds the time.

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep import checks
-from disweep.errors import InputError, unknown
-from disweep.seeding import stream_seed
+from disweep.common import checks
+from disweep.common.errors import InputError, unknown
+from disweep.common.seeding import stream_seed
 
 CORRUPTIONS = ("none", "binned", "noisy", "partial", "permuted")
 LEAST_LABELS = 10

@@ -15,7 +15,7 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 MAX_INDEX_BYTES = 10**7
 MAX_VARIABLE_BYTES = 10**9

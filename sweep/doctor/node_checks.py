@@ -11,14 +11,14 @@ from typing import Literal, NamedTuple
 
 import torch
 
+from disweep import factory
+from disweep.common.console import duration
+from disweep.common.text import counted, some
 from disweep.models.training.trainer import Trainer
-from disweep.sweep import building
-from disweep.sweep.execution import devices
-from disweep.sweep.execution.state import cause_of
-from disweep.sweep.messages import duration
-from disweep.sweep.planning.plan import Job
+from disweep.sweep import devices
+from disweep.sweep.jobs import Job
 from disweep.sweep.run.measuring import Measurer
-from disweep.text import counted, some
+from disweep.sweep.run.state import cause_of
 
 _AT_ONCE = (1, 2, 4, 8, 16)
 _SECONDS_TIMED = 2.0
@@ -101,7 +101,7 @@ def _measurer(job: Job, data: devices.OpenData) -> Measurer:
 
 def _trainer(job: Job, data: devices.OpenData) -> Trainer:
     config, measurer = job.config, _measurer(job, data)
-    vae, optimizer = building.build_vae(config, measurer.data.shape), building.optimizer_recipe(config)
+    vae, optimizer = factory.build_vae(config, measurer.data.shape), factory.optimizer_recipe(config)
     trainer = Trainer(vae, measurer.batches(), seed=config.seed, optimizer=optimizer)
     trainer.start(cuda_graph=config.cuda_graph)
     return trainer

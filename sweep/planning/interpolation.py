@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from disweep.records import Json
+from disweep.results.records import Json
 from disweep.sweep.planning.overrides import Choice
 
 # `${key}`, `${oc.select:key,default}` and `${times:${key},number}`.

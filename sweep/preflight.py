@@ -4,19 +4,19 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from disweep import records, study
-from disweep.checks import is_number
-from disweep.config import Config
+from disweep.common.checks import is_number
+from disweep.common.console import warn_once
+from disweep.common.text import counted
+from disweep.config import Config, study
 from disweep.datasets.base import ImageSet
+from disweep.factory import build_dataset, build_vae, check_training
 from disweep.metrics import catalog
+from disweep.results import records
 from disweep.sweep import status
-from disweep.sweep.building import build_dataset, build_vae, check_training
-from disweep.sweep.messages import warn_once
+from disweep.sweep.jobs import Job
 from disweep.sweep.planning import plan
-from disweep.sweep.planning.plan import Job
 from disweep.sweep.run.results import read_result
 from disweep.sweep.slurm import submitting
-from disweep.text import counted
 
 log = logging.getLogger(__name__)
 

@@ -11,18 +11,18 @@ from pathlib import Path
 
 import submitit
 
-from disweep import records
+from disweep.common.console import duration, say
+from disweep.common.errors import InputError
+from disweep.common.files import write_json
+from disweep.common.text import counted
 from disweep.config import Cluster
-from disweep.errors import InputError
-from disweep.files import write_json
-from disweep.sweep.doctor import probe
-from disweep.sweep.doctor.probe import Finding
-from disweep.sweep.execution.state import is_locked
-from disweep.sweep.messages import duration, say
-from disweep.sweep.planning.plan import Job, Plan
-from disweep.sweep.run.provenance import code_digest
+from disweep.results import records
+from disweep.results.locks import is_locked
+from disweep.sweep.doctor import node_checks
+from disweep.sweep.doctor.node_checks import Finding
+from disweep.sweep.jobs import Job, Plan
+from disweep.sweep.provenance import code_digest
 from disweep.sweep.slurm import queue, site, submitting, task
-from disweep.text import counted
 
 _FINDINGS = "findings.json"
 _SECONDS_FOR_THE_SIGNAL = 30
@@ -66,7 +66,9 @@ class Visit(submitit.helpers.Checkpointable):
         if any(code_digest(job.config) != job.code for job in jobs):
             yield Finding("code", "problem", f"{platform.node()} sees other code than the launching host.")
         config = jobs[0].config
-        yield from probe.examine(jobs, lambda: task.devices_of(config)[0], task.cpus_of_job(), self.steps)
+        yield from node_checks.examine(
+            jobs, lambda: task.devices_of(config)[0], task.cpus_of_job(), self.steps
+        )
 
     def _locks(self, folder: Path) -> Finding:
         node = platform.node()

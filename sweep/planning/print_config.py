@@ -5,12 +5,12 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
-from disweep.errors import InputError, unknown
-from disweep.records import Json
+from disweep.common.errors import InputError, unknown
+from disweep.results.records import Json
 from disweep.sweep.planning import grid
-from disweep.sweep.planning.composing import Composer, Sources, composing, dotted_keys
+from disweep.sweep.planning.composer import Composer, Sources, composing, dotted_keys
+from disweep.sweep.planning.interpolation import Resolver
 from disweep.sweep.planning.overrides import Axes
-from disweep.sweep.planning.resolving import Resolver
 
 
 def files(words: Sequence[str], config_dir: Path | None, config_name: str | None) -> str:

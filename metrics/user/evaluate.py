@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from disweep.errors import InputError, unknown
+from disweep.common.errors import InputError, unknown
+from disweep.common.seeding import stream_seed
+from disweep.common.text import counted
 from disweep.metrics.catalog import check_metrics, select
 from disweep.metrics.core.columns import Array, Binning, Floats, Indices, standardised, varies
 from disweep.metrics.core.definition import Metric, MetricResult, Spec, resolve
@@ -21,9 +23,7 @@ from disweep.metrics.core.scoring import evaluate, one_thread, widened
 from disweep.metrics.information import information_matrix
 from disweep.metrics.user.inputs import MAX_LATENTS, check_work
 from disweep.metrics.user.scorecard import FactorSummary, Scorecard
-from disweep.seeding import stream_seed
 from disweep.tables.reading import MAX_COLUMNS
-from disweep.text import counted
 
 # Names of sets, metrics or score keys, and a user's own functions of (codes, factors).
 Metrics = str | Callable[..., Any] | Iterable[str | Callable[..., Any]]

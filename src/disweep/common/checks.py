@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 
 def is_number(value: Any) -> bool:

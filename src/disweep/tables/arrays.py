@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 FACTOR_KEYS = ("latents_classes", "factors", "latents_values", "latents/classes", "latents/values")
 """The names of an array of factors, in order of preference. All but one are those of dSprites' files."""

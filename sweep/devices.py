@@ -10,21 +10,17 @@ from contextlib import contextmanager, suppress
 
 import torch
 
+from disweep.common.errors import InputError
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
-from disweep.errors import InputError
+from disweep.factory import build_dataset
 from disweep.models.cpu.threads import computing_on
 from disweep.models.training.batches import Images
-from disweep.records import Json
-from disweep.sweep.building import build_dataset
+from disweep.results.records import Json
 
 log = logging.getLogger(__name__)
 
 _OTHER_BUILD = "docs/cluster.md, under GPUs, says how to install another."
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def choose_devices(setting: str, gpus_requested: int = 0) -> list[torch.device]:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from disweep.errors import InputError
-from disweep.text import some
+from disweep.common.errors import InputError
+from disweep.common.text import some
 
 Column: TypeAlias = "pd.Series[Any]"
 Labels: TypeAlias = "pd.Index[Any]"

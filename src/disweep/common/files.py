@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from disweep.errors import InputError
+from disweep.common.errors import InputError
 
 
 @contextmanager

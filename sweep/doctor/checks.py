@@ -8,18 +8,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from disweep import records
-from disweep.errors import InputError
-from disweep.files import ensure_writable
-from disweep.sweep.doctor import probe, visit
-from disweep.sweep.doctor.probe import Finding
-from disweep.sweep.execution import devices
-from disweep.sweep.execution.state import FolderLock, is_locked
-from disweep.sweep.planning import plan, preflight
-from disweep.sweep.planning.plan import Job
+from disweep.common.errors import InputError
+from disweep.common.files import ensure_writable
+from disweep.common.text import counted
+from disweep.models.cpu.threads import usable_cores
+from disweep.results import records
+from disweep.results.locks import FolderLock, is_locked
+from disweep.sweep import devices, preflight
+from disweep.sweep.doctor import node_checks, slurm_job
+from disweep.sweep.doctor.node_checks import Finding
+from disweep.sweep.jobs import Job, Plan, write_plan
 from disweep.sweep.run import results
 from disweep.sweep.slurm import site, submitting
-from disweep.text import counted
 
 _FILES_PER_RUN = 9
 # Checkpoints and SLURM's logs come on top of what finished runs take.
@@ -39,7 +39,7 @@ def examine(jobs: Sequence[Job], patience: float) -> Iterator[Finding]:
     to_do = [job for job in jobs if not results.is_finished(job)]
     yield _disk(config.out, to_do)
     usable = []
-    for sample in probe.one_for_each(jobs, probe.dataset_of):
+    for sample in node_checks.one_for_each(jobs, node_checks.dataset_of):
         on_it = [job for job in jobs if job.setting.config.dataset == sample.setting.config.dataset]
         try:
             configs = preflight.configs_of(on_it)
@@ -53,11 +53,11 @@ def examine(jobs: Sequence[Job], patience: float) -> Iterator[Finding]:
     steps = sum(job.setting.config.steps for job in to_do if not (job.folder / records.WEIGHTS).exists())
     folder, keeps_log = Path(tempfile.mkdtemp(prefix="doctor-", dir=config.out)), False
     try:
-        samples = [replace(job, folder=folder / job.folder.name) for job in probe.samples(usable)]
-        frozen = plan.freeze(folder, samples, [range(len(samples))], [range(1)])
+        samples = [replace(job, folder=folder / job.folder.name) for job in node_checks.samples(usable)]
+        frozen = write_plan(folder, samples, [range(len(samples))], [range(1)])
         with FolderLock(frozen.folder, patience=0):
             for finding in (
-                visit.on_slurm(frozen, len(to_do), steps, patience) if on_slurm else _here(frozen, steps)
+                slurm_job.on_slurm(frozen, len(to_do), steps, patience) if on_slurm else _here(frozen, steps)
             ):
                 keeps_log |= on_slurm and str(folder) in finding.text
                 yield finding
@@ -66,14 +66,14 @@ def examine(jobs: Sequence[Job], patience: float) -> Iterator[Finding]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _here(frozen: plan.Plan, steps: int) -> Iterator[Finding]:
+def _here(frozen: Plan, steps: int) -> Iterator[Finding]:
     if is_locked(frozen.folder):
         yield Finding("locks", "ok", "They hold on this machine.")
     else:
         yield Finding("locks", "warning", "They do not hold here. Run one launch at a time in this folder.")
     setting = frozen.jobs[0].config.device
-    yield from probe.examine(
-        frozen.jobs, lambda: devices.choose_devices(setting)[0], devices.usable_cores(), steps
+    yield from node_checks.examine(
+        frozen.jobs, lambda: devices.choose_devices(setting)[0], usable_cores(), steps
     )
     yield Finding("queue", "skipped", "With cluster=slurm, a job also tests the queue and the requeue.")
 

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from disweep.common.console import warn_once
+from disweep.common.errors import InputError
+from disweep.common.seeding import stream_seed
 from disweep.config import Component, Config
 from disweep.datasets.base import Dataset, ImageSet
-from disweep.errors import InputError
-from disweep.seeding import stream_seed
-from disweep.sweep.messages import warn_once
 
 if TYPE_CHECKING:
     from disweep.models.base import Network, Objective, Sampler
-    from disweep.models.training.optimizers import Recipe
-    from disweep.models.training.storage import Stored
+    from disweep.models.training.optimizers import OptimizerSpec
+    from disweep.models.training.storage import Checkpoint
     from disweep.models.vae import VAE
 
 
@@ -109,7 +109,7 @@ def build_vae(config: Config, shape: tuple[int, int, int]) -> "VAE":
     return VAE(build_network(config, shape), objective, bfloat16=config.precision == "bfloat16")
 
 
-def trained_vae(config: Config, weights: "Stored") -> "VAE":
+def trained_vae(config: Config, weights: "Checkpoint") -> "VAE":
     """The model that these weights describe, on the CPU, in float32 and in evaluation mode."""
     from disweep.models.base import Objective
     from disweep.models.vae import VAE
@@ -151,11 +151,11 @@ def build_sampler(config: Config, data: ImageSet) -> "Sampler":
     return sampler
 
 
-def optimizer_recipe(config: Config) -> "Recipe":
+def optimizer_recipe(config: Config) -> "OptimizerSpec":
     from torch.optim import Optimizer
     from torch.optim.lr_scheduler import LRScheduler
 
-    from disweep.models.training.optimizers import Recipe
+    from disweep.models.training.optimizers import OptimizerSpec
 
     def schedule_of(spec: dict[str, Any]) -> Any:
         kind = _class_of("schedule", LRScheduler, str(spec.get("_target_")))
@@ -170,7 +170,7 @@ def optimizer_recipe(config: Config) -> "Recipe":
         raise InputError("The schedule has settings but no class. Name one with schedule._target_=.")
     settings = {key: value for key, value in config.optimizer if key != "target" and value is not None}
     schedule = schedule_of(config.schedule.stored()) if config.schedule.target else None
-    return Recipe(_class_of("optimizer", Optimizer, config.optimizer.target), settings, schedule)
+    return OptimizerSpec(_class_of("optimizer", Optimizer, config.optimizer.target), settings, schedule)
 
 
 def check_training(config: Config, data: ImageSet | None) -> None:

@@ -17,14 +17,14 @@ from typing import Any
 
 from disweep import __version__
 from disweep.config import Config
-from disweep.records import Json
+from disweep.results.records import Json
 
 # The source that decides a run's numbers. The rest can change under queued jobs.
 _BEHIND_RESULTS = (
-    *("arrays.py", "labels.py", "seeding.py", "config/identity.py", "sweep/building.py"),
+    *("common/few_labels.py", "common/seeding.py", "config/identity.py", "factory.py"),
     *("datasets", "metrics", "models", "sweep/run", "tables"),
 )
-_EXCEPT = ("metrics/user", "models/pictures.py", "sweep/run/logs.py", "sweep/run/provenance.py")
+_EXCEPT = ("metrics/user", "models/pictures.py", "sweep/run/logs.py", "sweep/run/state.py")
 _LIBRARIES = ("torch", "numpy", "scipy", "numba", "scikit-learn", "xgboost", "xgboost-cpu")
 
 

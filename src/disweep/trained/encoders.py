@@ -11,21 +11,21 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from disweep.arrays import as_array
-from disweep.checks import whole
+from disweep.common.checks import whole
+from disweep.common.errors import InputError, unknown
+from disweep.common.seeding import stream_seed
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
 from disweep.datasets.npz import as_in_training
-from disweep.errors import InputError, unknown
 from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS, Array, Binning, Indices
 from disweep.metrics.core.sample import Sample, choose_rows, dataset_factors
 from disweep.metrics.core.scoring import encode_extras
 from disweep.metrics.user import inputs
 from disweep.metrics.user.api import check_row_counts, warn
-from disweep.metrics.user.grading import Metrics, Request, Settings, choose_metrics, grade, require_factors
+from disweep.metrics.user.evaluate import Metrics, Request, Settings, choose_metrics, grade, require_factors
 from disweep.metrics.user.inputs import MIN_ROWS, check_shape
 from disweep.metrics.user.scorecard import Scorecard
-from disweep.seeding import stream_seed
+from disweep.tables.arrays import as_array
 
 Encoder = Callable[[Any], Any]
 _CURE = "Give its method that encodes, or call model.eval() and give `lambda images: model(images){}`."

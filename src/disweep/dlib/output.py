@@ -9,12 +9,12 @@ from pathlib import Path
 
 import torch
 
-from disweep import records
-from disweep.errors import InputError
+from disweep.common.errors import InputError
+from disweep.dlib.tf_checkpoint import read_variables
 from disweep.models.networks import ConvNetwork
 from disweep.models.training import storage
-from disweep.records import Json
-from disweep.trained.checkpoints import read_variables
+from disweep.results import records
+from disweep.results.records import Json
 
 MAX_TEXT_BYTES = 10**6
 
@@ -107,7 +107,7 @@ def weights_file(model: Path) -> tuple[Path, int | None]:
     return model / f"tf_checkpoint/model.ckpt-{step}.index", step
 
 
-def read_weights(index: Path, latents: int) -> storage.Stored:
+def read_weights(index: Path, latents: int) -> storage.Checkpoint:
     variables = read_variables(index, _VARIABLES.values())
     tensors = {ours: torch.from_numpy(variables[theirs]) for ours, theirs in _VARIABLES.items()}
     tensors = {
@@ -124,7 +124,7 @@ def read_weights(index: Path, latents: int) -> storage.Stored:
             raise InputError(
                 f"The shape of {_VARIABLES[name]} in {index} is not that of the study's network."
             )
-    return storage.Stored(tensors, {"shape": shape, "attempts": [], "seconds": None})
+    return storage.Checkpoint(tensors, {"shape": shape, "attempts": [], "seconds": None})
 
 
 @cache

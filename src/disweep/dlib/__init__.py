@@ -1,0 +1,1 @@
+"""Reading what disentanglement_lib has trained, without TensorFlow."""
