@@ -15,7 +15,7 @@ seed: 0
 steps: ${oc.select:model.default_steps,300000}
 batch_size: 64
 latents: 10
-likelihood: bernoulli  # or gaussian
+likelihood: bernoulli  # or gaussian; or mse, the squared error with no sigmoid
 optimizer:
   _target_: torch.optim.Adam
   lr: 1.0e-4
@@ -60,6 +60,7 @@ checkpoint_seconds: 120
 keep_checkpoint: false  # keep the last one, so that a longer run can start from it
 log_every: 100
 tensorboard: false
+changed_code: refuse  # or retrain, keep: for runs that an earlier version of your own code made
 dry_run: false
 wait: false
 

@@ -85,7 +85,7 @@ class Config(Section):
     steps: Count
     batch_size: Count
     latents: Count
-    likelihood: Literal["bernoulli", "gaussian"] = "bernoulli"
+    likelihood: Literal["bernoulli", "gaussian", "mse"] = "bernoulli"
     optimizer: Optimizer
     schedule: Schedule = Field(default_factory=lambda: Schedule.model_validate({}))
     eval_batches: Count
@@ -111,6 +111,7 @@ class Config(Section):
     keep_checkpoint: Annotated[StrictBool, INCIDENTAL] = False
     log_every: Annotated[Count, INCIDENTAL]
     tensorboard: Annotated[StrictBool, INCIDENTAL] = False
+    changed_code: Annotated[Literal["refuse", "retrain", "keep"], INCIDENTAL] = "refuse"
     dry_run: Annotated[StrictBool, INCIDENTAL]
     wait: Annotated[StrictBool, INCIDENTAL]
 
