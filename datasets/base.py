@@ -11,89 +11,91 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from disweep.common.errors import InputError
+from disweep.common.factor_index import FactorIndex
 
 if TYPE_CHECKING:
     import torch
 
 # Turns stored rows, already on the generator's device, into float32 images in [0, 1] of shape
-# (rows, channels, height, width), channels last in memory. It uses tensor operations alone and never
-# waits for the host, so that it can be captured in a CUDA graph. The meta device has no generator.
+# (rows, channels, height, width), channels last in memory, or into vectors of shape (rows, features).
+# It uses tensor operations alone and never waits for the host, so that it can be captured in a CUDA
+# graph. The meta device has no generator.
 Render = Callable[["torch.Tensor", "torch.Generator | None"], "torch.Tensor"]
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    """An opened dataset."""
+    """An opened dataset of images or of vectors.
 
-    stored: NDArray[np.uint8]
-    """One row per image, usually memory-mapped, in the form that the renderer takes."""
-    shape: tuple[int, int, int]
-    """Channels, height and width of a rendered image."""
+    Args:
+        stored: A row per example, usually memory-mapped, in the form that the renderer takes.
+        shape: The (channels, height, width) of a rendered image, or the (features,) of a vector.
+        renderer: Takes a device, puts its constants there, and returns the function that renders rows.
+        factors: A row per example and a numeric column per factor. A row with a NaN has no label.
+        factor_names: A name for each factor.
+        categorical: For each factor, whether its values have no order.
+        provenance: What each run records of the data, such as its sources' checksums.
+        value_range: The least and the greatest value that a rendered example may hold.
+        notes: What was picked, dropped or ignored when the data was read.
+    """
+
+    stored: NDArray[Any]
+    shape: tuple[int, ...]
     renderer: Callable[["torch.device"], Render]
-    """Puts the renderer's constants on a device, once."""
     factors: NDArray[Any] | None = None
-    """One row per image and one numeric column per factor."""
     factor_names: tuple[str, ...] = ()
     categorical: tuple[bool, ...] = ()
-    """Per factor, whether its values have no order."""
     provenance: dict[str, Any] = field(default_factory=dict)
-    """Recorded with each run: source checksums, and whether one was waived."""
+    value_range: tuple[float, float] = (0.0, 1.0)
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.stored)
 
-    def rows_with(self, factors: ArrayLike, random: np.random.Generator | None = None) -> NDArray[np.intp]:
-        """For factor values of shape (..., factors), the rows that have them, of shape (...).
+    @property
+    def is_images(self) -> bool:
+        """False for a table of vectors, which has no pictures."""
+        return len(self.shape) == 3
 
-        A combination that no image has gives -1. Of several images that have it, `random` picks one
-        with equal chances; without `random` it is the first.
+    @cached_property
+    def labelled_rows(self) -> NDArray[np.intp]:
+        """The rows to score, in order: those that have every factor, or all if there are no factors."""
+        if self.factors is None or self.factors.dtype.kind != "f":
+            return np.arange(len(self))
+        return np.flatnonzero(~np.isnan(self.factors).any(axis=1))
+
+    def rows_with(self, factors: ArrayLike, random: np.random.Generator | None = None) -> NDArray[np.intp]:
+        """Return the row that has each combination of factor values, or -1 where none has it.
+
+        Args:
+            factors: Values of shape (..., factors). The result has the shape (...).
+            random: Picks among several rows with equal chances. Without it, the first is taken.
         """
         wanted = np.asarray(factors)
         if self.factors is None or wanted.shape[-1:] != self.factors.shape[1:]:
             count = 0 if self.factors is None else self.factors.shape[1]
             raise InputError(f"The dataset has {count} factors, and rows of shape {wanted.shape} were given.")
-        return self._index.rows(wanted, random)
+        return self._index.rows_with(wanted, random)
 
     @cached_property
-    def _index(self) -> "_FactorIndex":
+    def _index(self) -> FactorIndex:
         assert self.factors is not None
-        return _FactorIndex(self.factors)
-
-
-class _FactorIndex:
-    """Numbers the combinations that occur, a factor at a time, so that no product of sizes can overflow."""
-
-    def __init__(self, factors: NDArray[Any]) -> None:
-        self._levels = []
-        numbers = np.zeros(len(factors), np.intp)
-        for column in factors.T:
-            values, ranks = np.unique(column, return_inverse=True)
-            combinations, numbers = np.unique(numbers * len(values) + ranks, return_inverse=True)
-            self._levels.append((values, combinations))
-        self._order, self._counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
-        self._starts = self._counts.cumsum() - self._counts
-
-    def rows(self, wanted: NDArray[Any], random: np.random.Generator | None) -> NDArray[np.intp]:
-        numbers, found = np.zeros(wanted.shape[:-1], np.intp), np.ones(wanted.shape[:-1], bool)
-        for column, (values, combinations) in zip(np.moveaxis(wanted, -1, 0), self._levels, strict=True):
-            ranks = np.minimum(values.searchsorted(column), len(values) - 1)
-            keys = numbers * len(values) + ranks
-            numbers = np.minimum(combinations.searchsorted(keys), len(combinations) - 1)
-            found &= (values[ranks] == column) & (combinations[numbers] == keys)
-        picks = 0 if random is None else random.integers(self._counts[numbers])
-        return np.where(found, self._order[self._starts[numbers] + picks], -1)
+        return FactorIndex(self.factors)
 
 
 class Dataset(ABC):
-    """Where images come from. The constructor takes the keys of its YAML, less `name`, and reads no file."""
+    """Where the data comes from. The constructor takes its YAML's keys, less `name`, and reads no file."""
 
     location_keys: ClassVar[tuple[str, ...]] = ()
     """Config keys that say where the data is or how it is checked. They stay out of a run's identity."""
 
     def fingerprint(self, data_dir: Path) -> str | None:
-        """A digest of the content, for data that the config does not determine. It joins the identity."""
+        """Return a digest of the content in `data_dir`, if the config does not determine it.
+
+        The digest joins a run's identity.
+        """
         return None
 
     @abstractmethod
     def open(self, data_dir: Path) -> ImageSet:
-        """Check the data, cache it if need be, and open it. Never downloads."""
+        """Check the data in `data_dir`, cache it if need be, and open it. Never downloads."""
