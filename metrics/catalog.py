@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict
-from functools import cache
+from functools import cache, lru_cache
 from importlib import resources
 from typing import Any
 
@@ -65,6 +65,7 @@ def scores(*names: str) -> dict[str, Score]:
     return {key: score for metric in _metrics(*names).values() for key, score in _declared(metric).items()}
 
 
+@lru_cache(maxsize=4096)
 def describe(key: str) -> Score | None:
     """What our metrics declare for a key, under any settings."""
     return next((score for metric in _metrics().values() if (score := metric.traits.describe(key))), None)

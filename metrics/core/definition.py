@@ -15,7 +15,7 @@ from disweep.metrics.core.columns import Array, Floats, Indices
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Spec = Mapping[str, Any]
-Role = Literal["disentanglement", "further", "downstream", "label-free", "validation"]
+Role = Literal["disentanglement", "further", "downstream", "label-free", "validation", "baseline"]
 FactorUse = Literal["values", "classes", "unused"]
 
 # Facts about the table, not settings. A metric gets those that its signature names.
