@@ -1,14 +1,13 @@
-"""The files of a results folder, and reading them. docs/results.md describes the format."""
+"""The layout of a results folder: the names of its files, its versioned JSON, and walking through it."""
 
 import json
 import math
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+from disweep.common.console import warn_once
 from disweep.common.errors import InputError
 
 FORMAT = 1
@@ -20,12 +19,14 @@ CHECKPOINT = "checkpoint.safetensors"
 PREVIOUS_CHECKPOINT = "checkpoint.previous.safetensors"
 LOSS_LOG = "log.csv"
 SCORE_LOG = "scores.csv"
+PREVIOUS_SCORE_LOG = "scores.previous.csv"
 MATRICES = "matrices.npz"
 RECONSTRUCTIONS = "reconstructions.png"
 TRAVERSALS = "traversals.png"
 TRACEBACK = "traceback.txt"
 LOCK = ".lock"
 LAUNCHES = "launches"
+SUPERSEDED = "superseded"
 PLAN = "plan.json"
 SELECTION = "selection.json"
 
@@ -44,7 +45,7 @@ class NewerFormatError(InputError):
 
 
 def read_json(path: Path) -> Json:
-    """Read one of our versioned JSON files."""
+    """Read the versioned JSON file at `path`, or raise an `InputError` that says why it cannot be used."""
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
@@ -64,6 +65,7 @@ def read_result(folder: Path) -> Json:
 
 
 def checked_format(content: Any, path: Path) -> Json:
+    """Return `content`, which was read from `path`, if it has a format that this release knows."""
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError(f"{path} was not written by disweep: it has no format number.")
     if content["format"] > FORMAT:
@@ -74,7 +76,7 @@ def checked_format(content: Any, path: Path) -> Json:
 
 
 def name_of(entry: str | Json) -> str:
-    """The name of a config's model or dataset, which may be a name or a mapping with one."""
+    """Return the name in a config's `entry` for a model or dataset, which is a name or a mapping with one."""
     return str(entry["name"] if isinstance(entry, dict) else entry)
 
 
@@ -97,18 +99,22 @@ def learned_nothing(training: Mapping[Any, Any]) -> bool:
     return bool(of_mean - loss < min(_LITTLE_SHARE * possible, _LITTLE_NATS))
 
 
-@cache
 def warn_passed_over(path: Path, reason: str) -> None:
-    """Say once that a file or folder was passed over. The reason names it."""
-    print(f"warning: {reason} It is passed over.", file=sys.stderr)
+    """Warn once that `path` was passed over, for a `reason` that names it."""
+    warn_once(f"{reason} It is passed over.")
 
 
 def walk(
     root: Path, passed_over: PassedOver = warn_passed_over, *, follow_links: bool = False
 ) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """Each folder at or below `root` once, in name order, with its subfolders and files.
+    """Yield each folder once, in name order, with its subfolders and files.
 
-    Removing a name from the subfolders prunes it. The insides of launches are left out.
+    Removing a name from the subfolders prunes it. Launches and superseded runs are left out.
+
+    Args:
+        root: The first folder.
+        passed_over: Is told of each folder that cannot be listed.
+        follow_links: Whether to look into linked folders.
     """
 
     def unreadable(error: OSError) -> None:
@@ -124,19 +130,21 @@ def walk(
             continue
         seen.add(real)
         yield Path(folder), children, files
-        children[:] = sorted(child for child in children if child != LAUNCHES)
+        children[:] = sorted(child for child in children if child not in (LAUNCHES, SUPERSEDED))
 
 
-def run_folders(root: Path, passed_over: PassedOver = warn_passed_over) -> Iterator[Path]:
-    """Every folder at or below `root` in which a run has started, in name order."""
-    for folder, children, files in walk(root, passed_over):
+def run_folders(
+    root: Path, passed_over: PassedOver = warn_passed_over, *, follow_links: bool = False
+) -> Iterator[Path]:
+    """Yield each path at or below `root` in which a run has started. `walk` has the other arguments."""
+    for folder, children, files in walk(root, passed_over, follow_links=follow_links):
         if METRICS in files or STATE in files:
             children.clear()
             yield folder
 
 
 def plans(root: Path, passed_over: PassedOver = warn_passed_over) -> Iterator[tuple[Path, Json]]:
-    """The frozen plan of each launch into `root`, oldest first, with its folder."""
+    """Yield the folder and plan of each launch into `root`, oldest first. `passed_over` gets damaged ones."""
     _, launches, _ = next(walk(root / LAUNCHES, passed_over), (root, [], []))
     for path in (root / LAUNCHES / launch / PLAN for launch in sorted(launches)):
         try:

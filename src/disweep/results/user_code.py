@@ -1,0 +1,192 @@
+"""The user's own modules: where they are imported from, and which version of them made a result."""
+
+import ast
+import importlib
+import importlib.util
+import inspect
+import logging
+import sys
+import textwrap
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+from disweep.results import sources
+
+Digests = dict[str, str]
+"""A digest for each module, by its file's path below the folder that it is imported from."""
+
+# When `logging` was imported, which is the nearest that Python offers to the start of the process.
+_STARTED = time.time() - logging.makeLogRecord({}).relativeCreated / 1000
+_search_path: list[str] = []
+_loaded: dict[str, tuple[Path, bytes | None]] = {}
+"""The file of each module that has been digested, and its content then."""
+
+
+def search_in(folders: Iterable[str]) -> None:
+    """Let the next import find the modules that are in `folders` now, as a new process would.
+
+    A notebook goes on while its user edits a module, or turns to another folder with a module of the same
+    name. Python would go on serving the one that it has loaded.
+    """
+    latest = list(dict.fromkeys(folders))
+    others = [entry for entry in sys.path if entry not in _search_path]
+    _search_path[:] = [folder for folder in dict.fromkeys(latest + _search_path) if folder not in others]
+    # At the end, so that a user's file never hides an installed package.
+    sys.path[:] = others + _search_path
+    importlib.invalidate_caches()
+    if any(
+        _content(path) != content or _file_of(name, sys.path) not in (None, path)
+        for name, (path, content) in _loaded.items()
+    ):
+        _forget({name: path for name, (path, _) in _loaded.items()})
+        _loaded.clear()
+        _target_digests.cache_clear()
+
+
+def of_training(config: Mapping[str, Any]) -> Digests:
+    """Return the digests of the user's modules that a run with this stored `config` is trained by."""
+    return digests({key: value for key, value in config.items() if key != "metrics"})
+
+
+def digests(config: Any) -> Digests:
+    """Return the digests of the user's modules behind each `_target_` in `config`, which may be a part."""
+    files: Digests = {}
+    for target in _targets(config):
+        if not target.startswith(("disweep.", "torch.")):
+            files |= _target_digests(target)
+    return dict(sorted(files.items()))
+
+
+def version_of(result: Mapping[str, Any]) -> dict[str, str]:
+    """Return a short name for each version of the user's code behind `result`.
+
+    `code` is the one that trained the run, and `metrics.NAME.code` the one that computed a metric. Built-in
+    methods and the runs of earlier releases have none.
+    """
+    parts = {f"metrics.{name}.code": entry for name, entry in (result.get("metrics") or {}).items()}
+    parts["code"] = result.get("provenance") or {}
+    return {
+        key: sources.digest(part["user_code"])[:8] for key, part in parts.items() if part.get("user_code")
+    }
+
+
+def _targets(content: Any) -> Iterator[str]:
+    if isinstance(content, Mapping):
+        if isinstance(content.get("_target_"), str):
+            yield content["_target_"]
+        content = list(content.values())
+    for value in content if isinstance(content, list) else ():
+        yield from _targets(value)
+
+
+@cache
+def _target_digests(target: str) -> Digests:
+    try:
+        definition = resolve_name(target)
+    except Exception:
+        # Whatever builds the class says why it cannot be imported.
+        return {}
+    named = target.partition(":")[0] if ":" in target else target.rpartition(".")[0]
+    module = sys.modules.get(named) or inspect.getmodule(definition)
+    if module is None or module.__name__ == "__main__":
+        return {target: _digest_of_definition(definition)}
+    modules = _with_its_imports(module) if getattr(module, "__file__", None) else {}
+    # The user may have imported a module before we first saw it, and edited it since.
+    unseen = {name: path for name, (path, _) in modules.items() if name not in _loaded}
+    if any(name in sys.modules and path.stat().st_mtime > _STARTED for name, path in unseen.items()):
+        _forget(unseen)
+    _loaded.update({name: (path, _content(path)) for name, path in unseen.items()})
+    return {_short_path(name, path): sources.digest(_meaning(tree)) for name, (path, tree) in modules.items()}
+
+
+def _with_its_imports(module: ModuleType) -> dict[str, tuple[Path, ast.AST | None]]:
+    """The file and syntax tree of a module, and of each of the user's modules that it leads to."""
+    home = Path(str(module.__file__)).parents[module.__name__.count(".") + hasattr(module, "__path__")]
+    # Beside an installed package lie all the libraries, which are not the user's code.
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(home.parts)
+    modules: dict[str, tuple[Path, ast.AST | None]] = {}
+    waiting = [module.__name__]
+    while waiting:
+        name = waiting.pop()
+        top = name.partition(".")[0]
+        if name in modules or top == "disweep" or (is_installed and top != module.__name__.partition(".")[0]):
+            continue
+        if path := _file_of(name, [str(home), *_search_path]):
+            modules[name] = path, None
+            with suppress(SyntaxError, ValueError):
+                modules[name] = path, (tree := ast.parse(_content(path) or b""))
+                waiting += _imports(tree, name if path.stem == "__init__" else name.rpartition(".")[0])
+    return modules
+
+
+def _short_path(name: str, path: Path) -> str:
+    return name.replace(".", "/") + ("/__init__.py" if path.stem == "__init__" else ".py")
+
+
+def _forget(files: Mapping[str, Path]) -> None:
+    for name, path in files.items():
+        sys.modules.pop(name, None)
+        # Python takes its compiled copy for current after an edit that keeps the size and the second.
+        with suppress(OSError):
+            Path(importlib.util.cache_from_source(str(path))).unlink()
+
+
+def _content(path: Path) -> bytes | None:
+    with suppress(OSError):
+        return path.read_bytes()
+    return None
+
+
+def _file_of(name: str, places: list[str]) -> Path | None:
+    """The source file of a module, found without importing anything."""
+    origin = None
+    for part in name.split("."):
+        if (spec := PathFinder.find_spec(part, places)) is None:
+            return None
+        origin = spec.origin
+        is_package = spec.submodule_search_locations is not None
+        places = [str(Path(place, part)) for place in places if is_package]
+    return Path(origin) if origin and origin.endswith(".py") else None
+
+
+def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+    """Every name that may be a module which this one imports, within its functions too."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+
+
+def _digest_of_definition(definition: Any) -> str:
+    """Of a class or a function in a script or a notebook, whose other lines launch and analyse runs."""
+    classes = [base for base in getattr(definition, "__mro__", ()) if base.__module__ == "__main__"]
+    members = [member for base in classes for member in vars(base).values()] if classes else [definition]
+    meanings = []
+    for function in filter(inspect.isfunction, members):
+        with suppress(OSError, SyntaxError):
+            meanings.append(_meaning(ast.parse(textwrap.dedent(inspect.getsource(function)))))
+    return sources.digest(meanings)
+
+
+def _meaning(node: Any) -> Any:
+    """A syntax tree without its docstrings. Unlike `ast.dump`, it is the same in every version of Python."""
+    if isinstance(node, list):
+        return [_meaning(item) for item in node if not _is_bare_text(item)]
+    if not isinstance(node, ast.AST):
+        return repr(node)
+    fields = {name: value for name, value in ast.iter_fields(node) if name != "kind" and value is not None}
+    return [type(node).__name__, {name: part for name in fields if (part := _meaning(fields[name])) != []}]
+
+
+def _is_bare_text(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str)
