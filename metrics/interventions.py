@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from disweep.common.factor_index import FactorIndex
 from disweep.metrics.core.columns import ACTIVE_DEVIATION, Array, Floats, Indices, class_columns, varies
 from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, MetricResult, Score, metric
 from disweep.metrics.learners.linear import accuracy, linear_svm, logistic_regression
@@ -100,12 +101,12 @@ class _Groups:
     """The rows of a pool, sorted so that those with one value of a factor are adjacent."""
 
     def __init__(self, labels: Indices) -> None:
-        counts = np.bincount(labels)
-        self.rows = np.argsort(labels, kind="stable")
-        self.starts = np.repeat(np.cumsum(counts) - counts, counts)
-        self.sizes = np.repeat(counts, counts)
+        index = FactorIndex(labels)
+        self.rows = index.order
+        self.starts = np.repeat(index.starts, index.counts)
+        self.sizes = np.repeat(index.counts, index.counts)
         # A row that is alone with its value has no variation to show.
-        self.anchors = np.flatnonzero(self.sizes >= min(2, counts.max()))
+        self.anchors = np.flatnonzero(self.sizes >= min(2, index.counts.max()))
 
 
 class _Pool:
