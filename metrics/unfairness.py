@@ -1,11 +1,11 @@
 """How far predictions of one factor move when only another, sensitive, factor changes."""
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from disweep.common.errors import InputError
-from disweep.metrics.core.columns import Array, Floats, fitting, varies
+from disweep.metrics.core.columns import Array, Floats, fitting, full_grid, varies
 from disweep.metrics.core.definition import NEEDS_TWO_FACTORS, Extra, MetricResult, Score, Spec, metric
 from disweep.metrics.dci import STEP_LIMIT
 
@@ -16,22 +16,15 @@ SCORES = {
 _MOST_IMAGES = 5_000_000
 
 
-def _interventions(factors: Array, seed: int, settings: Spec) -> Extra:
+def _interventions(factors: Array, names: Sequence[str], seed: int, settings: Spec) -> Extra:
     """Per sensitive factor and repeat, random points of the grid with that factor set to each of its values.
 
     An image's labels are the sensitive factor, the repeat and the value.
     """
-    ranks = [np.unique(column, return_inverse=True)[1] for column in factors[:, varies(factors)].T]
-    sizes = [int(column.max()) + 1 for column in ranks]
-    if len(sizes) < 2:
+    if (is_varying := varies(factors)).sum() < 2:
         raise InputError(NEEDS_TWO_FACTORS)
-    combinations, repeats, points = math.prod(sizes), settings["repeats"], settings["points"]
-    cells = np.ravel_multi_index(ranks, sizes) if combinations <= len(factors) else None
-    if cells is None or not (counts := np.bincount(cells, minlength=combinations)).all():
-        raise InputError(
-            f"It needs a row for every combination of the factors' values ({' x '.join(map(str, sizes))}), "
-            "and some have none. Score a whole grid, or an encoder on a dataset that is one."
-        )
+    index = full_grid(factors[:, is_varying])
+    sizes, repeats, points = [len(values) for values in index.values], settings["repeats"], settings["points"]
     if repeats * points * sum(sizes) > _MOST_IMAGES:
         raise InputError(f"It would predict over {_MOST_IMAGES:,} images. Lower its repeats or points.")
 
@@ -45,8 +38,8 @@ def _interventions(factors: Array, seed: int, settings: Spec) -> Extra:
         labels.append(np.column_stack([np.full_like(value, sensitive), repeat, value]))
     # Several images may share a combination, as the instances of smallNORB do.
     cell = np.concatenate(wanted)
-    places = (np.cumsum(counts) - counts)[cell] + random.integers(counts[cell])
-    return Extra(np.argsort(cells, kind="stable")[places], np.concatenate(labels))
+    places = index.starts[cell] + random.integers(index.counts[cell])
+    return Extra(index.order[places], np.concatenate(labels))
 
 
 @metric(SCORES, factors="classes", choose=_interventions)
@@ -74,8 +67,7 @@ def unfairness(
 
     sensitive, repeat, value = extra.labels.T
     if sensitive.max() + 1 != factors.shape[1]:
-        reason = "It needs every factor to vary among the fitting rows."
-        return MetricResult(dict.fromkeys(SCORES), dict.fromkeys(SCORES, reason))
+        return MetricResult.undefined(SCORES, "It needs every factor to vary among the fitting rows.")
     # Images repeat, and the trees take as long for a row to predict as for one to fit.
     distinct, places = np.unique(extra.codes, axis=0, return_inverse=True)
     columns = lay_out(fitting(codes, fit_rows), distinct)

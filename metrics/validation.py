@@ -1,5 +1,7 @@
 """Scores from a few labelled images alone, by which to choose among runs."""
 
+from collections.abc import Sequence
+
 from disweep.common.few_labels import draw_labels, training_count
 from disweep.metrics.core.columns import Array, varies
 from disweep.metrics.core.definition import Extra, MetricResult, Score, Spec, metric
@@ -14,7 +16,7 @@ SCORES = {
 }
 
 
-def _labelled(factors: Array, seed: int, settings: Spec) -> Extra:
+def _labelled(factors: Array, names: Sequence[str], seed: int, settings: Spec) -> Extra:
     """The run's seed plays no part, so that all runs are judged on the same labels."""
     labels = draw_labels(
         factors, count=settings["labels"], corruption=settings["corruption"], draw=settings["draw"]
@@ -41,9 +43,7 @@ def validation(
     fit_rows = training_count(labels)
     known = extra.labels[:, varies(extra.labels[:fit_rows])]
     if not known.size:
-        return MetricResult(
-            dict.fromkeys(SCORES), dict.fromkeys(SCORES, "No factor varies among the labels.")
-        )
+        return MetricResult.undefined(SCORES, "No factor varies among the labels.")
     result = MetricResult()
     for key, own_key, found in (
         ("validation_mig", "mig", mig(extra.codes, known, fit_rows=labels)),

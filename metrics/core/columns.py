@@ -1,9 +1,13 @@
 """What scores do with the columns of a table: split their rows, describe them, and cut them into classes."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from disweep.common.errors import InputError
+from disweep.common.factor_index import FactorIndex
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -87,6 +91,18 @@ def class_labels(values: Array) -> Indices:
 
 def class_columns(factors: Array) -> list[Indices]:
     return [class_labels(column) for column in factors.T]
+
+
+def full_grid(factors: Array) -> FactorIndex:
+    """Return the index of `factors`, or raise an `InputError` if a combination of their values has no row."""
+    index = FactorIndex(factors)
+    sizes = [len(values) for values in index.values]
+    if len(index.counts) < math.prod(sizes):
+        raise InputError(
+            f"It needs a row for every combination of the factors' values ({' x '.join(map(str, sizes))}), "
+            "and some have none. Score a whole grid, or an encoder on a dataset that is one."
+        )
+    return index
 
 
 def bin_edges(values: Array, bins: int, binning: Binning) -> Floats:

@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar, get_args
 
@@ -19,7 +19,7 @@ Role = Literal["disentanglement", "further", "downstream", "label-free", "valida
 FactorUse = Literal["values", "classes", "unused"]
 
 # Facts about the table, not settings. A metric gets those that its signature names.
-CONTEXT = ("fit_rows", "seed", "factor_names", "categorical", "continuous", "noise", "extra")
+CONTEXT = ("fit_rows", "seed", "factor_names", "categorical", "continuous", "noise", "extra", "torch_device")
 
 NEEDS_TWO_LATENTS = "It compares latents, and there is only one."
 NEEDS_TWO_FACTORS = "It compares factors, and only one varies."
@@ -52,6 +52,11 @@ class MetricResult:
     """What the scores were computed from, each of shape (latents, factors)."""
     warnings: list[str] = field(default_factory=list)
 
+    @classmethod
+    def undefined(cls, keys: Collection[str], reason: str) -> "MetricResult":
+        """Return a result in which all these `keys` are undefined for one `reason`."""
+        return cls(dict.fromkeys(keys), dict.fromkeys(keys, reason))
+
     def without(self, key: str, reason: str) -> "MetricResult":
         """Mark `key` as undefined, and return this result."""
         self.values[key], self.reasons[key] = None, reason
@@ -70,10 +75,14 @@ class Extra:
     """Each row's code, once encoded."""
     noise: Array | None = None
     """Each row's posterior standard deviations, if the model has them."""
+    rendered_anew: bool = False
+    """Whether a row that repeats is rendered each time, with a new colour, noise or orientation."""
+    note: str = ""
+    """What the metric chose on the user's behalf. It joins the result's warnings."""
 
 
-# From the dataset's factors, a seed and the metric's settings. An InputError says why there is no score.
-Chooser = Callable[[Array, int, Spec], Extra]
+# From the dataset's factors, their names, a seed and the settings. An InputError says why there is no score.
+Chooser = Callable[[Array, Sequence[str], int, Spec], Extra]
 
 
 @dataclass(frozen=True)
@@ -84,7 +93,9 @@ class Traits:
     factors: FactorUse = "values"
     version: int = 1
     neutral: Spec = field(default_factory=dict)
+    members: str = "sizes"
     choose: Chooser | None = None
+    refuses_dataset: bool = False
 
     def describe(self, key: str) -> Score | None:
         """What is declared for a key, or for the family that it belongs to."""
@@ -102,7 +113,9 @@ def metric(
     factors: FactorUse = "values",
     version: int = 1,
     neutral: Spec | None = None,
+    members: str = "sizes",
     choose: Chooser | None = None,
+    refuses_dataset: bool = False,
 ) -> Callable[[Function], Function]:
     """Declare what a metric gives. The function stays a plain one.
 
@@ -113,7 +126,9 @@ def metric(
         version: Raise it when the numbers change, so that stored scores are computed again.
         neutral: For each setting that was added later, the value that gives the earlier numbers. Stored
             scores then stay valid.
+        members: The setting that lists the endings of a family's members. Not public.
         choose: Picks images beyond the pool, which arrive encoded in the argument `extra`. Not public.
+        refuses_dataset: Whether a launch is refused if `choose` cannot use its dataset. Not public.
     """
     if not isinstance(scores, Mapping) or not all(isinstance(score, Score) for score in scores.values()):
         raise InputError(
@@ -123,7 +138,8 @@ def metric(
         raise unknown("use of factors", str(factors), get_args(FactorUse))
 
     def attach(function: Function) -> Function:
-        vars(function)["disweep_traits"] = Traits(scores, factors, version, neutral or {}, choose)
+        traits = Traits(scores, factors, version, neutral or {}, members, choose, refuses_dataset)
+        vars(function)["disweep_traits"] = traits
         return function
 
     return attach
@@ -148,11 +164,12 @@ class Metric:
         } | self.settings
 
     def keys(self) -> list[str]:
-        """The score keys that are known without running the function. `sizes` names a family's members."""
+        """Return the score keys that are known without running the function."""
         keys = []
         for key in self.traits.scores:
             if key.endswith("*"):
-                keys += [f"{key[:-1]}{size}" for size in sorted(set(self.in_effect.get("sizes", ())))]
+                members = sorted(set(self.in_effect.get(self.traits.members, ())))
+                keys += [f"{key[:-1]}{member}" for member in members]
             else:
                 keys.append(key)
         return keys
@@ -233,10 +250,15 @@ def _one_of(*choices: str) -> _Rule:
     return " or ".join(choices), lambda value: value in choices
 
 
-def _are_sizes(value: Any) -> bool:
-    return isinstance(value, Sequence) and len(value) > 0 and all(map(_whole(2, 10**7)[1], value))
+def _is_list(value: Any, rule: _Rule) -> bool:
+    return isinstance(value, Sequence) and len(value) > 0 and all(map(rule[1], value))
 
 
+def _or_choices(rule: _Rule) -> _Rule:
+    return f"{rule[0]}, or a list of such", lambda value: rule[1](value) or _is_list(value, rule)
+
+
+_DEPTH, _WIDTH = _or_choices(_whole(1, 16)), _or_choices(_whole(1, 4_096))
 _FRACTION: _Rule = "a number above 0 and at most 1", lambda value: is_number(value) and 0 < value <= 1
 
 # The settings of our own metrics. A name means the same in all of them.
@@ -250,25 +272,46 @@ _RULES: dict[str, _Rule] = {
     "depth": _whole(1, 6),
     "discrete": ("true, false or null", lambda value: value is None or isinstance(value, bool)),
     "draw": _whole(0, 2**63 - 1),
+    "dropout": _or_choices(("a number from 0 to under 1", lambda value: is_number(value) and 0 <= value < 1)),
+    "edge_depth": _DEPTH,
+    "edge_width": _WIDTH,
     "fit_points": _whole(10, 10**6),
     "folds": _whole(2, 100),
+    "graph_depth": _DEPTH,
+    "graph_width": _WIDTH,
     "held_out": ("true or false", lambda value: isinstance(value, bool)),
+    "images": _whole(1, 5_000_000),
+    "kind": _one_of("easy", "hard"),
     "labels": _whole(LEAST_LABELS, 10**6),
+    "learning_rate": _or_choices(_FRACTION),
     "library": _one_of("xgboost", "builtin"),
     "min_correlation": _FRACTION,
     "min_deviation": ("a number of 0 or more", lambda value: is_number(value) and value >= 0),
     "min_range": _FRACTION,
     "neighbours": _whole(1, 1_000),
+    "networks": _whole(1, 1_000),
     "points": _whole(2, 1_000),
     "quantile": _FRACTION,
     "rate": _FRACTION,
     "repeats": _whole(1, 1_000),
     "rounds": _whole(1, 10_000),
-    "sizes": ("a list of row counts of 2 or more, such as [100,1000]", _are_sizes),
+    "sizes": (
+        "a list of row counts of 2 or more, such as [100,1000]",
+        lambda value: _is_list(value, _whole(2, 10**7)),
+    ),
     "step_limit": (
         "a number above 0, or null",
         lambda value: value is None or (is_number(value) and value > 0),
     ),
+    "steps": (
+        "a list of numbers of steps from 1 to 10,000,000, such as [1000,5000]",
+        lambda value: _is_list(value, _whole(1, 10**7)),
+    ),
     "test_points": _whole(10, 10**6),
+    "test_puzzles": _whole(10, 100_000),
+    "values": (
+        "null or a list with a whole number for each factor, such as [3,3,0,4,4]",
+        lambda value: value is None or _is_list(value, _whole(0, 10**6)),
+    ),
     "variance_rows": _whole(10, 10**6),
 }

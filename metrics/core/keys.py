@@ -81,6 +81,16 @@ def score_columns(keys: Collection[str], training: Collection[str] = ()) -> dict
     return columns
 
 
+def renaming_warnings(metric: str, keys: Collection[str]) -> list[str]:
+    """Return a warning for each of the `keys` of `metric` whose column has another name."""
+    return [
+        f"The metric {metric} gives a score called '{key}', which is the name of {other_meaning(key)}. "
+        f"Tables call the score '{column}'. Give it another key."
+        for key, column in score_columns(keys).items()
+        if column != key
+    ]
+
+
 def flat_values(training: Mapping[str, Any], scores: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """Return a run's values by column, so that none replaces another.
 

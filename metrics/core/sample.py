@@ -100,6 +100,8 @@ class Sample:
     """How continuous factors are cut into classes."""
     extras: Mapping[str, Extra | str] = field(default_factory=dict)
     """What `encode_extras` gave. A metric that is not here chooses its images from the pool."""
+    device: str = "cpu"
+    """Where a metric that trains a network does so."""
 
     @cached_property
     def rows(self) -> Indices:

@@ -14,6 +14,7 @@ from disweep.common.seeding import stream_seed
 from disweep.metrics.core.columns import Array, Floats, Indices
 from disweep.metrics.core.definition import Extra, Metric, MetricResult, Spec, claim, resolve
 from disweep.metrics.core.diagnostics import check_finite, factor_warnings, latent_warnings
+from disweep.metrics.core.keys import renaming_warnings
 from disweep.metrics.core.sample import FactorColumns, Rows, Sample, dataset_factors
 
 REPRESENTATIONS = ("mean", "sampled")
@@ -30,11 +31,12 @@ def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
     if needs_factors and not sample.varying:
         cause = "there are none" if sample.factors is None else "none varies"
         return _undefined(name, metric.keys(), f"It needs factors, and {cause}.")
-    context = _context(name, sample)
+    context, notes = _context(name, sample), []
     if metric.traits.choose:
         context["extra"] = extra = _extra(name, metric, sample)
         if isinstance(extra, str):
             return _undefined(name, metric.keys(), extra)
+        notes = [extra.note] if extra.note else []
 
     # A metric that draws its own noise draws its own rows too, from the whole pool.
     whole_pool = "noise" in metric.context
@@ -51,12 +53,12 @@ def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
         **metric.settings,
     )
     result = _as_result(name, returned)
+    result.warnings += notes
     return replace(result, matrices={key: widened(value, sample) for key, value in result.matrices.items()})
 
 
 def _undefined(name: str, keys: list[str], reason: str) -> MetricResult:
-    keys = keys or [name]
-    return MetricResult(dict.fromkeys(keys), dict.fromkeys(keys, reason))
+    return MetricResult.undefined(keys or [name], reason)
 
 
 def encode_extras(
@@ -68,7 +70,7 @@ def encode_extras(
     """For each metric that chooses images of its own: those images, encoded, or why it can have none.
 
     `factors` are the whole dataset's. `encode(metric, rows)` gives the codes and log-variances (or None)
-    of distinct, sorted rows of it.
+    of sorted rows of it. A row that repeats must be rendered anew.
     """
     extras: dict[str, Extra | str] = {}
     for name, spec in metrics.items():
@@ -76,12 +78,17 @@ def encode_extras(
         if metric.traits.choose is None or factors is None:
             continue
         try:
-            extra = metric.traits.choose(factors.values, stream_seed(seed, "extra", name), metric.in_effect)
+            stream = stream_seed(seed, "extra", name)
+            extra = metric.traits.choose(factors.values, factors.names, stream, metric.in_effect)
         except InputError as error:
             extras[name] = str(error)
             continue
-        distinct, places = np.unique(extra.rows, return_inverse=True)
-        codes, logvar = encode(name, distinct)
+        if extra.rendered_anew:
+            order = np.argsort(extra.rows, kind="stable")
+            rows, places = extra.rows[order], np.argsort(order)
+        else:
+            rows, places = np.unique(extra.rows, return_inverse=True)
+        codes, logvar = encode(name, rows)
         check_finite(codes, "codes")
         noise = None if logvar is None else np.exp(logvar / 2)[places]
         extras[name] = replace(extra, codes=codes[places], noise=noise)
@@ -115,6 +122,7 @@ def _context(name: str, sample: Sample) -> dict[str, Any]:
         "categorical": tuple(kind == "categorical" for kind in kinds),
         "continuous": tuple(kind == "continuous" for kind in kinds),
         "noise": sample.noise,
+        "torch_device": sample.device,
     }
 
 
@@ -168,6 +176,7 @@ def score_posterior(
     representations: Sequence[str],
     extras: Mapping[str, Extra | str] | None = None,
     taken: Mapping[str, str] | None = None,
+    device: str = "cpu",
 ) -> Iterator[tuple[str, str, MetricResult]]:
     """Yield (metric, representation, result) as each finishes. The arrays are aligned with `rows.images`.
 
@@ -176,7 +185,7 @@ def score_posterior(
     resolved = {name: resolve(spec) for name, spec in metrics.items()}
     check_finite(mean, "posterior means")
     described = dataset_factors(factors, factor_names, categorical)
-    means = Sample(mean, described, rows.fit, rows.test, seed, extras=extras or {})
+    means = Sample(mean, described, rows.fit, rows.test, seed, extras=extras or {}, device=device)
     samples = {}
     for representation in representations:
         if representation not in REPRESENTATIONS:
@@ -201,4 +210,6 @@ def score_posterior(
                 result = _undefined(name, keys, "The model has no posterior, or codes of its own.")
             keys = list(result.values)
             claim(owners, name, keys)
+            if representation == min(representations, key=REPRESENTATIONS.index):
+                result.warnings += renaming_warnings(name, keys)
             yield name, representation, result

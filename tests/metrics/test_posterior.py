@@ -158,9 +158,9 @@ def test_a_senseless_spec_is_refused(spec, message):
         metric_version(spec)
 
 
-@pytest.mark.parametrize("name", SPECS)
+@pytest.mark.parametrize("name", [*SPECS, "reasoning"])
 def test_a_config_spells_out_its_functions_defaults(name):
-    metric = resolve(SPECS[name])
+    metric = resolve(select([name])[name][0])
     parameters = list(inspect.signature(metric.function).parameters.values())[2:]
     defaults = {each.name: each.default for each in parameters if each.name not in CONTEXT}
     assert metric.settings == json.loads(json.dumps(defaults))
@@ -172,8 +172,14 @@ import sys, disweep
 assert "numpy" not in sys.modules and "score" in dir(disweep)
 from disweep.metrics.catalog import select
 from disweep.metrics.catalog import metric_version
-[metric_version(spec) for spec, _ in select(["all", "kumar"]).values()]
+[metric_version(spec) for spec, _ in select(["all", "kumar", "reasoning"]).values()]
 disweep.score, disweep.Scorecard, disweep.ScoreWarning, disweep.load_results, disweep.compare
 print(*{"numba", "xgboost", "torch"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
+
+
+def test_an_undeclared_key_that_a_run_uses_itself_is_named_once():
+    scored = results({"mine": {"_target_": lambda codes, factors: {"kl": 123.0, "other": 1.0}}})
+    (warning,) = [warning for result in scored.values() for warning in result.warnings]
+    assert "'kl'" in warning and "'score_kl'" in warning
