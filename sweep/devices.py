@@ -1,6 +1,5 @@
 """The device that runs train on, and the datasets that are open on it."""
 
-import logging
 import os
 import re
 import subprocess
@@ -10,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import torch
 
+from disweep.common.console import warn
 from disweep.common.errors import InputError
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
@@ -18,13 +18,30 @@ from disweep.models.cpu.threads import computing_on
 from disweep.models.training.batches import Images
 from disweep.results.records import Json
 
-log = logging.getLogger(__name__)
+_OTHER_BUILD = "docs/cluster.md says how to install another."
+# CUDA's words for a fault of the hardware or its driver. An assert or an illegal address is the code's fault.
+_SICK_GPU = re.compile(
+    r"\bECC\b|NVLink|unspecified launch failure|launch timed out|busy or unavailable|no CUDA-capable device"
+    r"|No CUDA GPUs|CUDA (error: )?unknown error|initialization error|driver initialization failed"
+    r"|system not yet initialized|driver/library version mismatch|hardware stack error"
+)
 
-_OTHER_BUILD = "docs/cluster.md, under GPUs, says how to install another."
+
+class UnusableGpuError(InputError):
+    """This node has no GPU that PyTorch can use, though another node may."""
+
+
+def is_device_fault(error: BaseException) -> bool:
+    """Whether `error` is the fault of this node's GPU, so that the run may well work on another node."""
+    is_from_cuda = isinstance(error, RuntimeError) and _SICK_GPU.search(str(error))
+    return isinstance(error, UnusableGpuError) or bool(is_from_cuda)
 
 
 def choose_devices(setting: str, gpus_requested: int = 0) -> list[torch.device]:
-    """A job that holds a GPU must use it: falling back to a CPU would only waste its allocation slowly."""
+    """Return the devices for the config's `device` setting, in a job that has `gpus_requested`.
+
+    A job that holds a GPU must use it: falling back to a CPU would only waste its allocation slowly.
+    """
     if setting == "cpu":
         return [torch.device("cpu")]
     with warnings.catch_warnings():
@@ -40,11 +57,11 @@ def choose_devices(setting: str, gpus_requested: int = 0) -> list[torch.device]:
     if setting == "cuda" or gpus_requested:
         asker = "device=cuda needs a GPU" if setting == "cuda" else "This job asked for a GPU"
         reason = "sees none" if torch.version.cuda else "is built without CUDA"
-        raise InputError(
+        raise (UnusableGpuError if torch.version.cuda else InputError)(
             f"{asker}, but {mismatch or f'PyTorch {reason}. Use device=cpu to train without one.'}"
         )
     if mismatch:
-        log.warning("Training on the CPU, because %s", mismatch)
+        warn(f"Training on the CPU, because {mismatch}")
     return [torch.device("cpu")]
 
 
@@ -82,7 +99,7 @@ def _check_kernels(gpu: torch.device) -> None:
     major, minor = torch.cuda.get_device_capability(gpu)
     built = [int(found[1]) for arch in torch.cuda.get_arch_list() if (found := re.match(r"sm_(\d+)", arch))]
     if built and 10 * major + minor < min(built):
-        raise InputError(
+        raise UnusableGpuError(
             f"{_build()}, which needs compute capability {min(built) / 10} or more, and the "
             f"{torch.cuda.get_device_name(gpu)} has {major}.{minor}. It takes a build for an earlier CUDA; "
             f"{_OTHER_BUILD}"
@@ -97,6 +114,9 @@ def configured(config: Config, threads: int) -> Iterator[None]:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
     torch.backends.cudnn.benchmark = not config.deterministic
+    tf32_before = _tf32()
+    if config.tf32 is not None:
+        _allow_tf32(matmul=config.tf32, cudnn=config.tf32)
     try:
         with computing_on(threads, torch_threads=config.threads or 1):
             yield
@@ -104,13 +124,28 @@ def configured(config: Config, threads: int) -> Iterator[None]:
         if config.deterministic:
             torch.use_deterministic_algorithms(before[0])
         torch.backends.cudnn.benchmark = before[1]
+        if config.tf32 is not None:
+            _allow_tf32(**tf32_before)
+
+
+def _allow_tf32(matmul: bool, cudnn: bool) -> None:
+    torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = matmul, cudnn
+
+
+def _tf32() -> dict[str, bool]:
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    # Since PyTorch 2.9, reading the older switch raises once the newer one has been set.
+    if convolutions := getattr(cudnn, "conv", None):
+        return {"matmul": matmul.fp32_precision == "tf32", "cudnn": convolutions.fp32_precision == "tf32"}
+    return {"matmul": matmul.allow_tf32, "cudnn": cudnn.allow_tf32}
 
 
 def describe(device: torch.device) -> Json:
+    """Return what a run records of its `device`."""
     description: Json = {
         "device": device.type,
         "deterministic": torch.are_deterministic_algorithms_enabled(),
-        "tf32": {"matmul": torch.backends.cuda.matmul.allow_tf32, "cudnn": torch.backends.cudnn.allow_tf32},
+        "tf32": _tf32(),
     }
     if device.type == "cuda":
         description |= {"gpu": torch.cuda.get_device_name(device), "cuda": torch.version.cuda}
@@ -118,14 +153,19 @@ def describe(device: torch.device) -> Json:
 
 
 class OpenData:
-    """The dataset that the latest run used. Runs come sorted by dataset, so each is uploaded about once."""
+    """The dataset that the latest run used. Runs on one dataset follow each other, and share it."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self._key = ""
         self._open: tuple[ImageSet, Images] | None = None
 
+    def close(self) -> None:
+        """Let go of the dataset."""
+        self._open = None
+
     def get(self, config: Config, content: str | None) -> tuple[ImageSet, Images]:
+        """Open the dataset of `config`, which must still have the digest `content`."""
         key = repr((config.dataset, config.data_dir, content))
         if self._open is None or key != self._key:
             self._open = None

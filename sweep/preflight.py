@@ -20,7 +20,7 @@ from disweep.sweep.slurm import submitting
 
 log = logging.getLogger(__name__)
 
-Shape = tuple[int, int, int]
+Shape = tuple[int, ...]
 
 
 def _data_key(config: Config) -> str:
@@ -86,7 +86,9 @@ def _check_training(configs: Sequence[Config], data: ImageSet | None) -> None:
     def key(config: Config) -> str:
         """The strength and other numbers of a model decide nothing here."""
         parts = config.sampler, config.holdout, config.model.name, config.model.target, config.latents
-        return repr((*parts, config.optimizer, config.schedule, config.tensorboard))
+        return repr(
+            (*parts, config.optimizer, config.schedule, config.tensorboard, config.likelihood, config.network)
+        )
 
     distinct = {key(config): config for config in configs}
     for each in sorted(distinct):

@@ -3,7 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NoReturn
 
 import torch
@@ -11,18 +11,17 @@ from tqdm import tqdm
 
 from disweep.common.console import say
 from disweep.models.cpu.threads import usable_cores
-from disweep.results.locks import BusyError
 from disweep.sweep import devices
-from disweep.sweep.execution.pack import Observer, Outcome, Pack, scorers_beside
+from disweep.sweep.execution.pack import Observer, Outcome, Pack, record_death, scorers_beside
 from disweep.sweep.execution.signals import StopRequest, stop_on
 from disweep.sweep.execution.workers import Workers
 from disweep.sweep.jobs import Job
+from disweep.sweep.run import results, twins
 from disweep.sweep.run.run import Run
-from disweep.sweep.run.state import RunState, cause_of
 
 
 def run_here(jobs: Sequence[Job], on: Sequence[torch.device]) -> list[Outcome]:
-    """The outcomes, which are fewer than the jobs if a signal stopped the work."""
+    """Do `jobs` `on` these devices. There are fewer outcomes than jobs if a signal stopped the work."""
     config = jobs[0].config
     cluster, cores = config.cluster, usable_cores()
     with stop_on() as stop, closing(OneRun() if len(jobs) == 1 else ManyRuns(len(jobs))) as observer:
@@ -31,44 +30,45 @@ def run_here(jobs: Sequence[Job], on: Sequence[torch.device]) -> list[Outcome]:
             with devices.configured(config, threads=1):
                 return Pack(on, stop, observer, at_once=cluster.runs_at_once, scorers=scorers).run(jobs)
         # A process to a core beats sharing cores by threads; docs/performance.md has the measurement.
-        workers = min(len(jobs), cluster.workers or max(1, cores // (config.threads or 1)))
+        models = twins.grouped(jobs)
+        workers = min(len(models), cluster.workers or max(1, cores // (config.threads or 1)))
         threads = config.threads or max(1, cores // workers)
         if workers > 1:
-            return _run_in_workers(jobs, workers, threads, stop, observer)
+            return _run_in_workers(models, workers, threads, stop, observer)
         with devices.configured(config, threads):
             return Pack(on, stop, observer, scorers=scorers_beside(config, threads)).run(jobs)
 
 
 def _run_in_workers(
-    jobs: Sequence[Job], count: int, threads: int, stop: StopRequest, observer: Observer
+    models: Sequence[Sequence[Job]], count: int, threads: int, stop: StopRequest, observer: Observer
 ) -> list[Outcome]:
-    waiting, outcomes = deque(jobs), []
-    workers: Workers[Job] = Workers(count)
+    """A worker gets all the runs that share one model."""
+    waiting, outcomes = deque(models), []
+    workers: Workers[Sequence[Job]] = Workers(count)
     with closing(workers):
         while (waiting or workers.are_busy) and not stop:
             while waiting and workers.has_room:
-                job = waiting.popleft()
-                workers.start(job, _run_in_worker, job, threads)
-            for job, ended, error in workers.finished(timeout=0.2):
+                jobs = waiting.popleft()
+                workers.start(jobs, _run_in_worker, jobs, threads)
+            for jobs, ended, error in workers.finished(timeout=0.2):
                 if stop and error:
                     continue
-                for outcome in [_record_death(job, error)] if error else ended:
+                for outcome in [_after_death(job, error) for job in jobs] if error else ended:
                     outcomes.append(outcome)
                     observer.ended(outcome)
     return outcomes
 
 
-def _run_in_worker(job: Job, threads: int) -> list[Outcome]:
-    with stop_on() as stop, devices.configured(job.config, threads):
-        return Pack([torch.device("cpu")], stop, Observer(), scorers=scorers_beside(job.config, threads)).run(
-            [job]
+def _run_in_worker(jobs: Sequence[Job], threads: int) -> list[Outcome]:
+    config = jobs[0].config
+    with stop_on() as stop, devices.configured(config, threads):
+        return Pack([torch.device("cpu")], stop, Observer(), scorers=scorers_beside(config, threads)).run(
+            jobs
         )
 
 
-def _record_death(job: Job, error: BaseException) -> Outcome:
-    with suppress(BusyError, OSError):
-        RunState(job).fail(error)
-    return Outcome(job, "failed", cause_of(error))
+def _after_death(job: Job, error: BaseException) -> Outcome:
+    return Outcome(job, "done") if results.is_finished(job) else record_death(job, error)
 
 
 _LOSS_LINES = 20
@@ -135,10 +135,3 @@ class ManyRuns(Observer):
 
     def close(self) -> None:
         self._bar.close()
-
-
-class TaskLog(Observer):
-    """A line in SLURM's log for each run that ends."""
-
-    def ended(self, outcome: Outcome) -> None:
-        say(str(outcome))

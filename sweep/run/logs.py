@@ -56,7 +56,7 @@ class Logs:
 
     def notes(self) -> Json:
         """What a checkpoint holds of the logs."""
-        return {"history": self.losses, "recipes": self._recipes}
+        return {"history": list(self.losses), "recipes": self._recipes}
 
     def resume(self, step: int, notes: Mapping[str, Any]) -> None:
         """Go on from a checkpoint with these notes, or from step 0 with none."""

@@ -152,8 +152,10 @@ def _scored_on(result: Json) -> str | None:
     return f"Scored on {', and on '.join(said)}. scoring.distribution=uniform|training chooses."
 
 
-def score_step(job: Job, step: int, training: Json, pool: Pool | None) -> Row:
+def score_step(job: Job, step: int, training: Json | None, pool: Pool | None) -> Row:
     """The scores of the model as it was after `step`, computed as the final ones are."""
+    if training is None:
+        return {"step": step}
     result = new_result(job, training, {})
     if pool is not None:
         _add_lacking(result, job, pool)
@@ -195,12 +197,17 @@ def _add_lacking(result: Json, job: Job, pool: Pool) -> dict[str, Any]:
     return matrices
 
 
-def _start_afresh(result: Json, name: str, job: Job) -> None:
-    """Drop what the metric stored before, which other settings may have keyed differently."""
-    for key in result["metrics"].get(name, {}).get("keys", ()):
+def drop_metric(result: Json, name: str) -> None:
+    """Remove from `result` all that the metric `name` stored."""
+    for key in result["metrics"].pop(name, {}).get("keys", ()):
         for representation in REPRESENTATIONS:
             result["scores"][representation].pop(key, None)
             result["reasons"][representation].pop(key, None)
+
+
+def _start_afresh(result: Json, name: str, job: Job) -> None:
+    # Other settings may have keyed its scores differently.
+    drop_metric(result, name)
     config = job.setting.config
     result["metrics"][name] = {
         **job.setting.recipes[name],

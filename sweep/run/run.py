@@ -1,15 +1,15 @@
 """One run in its folder: training with its log and checkpoints, then handing codes to the scorers."""
 
-import logging
+import copy
 import math
 import time
 from collections import deque
-from collections.abc import Callable
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from disweep import factory
-from disweep.common.console import say
+from disweep.common.console import say, warn
 from disweep.common.errors import InputError
 from disweep.models.base import overrides
 from disweep.models.training import storage
@@ -19,21 +19,20 @@ from disweep.results import records
 from disweep.results.records import Json
 from disweep.sweep import devices
 from disweep.sweep.provenance import describe_process
-from disweep.sweep.run import results
-from disweep.sweep.run.logs import Logs, Row
+from disweep.sweep.run import encoded, results, twins
+from disweep.sweep.run.encoded import Encoded
+from disweep.sweep.run.logs import Logs
 from disweep.sweep.run.measuring import DivergedError, Measurer
 from disweep.sweep.run.state import RunState
 
-log = logging.getLogger(__name__)
-
 _SECONDS_BETWEEN_REPORTS = 30
-
-Scoring = Callable[[], Row]
-"""Work that needs no model, so that another process can do it. It gives a row of scores.csv."""
 
 
 class Run:
     """Takes up whatever the folder holds: nothing, a checkpoint, weights, or a result that lacks a score."""
+
+    runs_on_device = 1
+    """How many runs train on its device now, this one included."""
 
     def __init__(self, state: RunState, open_data: devices.OpenData) -> None:
         self.state, self.job, self.config = state, state.job, state.job.config
@@ -46,12 +45,23 @@ class Run:
         self.logs = Logs(self.folder, self.job.setting.recipes, tensorboard=self.config.tensorboard)
         self.step = self.config.steps
         self.trainer: Trainer | None = None
-        self._weights = self._load_weights()
-        if self._weights is None:
+        self._saving: Future[None] | None = None
+        self._steps_made, self._share_of_device = 0, 0.0
+        # They are made again from the weights, for the metrics that are asked for now.
+        for path in encoded.paths(self.folder):
+            path.unlink()
+        if self.result is None and (twin := twins.trained_twin(self.job)):
+            self.result = twins.adopt(self.job, *twin)
+        self._weights = None if self._twin_diverged else self._load_weights()
+        if self._weights is None and not self._twin_diverged:
             self._shape = data.shape
             self._start_training()
         self._unscored = deque(step for step in self.logs.waiting_steps() if step <= self.step)
         self.scorings_under_way = 0
+
+    @property
+    def _twin_diverged(self) -> bool:
+        return self.result is not None and self.result["status"] == "diverged"
 
     def _load_weights(self) -> Checkpoint | None:
         path = self.folder / records.WEIGHTS
@@ -67,7 +77,7 @@ class Run:
                 raise InputError(
                     f"{error} Its scores are kept; delete the folder to train it again."
                 ) from error
-            log.warning("%s Training again.", error)
+            warn(f"{error} Training again.")
             return None
 
     def _start_training(self) -> None:
@@ -105,9 +115,12 @@ class Run:
         return self.step >= self.config.steps
 
     def advance(self) -> None:
+        """Make one step, and whatever logging and checkpointing is due."""
         assert self.trainer is not None
         self.trainer.advance()
         self.step += 1
+        self._steps_made += 1
+        self._share_of_device += 1 / self.runs_on_device
         if self.step % self.config.log_every == 0:
             self._log_losses()
         if self.is_trained:
@@ -124,6 +137,9 @@ class Run:
     def _log_losses(self) -> None:
         """A sum that has met a NaN stays one, so looking only now misses no divergence."""
         assert self.trainer is not None
+        if self.config.tensorboard:
+            # Events are appended to an open file, which no fence guards.
+            self.state.check()
         first, totals = self.logs.last_step, self.trainer.take_totals()
         self.logs.add_losses({"step": self.step, **{k: v / (self.step - first) for k, v in totals.items()}})
         if not all(math.isfinite(totals.get(name, 0)) for name in ("loss", "auxiliary")):
@@ -137,6 +153,8 @@ class Run:
         """What is kept beside the tensors, in a checkpoint and with the weights."""
         assert self.trainer is not None
         owns_loss = overrides(self.trainer.vae.objective, "loss")
+        if self._steps_made:
+            self._attempts[-1]["share_of_device"] = round(self._share_of_device / self._steps_made, 4)
         return {
             "shape": self._shape,
             "attempts": self._attempts,
@@ -151,15 +169,23 @@ class Run:
             return Checkpoint(self.trainer.vae.weights(), self._notes())
 
     def _checkpoint(self) -> None:
+        """A thread writes it, since this one may be driving many runs on a GPU."""
         assert self.trainer is not None
-        try:
-            storage.save_checkpoint(
-                self.folder, Checkpoint(self.trainer.snapshot(), self._notes() | self.logs.notes())
-            )
-        except OSError as error:
-            log.warning("No checkpoint in %s: %s. The last good one is kept.", self.folder, error.strerror)
+        self._await_checkpoint()
+        checkpoint = Checkpoint(self.trainer.snapshot(), copy.deepcopy(self._notes()) | self.logs.notes())
+        writer = ThreadPoolExecutor(1)
+        self._saving = writer.submit(storage.save_checkpoint, self.folder, checkpoint)
+        writer.shutdown(wait=False)
         self._checkpointed = time.monotonic()
         self.logs.write_losses()
+
+    def _await_checkpoint(self) -> None:
+        saving, self._saving = self._saving, None
+        try:
+            if saving:
+                saving.result()
+        except OSError as error:
+            warn(f"No checkpoint in {self.folder}: {error.strerror}. The last good one is kept.")
 
     def _report_progress(self) -> None:
         self.state.say("running", step=self.step, seconds=self._seconds)
@@ -167,12 +193,24 @@ class Run:
         self._reported = time.monotonic()
 
     def suspend(self) -> None:
+        """Checkpoint, so that a later process goes on from this very step."""
         if self.trainer is not None:
             self._checkpoint()
             self._report_progress()
+
+    def close(self) -> None:
+        """Wait for all that still works on the run's files or memory. This never raises."""
+        with suppress(Exception):
+            self._await_checkpoint()
+        # A device that has failed raises here again.
+        with suppress(Exception):
+            if self.trainer is not None:
+                self.trainer.wait()
+        self.trainer = None
         self.logs.close()
 
     def keep_weights(self) -> None:
+        """End the training: store the weights, and remove the checkpoints."""
         if self.trainer is None:
             return
         # Before the log's last, partial row empties the sums that a longer run goes on adding to.
@@ -182,6 +220,7 @@ class Run:
             self._log_losses()
         self.logs.write_losses()
         self._weights = self._present_weights()
+        self._await_checkpoint()
         storage.save(self.folder / records.WEIGHTS, self._weights)
         storage.remove_checkpoints(self.folder, keep_latest=self.config.keep_checkpoint)
         self.trainer = None
@@ -191,7 +230,8 @@ class Run:
         """Whether some earlier step still has to be handed to a scorer."""
         return bool(self._unscored)
 
-    def earlier_scoring(self) -> Scoring:
+    def encode_earlier_step(self) -> Encoded:
+        """Measure and encode the first step whose scores are owed."""
         step = self._unscored.popleft()
         try:
             with self._measurer.measuring(storage.load(self.logs.waiting_weights(step))) as vae:
@@ -199,13 +239,16 @@ class Run:
                 pool = self._measurer.pool(vae, self.config.metrics)
         except DivergedError:
             # Only the loss decides that a run has diverged, or asking for scores would change its result.
-            return partial(dict, step=step)
-        return partial(results.score_step, self.job, step, values, pool)
+            return Encoded(step, {"training": None}, {}, None)
+        return Encoded(step, {"training": values}, self.job.setting.recipes, pool)
 
-    def final_scoring(self) -> Scoring:
+    def encode(self) -> Encoded:
+        """Measure, draw and encode the trained model: all that needs the device."""
+        if self.result is not None and self._twin_diverged:
+            raise DivergedError(self.result["cause"])
         assert self._weights is not None
         self.state.say("running", step=self.step)
-        notes, is_new = self._weights.notes, self.result is None
+        notes, is_measured = self._weights.notes, self.result is not None
         with self._measurer.measuring(self._weights) as vae:
             if self.result is None:
                 values = {**self._measurer.training_values(vae, self.step), "seconds": notes["seconds"]}
@@ -214,16 +257,20 @@ class Run:
                     "earlier_attempts": notes["attempts"][:-1],
                 }
                 self.result = results.new_result(self.job, values, provenance)
-            if is_new or not (self.folder / records.TRAVERSALS).exists():
+            if not is_measured or not (self.folder / records.TRAVERSALS).exists():
                 self._measurer.save_pictures(vae, self.folder)
             if lacking := results.lacking_metrics(self.result, self.job):
                 self.result["provenance"]["scored_by"] = describe_process(self.config)
             pool = self._measurer.pool(vae, lacking)
-        return partial(results.score_and_store, self.job, self.result, pool, ends_curves=is_new)
+        return Encoded(self.step, self.result, self.job.setting.recipes, pool)
 
     def record_divergence(self, cause: str) -> None:
+        """End the run as diverged, for this `cause`."""
+        self._await_checkpoint()
         if self.trainer is not None:
             self.logs.write_losses()
         results.score_and_store(self.job, results.diverged_result(self.job, cause, self.provenance), None)
         storage.remove_checkpoints(self.folder)
         self.logs.forget_waiting(after=0)
+        for path in encoded.paths(self.folder):
+            path.unlink()

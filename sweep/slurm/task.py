@@ -111,8 +111,7 @@ def cpus_of_job() -> int:
 
 def _run(jobs: Sequence[Job], stop: StopRequest) -> int:
     from disweep.sweep import devices
-    from disweep.sweep.execution.local import TaskLog
-    from disweep.sweep.execution.pack import Pack, scorers_beside
+    from disweep.sweep.execution.pack import Observer, Pack, scorers_beside
 
     config, cpus = jobs[0].config, cpus_of_job()
 
@@ -128,7 +127,7 @@ def _run(jobs: Sequence[Job], stop: StopRequest) -> int:
     at_once, threads = (config.cluster.runs_at_once, 1) if on_gpu else (1, config.threads or cpus)
     scorers = max(1, cpus - 1) if on_gpu else scorers_beside(config, threads)
     with devices.configured(config, threads):
-        outcomes = Pack(on, stop, TaskLog(), at_once=at_once, scorers=scorers).run(jobs, check)
+        outcomes = Pack(on, stop, Observer(), at_once=at_once, scorers=scorers).run(jobs, check)
     return sum(outcome.status == "failed" for outcome in outcomes)
 
 

@@ -1,0 +1,60 @@
+"""Scoring a run from its stored codes. This needs neither model nor data, so any process can do it."""
+
+from typing import Literal
+
+from disweep.common.errors import InputError
+from disweep.results.records import Json
+from disweep.sweep.jobs import Job, unmet_recipes
+from disweep.sweep.run import encoded, results, twins
+from disweep.sweep.run.encoded import Encoded
+from disweep.sweep.run.logs import Logs
+from disweep.sweep.run.state import RunState
+
+
+def awaits_scores(job: Job) -> bool:
+    """Whether all that `job` still needs is the scoring of its stored codes."""
+    if not (path := encoded.path_of(job.folder, job.setting.config.steps)).exists():
+        return False
+    try:
+        return _serves(encoded.load(path), job)
+    except InputError:
+        return False
+
+
+def _serves(codes: Encoded, job: Job) -> bool:
+    lacking = {name: job.setting.recipes[name] for name in unmet_recipes(codes.result, job.setting.recipes)}
+    return not unmet_recipes({"metrics": codes.recipes}, lacking)
+
+
+def score_stored(job: Job) -> Literal["done", "skipped"]:
+    """Take the lock of `job`, and score its stored codes. A failure is recorded in its folder, and raised."""
+    state = RunState(job)
+    try:
+        if not results.is_finished(job):
+            if not awaits_scores(job):
+                return "skipped"
+            state.say("running", step=job.config.steps)
+            logs = Logs(job.folder, job.setting.recipes, tensorboard=job.config.tensorboard)
+            for path in encoded.paths(job.folder):
+                score(job, encoded.load(path), logs)
+                path.unlink()
+        state.finish()
+    except Exception as error:
+        state.fail(error)
+        raise
+    finally:
+        state.release()
+    return "done"
+
+
+def score(job: Job, codes: Encoded, logs: Logs) -> None:
+    """Score the `codes` of `job`, and store the scores: in its `logs`, or as its result at the last step."""
+    if codes.step < job.config.steps:
+        logs.add_earlier_scores(results.score_step(job, codes.step, codes.result["training"], codes.pool))
+        return
+    result: Json = codes.result
+    is_new = results.read_result(job.folder) is None
+    # Its twin may have been scored since these codes were stored.
+    if is_new and "trained_as" in result["provenance"] and (twin := twins.trained_twin(job)):
+        result = twins.adopt(job, *twin)
+    logs.close(results.score_and_store(job, result, codes.pool, ends_curves=is_new))
