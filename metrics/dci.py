@@ -27,11 +27,29 @@ def dci(
     rate: float = 0.1,
     step_limit: float | None = STEP_LIMIT,
 ) -> MetricResult:
-    """DCI (Eastwood and Williams 2018), from gradient-boosted trees that predict each factor.
+    """Compute disentanglement, completeness and informativeness, from trees that predict each factor.
 
-    Disentanglement is how far each latent's importance is concentrated on one factor, completeness how
-    far each factor's is on one latent, and informativeness the trees' test accuracy. With a `step_limit` of
-    None the trees are the original's, which diverge on a factor of very many values.
+        disentanglement = sum over latents of its share of R x (1 - entropy of its row of R, to base factors)
+        completeness    = the same for each factor's column of R, to base latents
+        informativeness = the trees' test accuracy, averaged over factors
+
+    R holds the importance of each latent in the gradient-boosted trees of each factor.
+    Eastwood and Williams 2018, https://openreview.net/forum?id=By-7dz-AZ
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows fit. The rest test. None takes 10,000, or two thirds if fewer.
+        seed: Breaks ties between splits.
+        rounds: How many rounds of boosting.
+        depth: Of each tree.
+        rate: The learning rate of boosting.
+        step_limit: The most that a tree moves a logit. None gives the original's trees, which diverge on a
+            factor of very many values.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> dci(factors + 0.0, factors, rounds=10).values["dci_informativeness"]
+    1.0
     """
     # numba takes a while to import, and planning a sweep imports this module.
     from disweep.metrics.learners.trees import boost, lay_out
@@ -61,7 +79,11 @@ def dci(
 
 
 def concentration(importance: Floats) -> float:
-    """1 - the entropy of each row, to the base of its length, weighted by the row's share of the whole."""
+    """Return 1 - the entropy of each row of `importance`, to the base of its length, weighted by its sum.
+
+    >>> concentration(np.array([[1.0, 0.0], [0.5, 0.5]]))
+    0.5
+    """
     rows = importance[importance.sum(axis=1) > 0]
     if not len(rows):
         return 0.0

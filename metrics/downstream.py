@@ -31,9 +31,23 @@ def _scores(learner: str) -> dict[str, Score]:
 def lr(
     codes: Array, factors: Array, *, fit_rows: int | None = None, sizes: Sequence[int] = SIZES, folds: int = 5
 ) -> MetricResult:
-    """Test accuracy of cross-validated logistic regression on the first N fitting rows, for N in `sizes`.
+    """Measure how well, and from how few rows, cross-validated logistic regression learns the factors.
 
-    Efficiency is the accuracy from 100 rows over that from the largest size.
+        lr_accuracy_N = test accuracy after fitting on N rows, averaged over factors
+        lr_efficiency = accuracy from 100 rows / accuracy from the largest N
+
+    Locatello et al. 2019, https://arxiv.org/abs/1811.12359
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows fit. The rest test. None takes 10,000, or two thirds if fewer.
+        sizes: Each N, a number of leading fitting rows.
+        folds: How many folds choose each class's penalty.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> lr(factors // 2 - 0.5, factors // 2, sizes=[100, 320]).values
+    {'lr_accuracy_100': 1.0, 'lr_accuracy_320': 1.0, 'lr_efficiency': 1.0}
     """
 
     def learn(fit: Array, labels: list[Array], test: Array) -> Iterator[Array]:
@@ -59,7 +73,29 @@ def gbt(
     rate: float = 0.1,
     step_limit: float | None = STEP_LIMIT,
 ) -> MetricResult:
-    """As `lr`, with gradient-boosted trees: XGBoost's, or the built-in ones that DCI uses."""
+    """Measure how well, and from how few rows, gradient-boosted trees learn the factors.
+
+        gbt_accuracy_N = test accuracy after fitting on N rows, averaged over factors
+        gbt_efficiency = accuracy from 100 rows / accuracy from the largest N
+
+    Locatello et al. 2019, https://arxiv.org/abs/1811.12359
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows fit. The rest test. None takes 10,000, or two thirds if fewer.
+        seed: Breaks ties between splits.
+        sizes: Each N, a number of leading fitting rows.
+        library: XGBoost's trees, or the built-in ones that DCI uses.
+        rounds: How many rounds of boosting.
+        depth: Of each tree.
+        rate: The learning rate of boosting.
+        step_limit: As in `dci`, for the built-in trees only.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> gbt(factors + 0.0, factors, sizes=[100], rounds=10).values["gbt_accuracy_100"]
+    1.0
+    """
     check_gbt(library, step_limit)
     trees = _xgboost if library == "xgboost" else partial(_builtin_trees, step_limit=step_limit)
     learn = partial(trees, rounds=rounds, depth=depth, rate=rate, seed=seed)
@@ -101,7 +137,7 @@ def _builtin_trees(fit: Array, labels: list[Array], test: Array, **settings: Any
 
 
 def check_gbt(library: str, step_limit: float | None) -> None:
-    """Refuse settings that `gbt` would pass over, and a library that it cannot load."""
+    """Refuse a `library` that cannot be loaded, and a `step_limit` that it would ignore."""
     if library != "xgboost":
         return
     if step_limit != STEP_LIMIT:

@@ -24,11 +24,18 @@ class Marginal(Protocol):
 
 
 class Entangler:
-    """f = g^-1 h^-1 A h g, for the prior that is the product of `marginals`.
+    """Mixes every coordinate of a prior with independent coordinates, and keeps that prior.
+
+        f = g^-1 h^-1 A h g
 
     g is each coordinate's CDF and h the normal quantile, so h g turns the prior into N(0, I). The
     reflection A = I - 2vv', with v = (sqrt(alpha), sqrt((1 - alpha) / (d - 1)), ...), keeps N(0, I) and
     has no zero entry. Since A undoes itself, so does f.
+    Locatello et al. 2019, https://arxiv.org/abs/1811.12359
+
+    Args:
+        marginals: The distribution of each coordinate.
+        alpha: Strictly between 0 and 0.5. It sets how the first coordinate mixes with the others.
 
     >>> from scipy import stats
     >>> f = Entangler([stats.uniform(), stats.norm(scale=3)])
@@ -52,11 +59,14 @@ class Entangler:
         self.reflection: Floats = np.eye(len(v)) - 2 * np.outer(v, v)
 
     def __call__(self, points: ArrayLike) -> Floats:
-        """f of each point. Coordinates are along the last axis."""
+        """Return f of `points`, whose coordinates are along the last axis."""
         return self._from_normal(self._to_normal(self._checked(points)) @ self.reflection)
 
     def jacobian(self, points: ArrayLike) -> Floats:
-        """df_i / dz_j in the last two axes: A_ij times the slope of h g at z_j, over its slope at f_i."""
+        """Return df_i / dz_j at `points`, in the last two axes.
+
+        It is A_ij times the slope of h g at z_j, over its slope at f_i.
+        """
         before = self._checked(points)
         normal = self._to_normal(before)
         mixed = normal @ self.reflection

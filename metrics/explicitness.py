@@ -11,10 +11,23 @@ from disweep.metrics.learners.linear import decisions, logistic_regression
 def explicitness(
     codes: Array, factors: Array, *, fit_rows: int | None = None, c: float = 1.0
 ) -> MetricResult:
-    """Explicitness (Ridgeway and Mozer 2018).
+    """Measure how well a linear classifier reads each factor from the codes.
 
-    The mean over factors of the macro ROC-AUC, on the test rows, of one-vs-rest logistic regression on
-    standardised codes, its probabilities normalised over the classes.
+        explicitness = mean over factors and their classes of the ROC-AUC on the test rows
+
+    The classifier is one-vs-rest logistic regression on standardised codes. Its probabilities are
+    normalised over the classes.
+    Ridgeway and Mozer 2018, https://arxiv.org/abs/1802.05312
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows fit. The rest test. None takes 10,000, or two thirds if fewer.
+        c: The inverse of the penalty on the weights.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> explicitness(factors // 2 + 0.0, factors // 2).values
+    {'explicitness': 1.0}
     """
     from sklearn.metrics import roc_auc_score
 

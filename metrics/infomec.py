@@ -34,13 +34,27 @@ def infomec(
     neighbours: int = 10,
     min_range: float = 0.05,
 ) -> MetricResult:
-    """InfoMEC (Hsu et al. 2023), on the fitting rows.
+    """Compute modularity, explicitness and compactness in terms of information.
 
-    NMI is a latent's mutual information with a factor, over the factor's entropy. InfoM is how far each
-    active latent's NMI is concentrated on one factor, and InfoC how far each factor's is on one active
-    latent. InfoE is the share of a factor's uncertainty that a linear classifier removes.
+        NMI   = I(latent; factor) / H(factor)
+        InfoM = mean over active latents of (largest NMI / sum of NMI), rescaled to run from 0 to 1
+        InfoC = the same for each factor, over the active latents
+        InfoE = mean over factors of 1 - (log-loss of a linear classifier) / log(classes)
 
-    With `discrete` None, the latents are discrete if each has few distinct values.
+    Hsu et al. 2023, https://arxiv.org/abs/2305.18378
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows are scored. None takes 10,000, or two thirds of a smaller table.
+        seed: For the jitter of the estimator of mutual information.
+        discrete: Whether the latents are discrete. With None they are if each has few distinct values.
+        neighbours: How many neighbours estimate the information of a continuous latent.
+        min_range: A continuous latent is active if its range exceeds this share of the widest.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> [round(value, 2) for value in infomec(factors, factors, discrete=True).values.values()]
+    [1.0, 1.0, 1.0]
     """
     if not 0 <= min_range < 1:
         raise InputError(f"infomec's min_range must be from 0 to under 1, not {min_range}.")

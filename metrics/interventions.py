@@ -1,8 +1,7 @@
 """Scores that hold one factor fixed and watch the latents.
 
 The study renders and encodes new images for every batch. Drawing rows that share a factor's value from
-one encoded pool gives the same distribution. `noise` holds each row's posterior standard deviations:
-with it, every draw is a new sample of the posterior.
+one encoded pool gives the same distribution.
 """
 
 from collections.abc import Callable
@@ -30,12 +29,28 @@ def beta_vae(
     test_points: int = 5_000,
     c: float = 1.0,
 ) -> MetricResult:
-    """The BetaVAE score (Higgins et al. 2017).
+    """Measure how well the differences between pairs of codes tell which factor the pairs share.
 
-    A point is the mean of |z1 - z2| over pairs of rows that agree on one factor. The score is the test
-    accuracy of one-vs-rest logistic regression that names the factor.
+        point = mean of |z1 - z2| over pairs of rows that agree on one factor
+        score = test accuracy of one-vs-rest logistic regression that names that factor
+
+    Higgins et al. 2017, https://openreview.net/forum?id=Sy2fzU9gl
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        noise: Each row's posterior standard deviations. With them, every draw is a new sample.
+        seed: For the batches.
+        batch_size: How many pairs make a point.
+        fit_points: How many points fit the classifier.
+        test_points: How many points test it.
+        c: The inverse of the penalty on the weights.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> beta_vae(factors + 0.0, factors, fit_points=100, test_points=100).values
+    {'beta_vae': 1.0}
     """
-    pool = _Pool(codes, factors, noise, seed, batch_size)
+    pool = _Interventions(codes, factors, noise, seed, batch_size)
     return _name_the_factor("beta_vae", pool, logistic_regression, c, fit_points, test_points)
 
 
@@ -51,8 +66,28 @@ def z_diff(
     test_points: int = 5_000,
     c: float = 0.01,
 ) -> MetricResult:
-    """Z-diff (Kumar et al. 2018): the BetaVAE score with a one-vs-rest linear SVM."""
-    pool = _Pool(codes, factors, noise, seed, batch_size)
+    """Compute the BetaVAE score with a linear SVM as its classifier.
+
+        point = mean of |z1 - z2| over pairs of rows that agree on one factor
+        score = test accuracy of a one-vs-rest linear SVM that names that factor
+
+    Kumar et al. 2018, https://arxiv.org/abs/1711.00848
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        noise: Each row's posterior standard deviations. With them, every draw is a new sample.
+        seed: For the batches.
+        batch_size: How many pairs make a point.
+        fit_points: How many points fit the classifier.
+        test_points: How many points test it.
+        c: The inverse of the penalty on the weights.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> z_diff(factors + 0.0, factors, fit_points=100, test_points=100).values
+    {'z_diff': 1.0}
+    """
+    pool = _Interventions(codes, factors, noise, seed, batch_size)
     return _name_the_factor("z_diff", pool, linear_svm, c, fit_points, test_points)
 
 
@@ -70,14 +105,32 @@ def factor_vae(
     min_deviation: float = ACTIVE_DEVIATION,
     repeats: int = 5,
 ) -> MetricResult:
-    """The FactorVAE score (Kim and Mnih 2018), averaged over `repeats` runs of the whole procedure.
+    """Measure how well the steadiest latent of a batch tells which factor the batch shares.
 
-    A batch that shares one factor's value votes for the active latent whose variance is least, relative
-    to its overall variance. The score is the test accuracy of each latent's majority factor.
+        point = the active latent with the least (variance within the batch) / (overall variance)
+        score = test accuracy of naming, for each latent, the factor that most of its points had
+
+    Kim and Mnih 2018, https://arxiv.org/abs/1802.05983
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        noise: Each row's posterior standard deviations. With them, every draw is a new sample.
+        seed: For the batches.
+        batch_size: How many rows make a point.
+        fit_points: How many points fit the classifier.
+        test_points: How many points test it.
+        variance_rows: How many rows estimate the overall variance.
+        min_deviation: A latent with a smaller standard deviation is not active.
+        repeats: How many runs of the whole procedure are averaged.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> factor_vae(factors + 0.0, factors, fit_points=100, test_points=100).values
+    {'factor_vae': 1.0}
     """
     if factors.shape[1] < 2:
         return MetricResult().without("factor_vae", NEEDS_TWO_FACTORS)
-    pool = _Pool(codes, factors, noise, seed, batch_size)
+    pool = _Interventions(codes, factors, noise, seed, batch_size)
     votes, accuracies = np.zeros((repeats, codes.shape[1], factors.shape[1])), np.zeros(repeats)
     for repeat in range(repeats):
         # The study estimates this from a sample, whose error can raise the expected score by 0.01.
@@ -109,7 +162,9 @@ class _Groups:
         self.anchors = np.flatnonzero(self.sizes >= min(2, index.counts.max()))
 
 
-class _Pool:
+class _Interventions:
+    """Draws batches of a pool's rows in which one factor is held."""
+
     def __init__(self, codes: Array, factors: Array, noise: Array | None, seed: int, batch_size: int) -> None:
         # Centred first, so that single precision is enough whatever the offset.
         centred = np.empty(codes.shape, np.float32)
@@ -157,7 +212,7 @@ class _Pool:
 
 def _name_the_factor(
     key: str,
-    pool: _Pool,
+    pool: _Interventions,
     classifier: Callable[[Array, Indices, float], Floats],
     c: float,
     fit_points: int,

@@ -10,11 +10,25 @@ from disweep.metrics.core.definition import MetricResult, Score, metric
 def irs(
     codes: Array, factors: Array, *, fit_rows: int | None = None, bins: int = 20, quantile: float = 0.99
 ) -> MetricResult:
-    """Interventional robustness (Suter et al. 2019), on the fitting rows.
+    """Measure how little each latent strays while its factor is held and the others change.
 
-    An entry of the matrix is 1 - (how far a latent strays while a factor stays in one bin) / (its reach),
-    the reach being its largest distance from its mean. The score is the mean of each latent's best
-    entry, weighted by reach.
+        robustness = 1 - (distance of the latent from its mean within a bin of the factor) / reach
+        IRS        = mean over latents of its best robustness, weighted by reach
+
+    The distance is a quantile within each bin, averaged over bins. A latent's reach is its largest
+    distance from its overall mean.
+    Suter et al. 2019, https://arxiv.org/abs/1811.00007
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows are scored. None takes 10,000, or two thirds of a smaller table.
+        bins: How many bins each factor is cut into.
+        quantile: Of the distances within a bin.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> irs(factors + 0.0, factors).values
+    {'irs': 1.0}
     """
     codes = fitting(codes, fit_rows).astype(np.float64)
     groups = binned_columns(fitting(factors, fit_rows), bins)

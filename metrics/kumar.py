@@ -29,10 +29,24 @@ def sap_kumar(
     categorical: Sequence[bool] = (),
     min_deviation: float = ACTIVE_DEVIATION,
 ) -> MetricResult:
-    """The original SAP score: the mean gap between each factor's two best latents.
+    """Compute the separated attribute predictability as its authors define it.
 
-    A latent's entry is its squared correlation with an ordered factor, and for a categorical one the
-    balanced test accuracy of the best thresholds on it. An inactive latent's entries are 0.
+        SAP = mean over factors of (entry of the best latent - entry of the second best)
+
+    An entry is the latent's squared correlation with an ordered factor. For a categorical factor it is
+    the balanced test accuracy of the best thresholds on the latent.
+    Kumar et al. 2018, https://arxiv.org/abs/1711.00848
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows fit. The rest test. None takes 10,000, or two thirds if fewer.
+        categorical: For each factor, whether its values have no order.
+        min_deviation: A latent with a smaller standard deviation is inactive, and its entries are 0.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> round(sap_kumar(factors + 0.0, factors, categorical=[True, False]).values["sap_kumar"], 3)
+    0.875
     """
     matrix = _predictability(codes, factors, fit_rows, categorical, min_deviation)
     return mean_gap("sap_kumar", "sap_kumar", matrix)
@@ -48,10 +62,24 @@ def sap_grouped(
     min_deviation: float = ACTIVE_DEVIATION,
     min_correlation: float = 0.8,
 ) -> MetricResult:
-    """`sap_kumar` between groups of latents, so that copies of one latent are not penalised.
+    """Compute `sap_kumar` between groups of latents, so that copies of one latent cost nothing.
 
-    Active latents whose absolute correlation reaches `min_correlation` join one group, and a group's
-    entry is that of its best member.
+        SAP = mean over factors of (entry of the best group - entry of the second best)
+
+    A group's entry is that of its best member.
+    Kumar et al. 2018, https://arxiv.org/abs/1711.00848
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows fit. The rest test. None takes 10,000, or two thirds if fewer.
+        categorical: For each factor, whether its values have no order.
+        min_deviation: A latent with a smaller standard deviation is inactive, and its entries are 0.
+        min_correlation: Active latents whose absolute correlation reaches this join one group.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> round(sap_grouped(np.hstack([factors, factors]) + 0.0, factors).values["sap_grouped"], 6)
+    1.0
     """
     from scipy.sparse.csgraph import connected_components
 
@@ -75,9 +103,22 @@ def sap_grouped(
 def attributes(
     codes: Array, factors: Array, *, fit_rows: int | None = None, factor_names: Sequence[str] = ()
 ) -> MetricResult:
-    """Test accuracy for each two-valued factor, such as CelebA's attributes, and the mean over them.
+    """Measure the test accuracy of a simple classifier for each two-valued factor, and their mean.
 
-    Codes are projected on the difference of the two class means, and only a bias is fitted, by hinge loss.
+        prediction = sign(z . (mean z of one class - mean z of the other) + bias)
+
+    Only the bias is fitted, by hinge loss. CelebA's attributes are such factors.
+    Kumar et al. 2018, https://arxiv.org/abs/1711.00848
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        fit_rows: How many leading rows fit. The rest test. None takes 10,000, or two thirds if fewer.
+        factor_names: They end the scores' keys.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> attributes(factors + 0.0, factors[:, :1] // 2, factor_names=["left"]).values
+    {'attribute_accuracy': 1.0, 'attribute_accuracy_left': 1.0}
     """
     fit, test = split(codes.astype(np.float64), fit_rows)
     names = factor_names or [str(index) for index in range(factors.shape[1])]
@@ -95,9 +136,13 @@ def attributes(
 
 
 def hinge_bias(projections: Floats, positive: Array) -> float:
-    """The middle of the b that minimise sum max(0, 1 - sign (projection + b)).
+    """Return the middle of the b that minimise sum max(0, 1 - sign (projection + b)).
 
     The slope in b starts at minus the number of positive rows, and rises by one at each row's kink.
+
+    Args:
+        projections: A number for each row.
+        positive: For each row, whether its sign is +1.
     """
     kinks = np.sort(np.where(positive, 1, -1) - projections)
     count = int(positive.sum())
@@ -105,9 +150,14 @@ def hinge_bias(projections: Floats, positive: Array) -> float:
 
 
 def threshold_accuracy(fit: Array, fit_labels: Indices, test: Array, test_labels: Indices) -> float:
-    """Balanced test accuracy of one interval of a latent per class, in the order of the class medians.
+    """Return the balanced test accuracy of giving each class one interval of a latent.
 
-    Dynamic programming finds the thresholds of best balanced accuracy on the fitting rows.
+    The intervals follow the order of the class medians. Dynamic programming finds the thresholds of best
+    balanced accuracy on the fitting rows.
+
+    Args:
+        fit, fit_labels: The latent and the classes of the fitting rows.
+        test, test_labels: Those of the test rows.
     """
     distinct = np.unique(fit)
     middles = (distinct[1:] + distinct[:-1]) / 2

@@ -296,8 +296,8 @@ def reasoning(
 
     >>> import disweep
     >>> grid = np.indices((4, 4, 4, 8)).reshape(4, -1).T
-    >>> card = disweep.score(grid + 0.0, grid, metrics="reasoning", settings={"reasoning": {"steps": [5]}})
-    >>> list(card.scores)
+    >>> settings = {"reasoning": {"steps": [5], "values": [4, 4, 4, 0], "test_puzzles": 100}}
+    >>> list(disweep.score(grid + 0.0, grid, metrics="reasoning", settings=settings).scores)
     ['reasoning_accuracy_5', 'reasoning_true_factors_5', 'reasoning_last_row']
     """
     steps = tuple(sorted(set(steps)))

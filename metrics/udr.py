@@ -19,11 +19,14 @@ _PENALTY = 0.1
 def udr(
     codes: Iterable[ArrayLike], kl: Iterable[ArrayLike], method: Literal["lasso", "spearman"] = "lasso"
 ) -> Floats:
-    """UDR (Duan et al. 2020) of each model, from 0 to 1. Higher is better.
+    """Rank models without factors, by how nearly their latents match other models' one to one.
 
-    Disentangled models find the same latents, up to order and sign, and entangled ones differ. A model's
-    score is the median, over the other models, of how nearly their informative latents match one to one.
-    A model without any informative latent scores 0.
+        match = (mean over rows of R + mean over columns of R) / 2, each of largest^2 / sum
+        UDR   = a model's median match with the other models, from 0 to 1
+
+    R says how alike each pair of two models' informative latents is. Disentangled models find the same
+    latents, up to order and sign, so higher is better. A model without an informative latent scores 0.
+    Duan et al. 2020, https://arxiv.org/abs/1905.12614
 
     Args:
         codes: Per model, its posterior means as (images, latents). Every table has the same images in the
@@ -31,13 +34,17 @@ def udr(
         kl: Per model, each latent's mean KL from the prior, or a table like its codes to be averaged.
             A latent is informative if that exceeds 0.01.
         method: What says how alike two latents are: a Lasso's weights, or Spearman's correlation.
+
+    >>> codes = np.indices((4, 4)).reshape(2, -1).T
+    >>> udr([codes, -codes[:, ::-1]], kl=np.ones((2, 2)), method="spearman").round(6).tolist()
+    [1.0, 1.0]
     """
     pairs = pairwise_udr(codes, kl, method)
     return np.array([np.median(np.delete(column, model)) for model, column in enumerate(pairs.T)])
 
 
 def pairwise_udr(codes: Iterable[ArrayLike], kl: Iterable[ArrayLike], method: str) -> Floats:
-    """Entry (i, j) is how well model i's latents match model j's."""
+    """Return the match of each pair of models, for `codes`, `kl` and `method` as in `udr`."""
     if method not in METHODS:
         raise unknown("method of UDR", str(method), METHODS)
     if not (isinstance(codes, Iterable) and isinstance(kl, Iterable)):

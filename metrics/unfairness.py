@@ -57,11 +57,32 @@ def unfairness(
     rate: float = 0.1,
     step_limit: float | None = STEP_LIMIT,
 ) -> MetricResult:
-    """Unfairness (Locatello et al. 2019, "On the Fairness of Disentangled Representations").
+    """Measure how far the predictions of one factor move when only another, sensitive, factor changes.
 
-    DCI's trees learn a target factor on the fitting rows. They then predict it for `points` images with a
-    sensitive factor set to each of its values. The score is the total variation between one value's
-    predictions and all values', averaged over values, pairs of factors and `repeats` draws of the images.
+        distance       = total variation between the predictions at one sensitive value and at all values
+        unfairness     = mean distance over the values, and over all ordered pairs of factors
+        unfairness_max = the same with each pair's largest distance
+
+    DCI's trees learn the target factor on the fitting rows. Lower is better.
+    Locatello et al. 2019, https://arxiv.org/abs/1905.13662
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: The same examples' factors.
+        extra: The images on which the trees predict, encoded.
+        fit_rows: How many leading rows fit the trees.
+        seed: Breaks ties between splits.
+        points: How many combinations of the factors are drawn. Each is shown at every sensitive value.
+        repeats: How many such draws are averaged.
+        rounds: How many rounds of boosting.
+        depth: Of each tree.
+        rate: The learning rate of boosting.
+        step_limit: As in `dci`.
+
+    >>> import disweep
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (40, 1))
+    >>> disweep.score(factors + 0.0, factors, metrics="unfairness").scores
+    {'unfairness': 0.0, 'unfairness_max': 0.0}
     """
     from disweep.metrics.learners.trees import boost, lay_out
 
@@ -89,6 +110,12 @@ def unfairness(
 
 
 def total_variations(counts: Array) -> Floats:
-    """Per sensitive value, from equally many predictions each, counted as (..., predicted class, value)."""
+    """Return each sensitive value's distance from all values, for `counts` as (..., predicted class, value).
+
+    Every value must have equally many predictions.
+
+    >>> total_variations(np.array([[10, 0], [0, 10]])).tolist()
+    [0.5, 0.5]
+    """
     pooled = counts.sum(axis=-1, keepdims=True)
     return np.asarray(np.abs(counts * counts.shape[-1] - pooled).sum(axis=-2) / (2 * pooled.sum(axis=-2)))

@@ -34,7 +34,27 @@ def unsupervised(
     binning: Binning = "width",
     min_deviation: float = ACTIVE_DEVIATION,
 ) -> MetricResult:
-    """How dependent the latents are (Locatello et al. 2019), and how many are active, on the fitting rows."""
+    """Measure how dependent the latents are, and count the active ones.
+
+        total_correlation       = -log det(correlation matrix) / 2, as for a Gaussian
+        wasserstein_correlation = squared 2-Wasserstein distance from that Gaussian to its marginals' product
+        mutual_information      = mean over pairs of binned latents, in nats
+
+    Locatello et al. 2019, https://arxiv.org/abs/1811.12359
+
+    Args:
+        codes: A row per example and a column per latent.
+        factors: Not read.
+        fit_rows: How many leading rows are scored. None takes 10,000, or two thirds of a smaller table.
+        bins: How many bins each latent is cut into.
+        binning: Bins of equal "width", or by "quantile".
+        min_deviation: A latent with a smaller standard deviation is not active.
+
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (30, 1))
+    >>> values = unsupervised(factors + 0.0).values
+    >>> values["mutual_information"], values["active_latents"]
+    (0.0, 2)
+    """
     codes = fitting(codes, fit_rows).astype(np.float64)
     varying = codes[:, varies(codes)]
     result = MetricResult(
@@ -53,7 +73,7 @@ def unsupervised(
 
 
 def total_correlation(codes: Array) -> float | None:
-    """Of the fitted Gaussian: -log det(correlation matrix) / 2, or None if that matrix is singular."""
+    """Return -log det(correlation matrix of `codes`) / 2, or None if that matrix is singular."""
     if codes.shape[1] < 2:
         return 0.0
     spectrum = np.linalg.eigvalsh(correlations(codes, codes))
@@ -63,9 +83,9 @@ def total_correlation(codes: Array) -> float | None:
 
 
 def wasserstein_correlation(codes: Array) -> float:
-    """Squared 2-Wasserstein distance from the fitted Gaussian N(m, S) to the product of its marginals.
+    """Return the squared 2-Wasserstein distance from a Gaussian fit of `codes` to its marginals' product.
 
-    With D the diagonal of S, it is 2 tr S - 2 tr sqrt(D^1/2 S D^1/2).
+    With the covariance S and its diagonal D, that is 2 tr S - 2 tr sqrt(D^1/2 S D^1/2).
     """
     if codes.shape[1] < 2:
         return 0.0
@@ -76,6 +96,7 @@ def wasserstein_correlation(codes: Array) -> float:
 
 
 def mean_pairwise_information(codes: Array, bins: int, binning: Binning) -> float | None:
+    """Return the mean mutual information between columns of `codes`, cut into `bins` by `binning`."""
     pairs = itertools.combinations(binned_columns(codes, bins, binning), 2)
     information = [mutual_information(first, second) for first, second in pairs]
     return float(np.mean(information)) if information else None

@@ -35,22 +35,37 @@ def validation(
     corruption: str = "none",
     draw: int = 0,
 ) -> MetricResult:
-    """MIG, DCI disentanglement and SAP as a user with few labels has them (Locatello et al., ICLR 2020).
+    """Compute MIG, DCI disentanglement and SAP as a user with few labels has them.
 
-    Only the labelled images are read, with their labels as corrupted. MIG uses them all. DCI and SAP fit
-    on the first 90%, and SAP tests on the rest.
+    The formulas are those of `mig`, `dci` and `sap`, on the labelled images alone and their labels as
+    corrupted. MIG uses all of them. DCI and SAP fit on the first 90%, and SAP tests on the rest.
+    Locatello et al. 2020, https://arxiv.org/abs/1905.01258
+
+    Args:
+        codes, factors: Not read, because the labelled images come from the whole dataset.
+        extra: The labelled images, encoded.
+        seed: Breaks ties between the splits of DCI's trees.
+        labels: How many images are labelled.
+        corruption: "none", or a corruption of `draw_labels`.
+        draw: The labels' own seed.
+
+    >>> import disweep
+    >>> import numpy as np
+    >>> factors = np.tile(np.indices((4, 4)).reshape(2, -1).T, (40, 1))
+    >>> disweep.score(factors + 0.0, factors, metrics="validation")["validation_mig"] > 0.9
+    True
     """
     fit_rows = training_count(labels)
     known = extra.labels[:, varies(extra.labels[:fit_rows])]
     if not known.size:
         return MetricResult.undefined(SCORES, "No factor varies among the labels.")
     result = MetricResult()
-    for key, own_key, found in (
+    for key, usual_key, scored in (
         ("validation_mig", "mig", mig(extra.codes, known, fit_rows=labels)),
         ("validation_dci", "dci_disentanglement", dci(extra.codes, known, fit_rows=fit_rows, seed=seed)),
         ("validation_sap", "sap", sap(extra.codes, known, fit_rows=fit_rows)),
     ):
-        result.values[key] = found.values[own_key]
-        if own_key in found.reasons:
-            result.without(key, found.reasons[own_key])
+        result.values[key] = scored.values[usual_key]
+        if usual_key in scored.reasons:
+            result.without(key, scored.reasons[usual_key])
     return result

@@ -22,7 +22,11 @@ ACTIVE_DEVIATION = 0.05
 
 
 def default_sizes(rows: int) -> tuple[int, int]:
-    """The study's numbers of fitting and test rows, or two thirds and a third of a smaller table."""
+    """Return the numbers of fitting and test rows for a table of `rows` rows.
+
+    >>> default_sizes(20_000), default_sizes(300)
+    ((10000, 5000), (200, 100))
+    """
     if rows >= FIT_ROWS + TEST_ROWS:
         return FIT_ROWS, TEST_ROWS
     fit = 2 * rows // 3
@@ -30,7 +34,7 @@ def default_sizes(rows: int) -> tuple[int, int]:
 
 
 def split(table: Array, fit_rows: int | None) -> tuple[Array, Array]:
-    """The first `fit_rows` rows and the rest; with None, the rows that `default_sizes` gives."""
+    """Return the first `fit_rows` rows of `table` and the rest. With None, `default_sizes` decides."""
     if fit_rows is not None:
         return table[:fit_rows], table[fit_rows:]
     fit, test = default_sizes(len(table))
@@ -38,18 +42,22 @@ def split(table: Array, fit_rows: int | None) -> tuple[Array, Array]:
 
 
 def fitting(table: Array, fit_rows: int | None) -> Array:
+    """Return the rows of `table` that `split` gives for fitting, for this `fit_rows`."""
     return split(table, fit_rows)[0]
 
 
 def varies(table: Array) -> NDArray[np.bool_]:
-    """Per column. Unlike a computed variance, the range of a constant is exactly 0."""
+    """Return whether each column of `table` has more than one value.
+
+    It compares the extremes, because the computed variance of a constant may not be 0.
+    """
     return np.asarray(table.max(axis=0) > table.min(axis=0))
 
 
 def standardised(table: Array, like: Array | None = None) -> Floats:
-    """Columns shifted and scaled so that those of `like`, or they, have mean 0 and deviation 1.
+    """Shift and scale the columns of `table`, so that those of `like` get mean 0 and deviation 1.
 
-    A column that is constant there becomes 0.
+    By default `like` is the table itself. A column that is constant in `like` becomes 0.
     """
     like = table if like is None else like
     deviation = like.std(axis=0, dtype=np.float64)
@@ -58,38 +66,43 @@ def standardised(table: Array, like: Array | None = None) -> Floats:
 
 
 def correlations(first: Array, second: Array) -> Floats:
-    """Pearson's, between each column of `first` and each of `second`; 0 where one is constant."""
+    """Return Pearson's r between each column of `first` and each of `second`; 0 for a constant."""
     return np.clip(standardised(first).T @ standardised(second) / len(first), -1, 1)
 
 
 def ranks(table: Array) -> Floats:
-    """Within each column; ties share their mean rank."""
+    """Return the ranks within each column of `table`. Ties share their mean rank."""
     from scipy.stats import rankdata
 
     return np.asarray(rankdata(table, axis=0))
 
 
 def top_two_gap(matrix: Floats) -> Floats:
-    """Per column, the largest entry less the second largest."""
+    """Return the largest entry less the second largest, for each column of `matrix`."""
     ordered = np.sort(matrix, axis=0)
     return np.asarray(ordered[-1] - ordered[-2])
 
 
 def numbered(values: Array) -> tuple[Array, Indices]:
-    """The distinct values in order of first appearance, and each row's place among them.
+    """Return the distinct `values` in order of first appearance, and each row's place among them.
 
-    No score then depends on what the classes are called, and the classes of any leading rows are
-    exactly 0 to the largest label among them.
+    No score then depends on what the classes are called. Any leading rows have exactly the classes from 0
+    to their largest.
+
+    >>> [each.tolist() for each in numbered(np.array([7, 3, 7, 5]))]
+    [[7, 3, 5], [0, 1, 0, 2]]
     """
     _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
     return values[np.sort(first)], np.argsort(np.argsort(first))[inverse]
 
 
 def class_labels(values: Array) -> Indices:
+    """Return the class of each of the `values`, numbered by first appearance."""
     return numbered(values)[1]
 
 
 def class_columns(factors: Array) -> list[Indices]:
+    """Return `class_labels` of each column of `factors`."""
     return [class_labels(column) for column in factors.T]
 
 
@@ -106,7 +119,7 @@ def full_grid(factors: Array) -> FactorIndex:
 
 
 def bin_edges(values: Array, bins: int, binning: Binning) -> Floats:
-    """The inner edges of `bins` bins of equal width or of equal counts."""
+    """Return the inner edges that cut `values` into `bins` bins, by the rule `binning`."""
     values = values.astype(np.float64)
     if binning == "width":
         return np.linspace(values.min(), values.max(), bins + 1)[1:-1]
@@ -118,11 +131,15 @@ def bin_edges(values: Array, bins: int, binning: Binning) -> Floats:
 
 
 def binned_columns(table: Array, bins: int, binning: Binning = "width") -> list[Indices]:
+    """Return the bin of each entry, with each column of `table` cut into `bins` by `binning`."""
     return [np.digitize(column, bin_edges(column, bins, binning)) for column in table.T]
 
 
 def mutual_information(first: Indices, second: Indices) -> float:
-    """The plug-in estimate, in nats. Exactly 0 when either is constant, as the ratio is of integers."""
+    """Return the plug-in estimate of the information between the labels `first` and `second`, in nats.
+
+    It is exactly 0 if either is constant, because each ratio is of integers.
+    """
     height, width = int(first.max()) + 1, int(second.max()) + 1
     joint = np.bincount(first * width + second, minlength=height * width).reshape(height, width)
     independent = np.outer(joint.sum(axis=1), joint.sum(axis=0))
@@ -132,4 +149,5 @@ def mutual_information(first: Indices, second: Indices) -> float:
 
 
 def entropy(labels: Indices) -> float:
+    """Return the entropy of `labels`, in nats."""
     return mutual_information(labels, labels)

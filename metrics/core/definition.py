@@ -27,7 +27,13 @@ NEEDS_TWO_FACTORS = "It compares factors, and only one varies."
 
 @dataclass(frozen=True)
 class Score:
-    """How a score is shown: its label, the part of the report that it joins, and which way is better."""
+    """How a score is shown and compared.
+
+    Args:
+        label: Its name in figures and tables.
+        role: The part of the report that it joins. A "baseline" is a line to read other scores against.
+        direction: Whether "higher" or "lower" is better, or None if neither is.
+    """
 
     label: str
     role: Role = "disentanglement"
@@ -42,14 +48,18 @@ class Score:
 
 @dataclass
 class MetricResult:
-    """The scores of one metric on one representation."""
+    """The scores of one metric on one representation.
+
+    Args:
+        values: By score key; None where the score is undefined.
+        reasons: Why each None is one.
+        matrices: What the scores were computed from, each of shape (latents, factors).
+        warnings: What may make the scores mislead.
+    """
 
     values: dict[str, float | None] = field(default_factory=dict)
-    """By score key; None where the score is undefined."""
     reasons: dict[str, str] = field(default_factory=dict)
-    """Why each None is one."""
     matrices: dict[str, Floats] = field(default_factory=dict)
-    """What the scores were computed from, each of shape (latents, factors)."""
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
@@ -58,27 +68,30 @@ class MetricResult:
         return cls(dict.fromkeys(keys), dict.fromkeys(keys, reason))
 
     def without(self, key: str, reason: str) -> "MetricResult":
-        """Mark `key` as undefined, and return this result."""
+        """Mark `key` as undefined for this `reason`, and return this result."""
         self.values[key], self.reasons[key] = None, reason
         return self
 
 
 @dataclass(frozen=True)
 class Extra:
-    """Images that a metric chose from the whole dataset, which a run's pool need not hold."""
+    """Images that a metric chose from the whole dataset, which a run's pool need not hold.
+
+    Args:
+        rows: Rows of the dataset, in the metric's order. They may repeat.
+        labels: What the metric noted about each row.
+        codes: Each row's code, once it is encoded.
+        noise: Each row's posterior standard deviations, if the model has them.
+        rendered_anew: Whether a row that repeats is rendered each time, with a new colour or orientation.
+        note: What the metric chose on the user's behalf. It joins the result's warnings.
+    """
 
     rows: Indices
-    """Rows of the dataset, in the metric's order. They may repeat."""
     labels: Array
-    """What the metric noted about each."""
     codes: Array = field(default_factory=lambda: np.empty(0))
-    """Each row's code, once encoded."""
     noise: Array | None = None
-    """Each row's posterior standard deviations, if the model has them."""
     rendered_anew: bool = False
-    """Whether a row that repeats is rendered each time, with a new colour, noise or orientation."""
     note: str = ""
-    """What the metric chose on the user's behalf. It joins the result's warnings."""
 
 
 # From the dataset's factors, their names, a seed and the settings. An InputError says why there is no score.
@@ -87,7 +100,7 @@ Chooser = Callable[[Array, Sequence[str], int, Spec], Extra]
 
 @dataclass(frozen=True)
 class Traits:
-    """What `metric` declares. The defaults are those of a user's plain function."""
+    """The arguments of `metric`. The defaults are those of a user's plain function."""
 
     scores: Mapping[str, Score] = field(default_factory=dict)
     factors: FactorUse = "values"
@@ -98,7 +111,7 @@ class Traits:
     refuses_dataset: bool = False
 
     def describe(self, key: str) -> Score | None:
-        """What is declared for a key, or for the family that it belongs to."""
+        """Return what is declared for `key`, or for the family that it belongs to."""
         for pattern, score in self.scores.items():
             if pattern.endswith("*") and key.startswith(pattern[:-1]) and key not in self.scores:
                 member = key.removeprefix(pattern[:-1])
@@ -129,6 +142,13 @@ def metric(
         members: The setting that lists the endings of a family's members. Not public.
         choose: Picks images beyond the pool, which arrive encoded in the argument `extra`. Not public.
         refuses_dataset: Whether a launch is refused if `choose` cannot use its dataset. Not public.
+
+    >>> import disweep
+    >>> @metric({"spread": Score("Spread", role="label-free")}, factors="unused")
+    ... def spread(codes, factors):
+    ...     return {"spread": codes.max() - codes.min()}
+    >>> disweep.score(np.eye(2).repeat(300, axis=0), metrics=spread).scores
+    {'spread': 1.0}
     """
     if not isinstance(scores, Mapping) or not all(isinstance(score, Score) for score in scores.values()):
         raise InputError(
@@ -147,13 +167,19 @@ def metric(
 
 @dataclass(frozen=True)
 class Metric:
-    """A function with settings that it is known to accept."""
+    """A metric's function, with settings that it is known to accept.
+
+    Args:
+        function: Takes codes and factors.
+        settings: The keyword arguments from the config.
+        traits: What the function declares.
+        context: The names in CONTEXT that the function takes.
+    """
 
     function: Callable[..., Any]
     settings: dict[str, Any]
     traits: Traits
     context: tuple[str, ...]
-    """The names in CONTEXT that the function takes."""
 
     @property
     def in_effect(self) -> dict[str, Any]:
@@ -176,7 +202,7 @@ class Metric:
 
 
 def resolve(spec: Spec) -> Metric:
-    """Import the function of `{"_target_": "dotted.function", **settings}`, and check the settings."""
+    """Import and check a `spec` of the form `{"_target_": "dotted.function", **settings}`."""
     target = spec.get("_target_") if isinstance(spec, Mapping) else None
     if not isinstance(target, str) and not callable(target):
         raise InputError(f"A metric needs a _target_, the dotted name of its function, but is {spec!r}.")
@@ -204,7 +230,7 @@ def resolve(spec: Spec) -> Metric:
 
 
 def claim(owners: dict[str, str], name: str, keys: Iterable[str]) -> None:
-    """Note in `owners` that the metric `name` gives these keys, unless another metric gives one too."""
+    """Record in `owners` that the metric `name` gives these `keys`, or refuse if another gives one too."""
     for key in keys:
         if owners.setdefault(key, name) != name:
             raise InputError(

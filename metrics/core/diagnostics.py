@@ -25,7 +25,13 @@ _FEW_ROWS_PER_CLASS = 10
 
 
 def check_finite(table: Array, what: str, names: Sequence[str] = ()) -> None:
-    """Refuse NaN, infinity and what is as bad, naming the first such cell."""
+    """Refuse NaN, infinity and values too large to square, naming the first such cell.
+
+    Args:
+        table: The numbers.
+        what: What the message calls the table, in the plural.
+        names: The columns' names, if they have any.
+    """
     bad = ~(np.abs(table) <= _LARGEST)
     if bad.any():
         row, column = divmod(int(bad.argmax()), bad.shape[1])
@@ -39,12 +45,14 @@ def check_finite(table: Array, what: str, names: Sequence[str] = ()) -> None:
 
 
 def latent_warnings(sample: Sample) -> list[str]:
+    """Return a warning if every latent of `sample` is constant."""
     if not varies(sample.codes).any():
         return ["Every latent is constant, so the scores are 0 or chance."]
     return []
 
 
 def factor_warnings(sample: Sample) -> list[str]:
+    """Return warnings about the factors of `sample` that are constant or depend on each other."""
     if sample.factors is None:
         return []
     names = sample.factors.names
@@ -69,7 +77,7 @@ def factor_warnings(sample: Sample) -> list[str]:
 
 
 def _dependent_pairs(columns: Mapping[str, Indices]) -> list[tuple[float, str, str]]:
-    """The share of a factor's entropy that another carries, the other's name and its own; largest first."""
+    """Each dependent pair as (share, wide, narrow), where `wide` carries that share of `narrow`'s entropy."""
     random = np.random.default_rng(0)
     entropies = {name: entropy(labels) for name, labels in columns.items()}
     shuffled = {name: random.permutation(labels) for name, labels in columns.items()}
@@ -87,7 +95,12 @@ def _dependent_pairs(columns: Mapping[str, Indices]) -> list[tuple[float, str, s
 
 
 def table_warnings(sample: Sample, latent_names: Sequence[str]) -> list[str]:
-    """All the warnings for a user's codes, which need not have the scale or the tails of a VAE's."""
+    """Return all the warnings for a user's codes, which need not have the scale or the tails of a VAE's.
+
+    Args:
+        sample: The codes and their factors.
+        latent_names: What the warnings call the latents.
+    """
     codes = sample.codes[: len(sample.fit)]
     warnings = latent_warnings(sample) + factor_warnings(sample)
     if len(sample.pool) < _FEW_ROWS:

@@ -28,6 +28,7 @@ _WIDEST_FIGURE = 14
 
 
 def check_picture_path(path: Path) -> None:
+    """Refuse a `path` that names no format of picture or whose folder cannot be written."""
     if path.suffix.lower() not in (".png", ".pdf", ".svg") or path.is_dir():
         raise InputError(f"Cannot draw to {path}. Give a file name that ends in .png, .pdf or .svg.")
     ensure_writable(path.parent)
@@ -40,9 +41,15 @@ def draw_matrices(
     *,
     latent_names: Sequence[str] | None = None,
 ) -> None:
-    """Save a panel per matrix, each of shape (latents, factors).
+    """Save a picture with a heat map for each matrix.
 
-    Of many latents, those that rank highest for some factor in the first matrix are shown.
+    Of many latents, it shows those that rank highest for some factor in the first matrix.
+
+    Args:
+        matrices: By name, each of shape (latents, factors).
+        factor_names: A name for each column.
+        path: The file, which is replaced. A command gives a path from `common.outputs`.
+        latent_names: A name for each row. By default the rows are numbered.
     """
     if not matrices:
         raise InputError("There are no matrices to draw, because there are no factors.")

@@ -35,22 +35,29 @@ _SMALLEST_POOL = FIT_ROWS + TEST_ROWS
 
 @dataclass(frozen=True)
 class FactorColumns:
-    """Factors as numbers, with how each is to be taken."""
+    """Factors as numbers, with how each is to be taken.
+
+    Args:
+        values: Of shape (rows, factors).
+        names: A name for each factor.
+        kinds: Whether each is categorical, ordinal or continuous.
+    """
 
     values: Floats
-    """Of shape (rows, factors)."""
     names: tuple[str, ...]
     kinds: tuple[Kind, ...]
 
     def rows(self, rows: Array) -> "FactorColumns":
+        """Return the factors of these `rows`."""
         return replace(self, values=self.values[rows])
 
     def columns(self, keep: Sequence[int]) -> "FactorColumns":
+        """Return the factors whose indices are in `keep`."""
         names, kinds = tuple(self.names[i] for i in keep), tuple(self.kinds[i] for i in keep)
         return FactorColumns(self.values[:, list(keep)], names, kinds)
 
     def binned(self, like: "FactorColumns", binning: Binning) -> Floats:
-        """The values, with each continuous factor cut into bins that are laid over its values in `like`.
+        """Return the values, with each continuous factor cut by `binning` over its range in `like`.
 
         Latents are binned in the same way, so a latent that equals the factor has all its information.
         """
@@ -63,7 +70,7 @@ class FactorColumns:
 
 
 def infer_kind(values: Array) -> Kind:
-    """A numeric factor is continuous if it has too many distinct values for each to be a class."""
+    """Return "continuous" if a factor's `values` are too many for each to be a class, else "ordinal"."""
     distinct = np.unique(values)
     whole = bool(np.all(distinct == np.round(distinct)))
     most = min(_MOST_WHOLE_CLASSES, len(values) // 2) if whole else min(_MOST_REAL_CLASSES, len(values) // 4)
@@ -73,7 +80,13 @@ def infer_kind(values: Array) -> Kind:
 def dataset_factors(
     factors: Array | None, names: Sequence[str], categorical: Sequence[bool]
 ) -> FactorColumns | None:
-    """A dataset's factors, which are numbers already. It may leave the names and the flags empty."""
+    """Describe a dataset's factors, or return None if it has none.
+
+    Args:
+        factors: Numbers of shape (rows, factors).
+        names: A name for each factor, or none at all.
+        categorical: For each factor whether it has no order, or nothing if all have one.
+    """
     if factors is None or factors.shape[1] == 0:
         return None
     values = np.asarray(factors, dtype=np.float64)
@@ -87,7 +100,19 @@ def dataset_factors(
 
 @dataclass(frozen=True)
 class Sample:
-    """A pool of codes with their factors, and the rows of it that fit and test."""
+    """A pool of codes with their factors, and the rows of it that fit and test.
+
+    Args:
+        pool: The codes, as (rows, latents).
+        factors: Those of the pool's rows.
+        fit: The rows of the pool that fit. They may repeat.
+        test: The rows that test.
+        seed: Each metric's random stream derives from it.
+        noise: Posterior standard deviations, for the sampled representation. `pool` then holds the means.
+        binning: How continuous factors are cut into classes.
+        extras: What `encode_extras` gave. A metric that is not here chooses its images from the pool.
+        device: Where a metric that trains a network does so.
+    """
 
     pool: Array
     factors: FactorColumns | None
@@ -95,21 +120,18 @@ class Sample:
     test: Indices
     seed: int
     noise: Array | None = None
-    """Posterior standard deviations, for the sampled representation; `pool` then holds the means."""
     binning: Binning = "width"
-    """How continuous factors are cut into classes."""
     extras: Mapping[str, Extra | str] = field(default_factory=dict)
-    """What `encode_extras` gave. A metric that is not here chooses its images from the pool."""
     device: str = "cpu"
-    """Where a metric that trains a network does so."""
 
     @cached_property
     def rows(self) -> Indices:
+        """The fitting rows, then the test rows."""
         return np.concatenate([self.fit, self.test])
 
     @cached_property
     def codes(self) -> Floats:
-        """The fitting rows, then the test rows. A row that is drawn twice gets new noise each time."""
+        """The codes of `rows`. A row that is drawn twice gets new noise each time."""
         codes = self.pool[self.rows].astype(np.float64)
         if self.noise is not None:
             random = np.random.default_rng(stream_seed(self.seed, "scoring", "posterior"))
@@ -122,7 +144,7 @@ class Sample:
         return [] if self.factors is None else np.flatnonzero(varies(self.factors.values[self.fit])).tolist()
 
     def factor_values(self, *, binned: bool) -> Floats:
-        """The varying factors of the whole pool."""
+        """Return the varying factors of the whole pool, with continuous ones in bins if `binned`."""
         assert self.factors is not None
         factors = self.factors.columns(self.varying)
         return factors.binned(factors.rows(self.fit), self.binning) if binned else factors.values
@@ -130,17 +152,33 @@ class Sample:
 
 @dataclass(frozen=True)
 class Rows:
+    """The images that a run encodes, and which of them fit and test.
+
+    Args:
+        images: Sorted rows of the dataset.
+        fit: Positions in `images`.
+        test: Positions in `images`.
+    """
+
     images: Indices
-    """Sorted dataset indices, to be encoded once each."""
     fit: Indices
-    """Positions in `images`."""
     test: Indices
 
 
 def choose_rows(images: int, *, seed: int, fit_rows: int, test_rows: int, disjoint: bool) -> Rows:
-    """Draw the fitting and test rows: with replacement, as the study does, or `disjoint`.
+    """Draw the images that a run encodes, and its fitting and test rows.
 
-    Disjoint rows that would outnumber the images shrink in proportion.
+    Args:
+        images: How many images the dataset has.
+        seed: The run's.
+        fit_rows: How many rows fit.
+        test_rows: How many rows test.
+        disjoint: Draw without replacement, unlike the study. Rows that would then outnumber the images
+            shrink in proportion.
+
+    >>> rows = choose_rows(300, seed=0, fit_rows=10_000, test_rows=5_000, disjoint=True)
+    >>> len(rows.images), len(rows.fit), len(rows.test)
+    (300, 200, 100)
     """
     if images < 3 or fit_rows < 2 or test_rows < 1:
         raise InputError(

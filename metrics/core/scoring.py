@@ -21,12 +21,15 @@ REPRESENTATIONS = ("mean", "sampled")
 
 
 def one_thread() -> Any:
-    """With one thread, sums are taken in one order, and so a score is the same on any number of cores."""
+    """Return a context in which NumPy's libraries use one thread.
+
+    Sums are then taken in one order, so a score is the same on any number of cores.
+    """
     return threadpool_limits(1)
 
 
 def evaluate(name: str, metric: Metric, sample: Sample) -> MetricResult:
-    """One metric's result. Its random stream depends on the seed and `name` alone."""
+    """Run `metric` on `sample`. Its random stream depends on the sample's seed and `name` alone."""
     needs_factors = metric.traits.factors != "unused"
     if needs_factors and not sample.varying:
         cause = "there are none" if sample.factors is None else "none varies"
@@ -67,10 +70,14 @@ def encode_extras(
     seed: int,
     encode: Callable[[str, Indices], tuple[Array, Array | None]],
 ) -> dict[str, Extra | str]:
-    """For each metric that chooses images of its own: those images, encoded, or why it can have none.
+    """Encode the images that some metrics choose for themselves. A metric that can have none gets the reason.
 
-    `factors` are the whole dataset's. `encode(metric, rows)` gives the codes and log-variances (or None)
-    of sorted rows of it. A row that repeats must be rendered anew.
+    Args:
+        metrics: By name.
+        factors: The whole dataset's.
+        seed: The run's.
+        encode: Takes a metric's name and sorted rows of the dataset, and gives their codes and their
+            log-variances or None. A row that repeats must be rendered anew.
     """
     extras: dict[str, Extra | str] = {}
     for name, spec in metrics.items():
@@ -99,10 +106,10 @@ def _extra(name: str, metric: Metric, sample: Sample) -> Extra | str:
     """A metric's own images, in the sample's representation."""
     extra = sample.extras.get(name)
     if extra is None:
-        found = encode_extras(
+        encoded = encode_extras(
             {name: metric}, sample.factors, sample.seed, lambda _, at: (sample.pool[at], None)
         )
-        extra = found[name]
+        extra = encoded[name]
         if sample.noise is not None and isinstance(extra, Extra):
             extra = replace(extra, noise=sample.noise[extra.rows])
     if isinstance(extra, str) or sample.noise is None or extra.noise is None:
@@ -155,7 +162,7 @@ def _as_number(name: str, key: str, value: Any) -> float | None:
 
 
 def widened(matrix: Floats, sample: Sample) -> Floats:
-    """Give the factors that were left out a column of zeros, so that columns match the factors' names."""
+    """Give `matrix` a column of zeros for each factor of `sample` that was left out."""
     if sample.factors is None or np.shape(matrix)[1:] != (len(sample.varying),):
         return matrix
     wide = np.zeros((len(matrix), len(sample.factors.names)))
@@ -178,9 +185,21 @@ def score_posterior(
     taken: Mapping[str, str] | None = None,
     device: str = "cpu",
 ) -> Iterator[tuple[str, str, MetricResult]]:
-    """Yield (metric, representation, result) as each finishes. The arrays are aligned with `rows.images`.
+    """Score a run's codes, and yield (metric, representation, result) as each finishes.
 
-    `taken` names the metric of each score that the run holds already, which no other may give.
+    Args:
+        mean: The codes of `rows.images`.
+        logvar: Their posterior's log-variances, or None if the codes are no posterior's means.
+        factors: The factors of the same images.
+        rows: Which of them fit and test.
+        factor_names: A name for each factor.
+        categorical: For each factor, whether its values have no order.
+        seed: The run's.
+        metrics: Specs by name.
+        representations: "mean", "sampled" or both.
+        extras: What `encode_extras` gave.
+        taken: The metric of each score that the run holds already, which no other may give.
+        device: Where a metric that trains a network does so.
     """
     resolved = {name: resolve(spec) for name, spec in metrics.items()}
     check_finite(mean, "posterior means")

@@ -25,7 +25,7 @@ _LEAST_CLASSIFIERS = 24
 
 
 def logistic(margins: Floats) -> tuple[Floats, Floats, Floats]:
-    """log(1 + exp(-margin))."""
+    """Return log(1 + exp(-margin)) of `margins`, minus its first derivative, and its second."""
     # Past 300 the exponential would overflow, or be denormal and slow.
     odds = np.exp(np.negative(margins.clip(-300, 300, out=margins), out=margins), out=margins)
     total = odds + 1
@@ -35,13 +35,13 @@ def logistic(margins: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def squared_hinge(margins: Floats) -> tuple[Floats, Floats, Floats]:
-    """max(0, 1 - margin)^2."""
+    """Return max(0, 1 - margin)^2 of `margins`, minus its first derivative, and its second."""
     slack = np.maximum(1 - margins, 0, out=margins)
     return slack * slack, 2 * slack, 2 * np.sign(slack)
 
 
 class Design:
-    """Rows of features, with what every fit on them can share."""
+    """Rows of `features`, with what every fit on them can share."""
 
     def __init__(self, features: Floats) -> None:
         self.features = np.asfortranarray(features)
@@ -56,7 +56,7 @@ class Design:
             self._whitened = (features @ self._axes / np.sqrt(self._spectrum)).astype(np.float32)
 
     def newton_steps(self, curvature: Floats, gradient: Floats, penalty: Floats) -> Floats:
-        """Solve (X' diag(curvature_k) X + diag(penalty)) step_k = -gradient_k for each k."""
+        """Solve (X' diag(`curvature`_k) X + diag(`penalty`)) step_k = -`gradient`_k for each k."""
         if not self.direct:
             return self._conjugate_gradients(curvature, -gradient, penalty)
         size = len(penalty)
@@ -97,7 +97,16 @@ class Design:
 def minimise(
     design: Design, signs: Array, loss: Loss, penalty: Floats, start: Floats, costs: Floats | None = None
 ) -> Floats:
-    """The weights, a row per classifier. `signs` and `costs` have a row per classifier too."""
+    """Return the weights of least penalised loss, with a row per classifier.
+
+    Args:
+        design: The features.
+        signs: +1 or -1, for each classifier and row.
+        loss: `logistic` or `squared_hinge`.
+        penalty: On each feature's squared weight.
+        start: The first weights.
+        costs: A weight on the loss, for each classifier and row.
+    """
     size = max(_BLOCK // signs.shape[1], _LEAST_CLASSIFIERS)
     blocks = [slice(first, first + size) for first in range(0, len(signs), size)]
     return np.concatenate(
@@ -150,17 +159,26 @@ _C_GRID = np.logspace(-4, 4, 10)
 
 
 def logistic_regression(features: Array, labels: Indices, c: float) -> Floats:
-    """liblinear's, which penalises the intercept like any weight."""
+    """Fit `labels` from `features` as liblinear does, with the inverse penalty `c`.
+
+    The intercept is penalised like any weight.
+    """
     return _liblinear(features, labels, logistic, c, balanced=False)
 
 
 def linear_svm(features: Array, labels: Indices, c: float, *, balanced: bool = False) -> Floats:
-    """liblinear's, with the squared hinge loss."""
+    """Fit `labels` from `features` by the squared hinge loss as liblinear does, with the inverse penalty `c`.
+
+    If `balanced`, a row counts in inverse proportion to the size of its class.
+    """
     return _liblinear(features, labels, squared_hinge, c, balanced=balanced)
 
 
 def cross_validated_logistic_regression(features: Array, labels: Indices, folds: int) -> Floats:
-    """Each class takes the smallest C of best binary accuracy over unshuffled folds; intercepts are free."""
+    """Fit `labels` from `features`, with each class's penalty chosen on `folds` unshuffled folds.
+
+    A class takes the smallest C of best binary accuracy. Intercepts are not penalised.
+    """
     # A free intercept absorbs any shift, and centred features are better conditioned.
     centre = features.mean(axis=0, dtype=np.float64)
     rows, signs = _with_intercept(features - centre), _signs(labels)
@@ -188,11 +206,12 @@ def cross_validated_logistic_regression(features: Array, labels: Indices, folds:
 
 
 def decisions(weights: Floats, features: Array) -> Floats:
-    """Of shape (rows, classes)."""
+    """Return the margins that `weights` give `features`, as (rows, classes)."""
     return _with_intercept(features) @ weights.T
 
 
 def accuracy(weights: Floats, features: Array, labels: Indices) -> float:
+    """Return the share of `labels` that `weights` predict from `features`."""
     return float(np.mean(decisions(weights, features).argmax(axis=1) == labels))
 
 

@@ -59,6 +59,7 @@ _Split = tuple[float, int, float, float]
 
 
 def lay_out(fit: Array, test: Array) -> Columns:
+    """Sort and bin the codes of the `fit` rows, and put those of the `test` rows after them."""
     rows = len(fit)
     centre = np.median(fit, axis=0)
     values = np.ascontiguousarray((np.concatenate([fit, test]) - centre).T, dtype=np.float32)
@@ -75,7 +76,10 @@ def lay_out(fit: Array, test: Array) -> Columns:
 
 
 def empty_histograms(columns: Columns, depth: int) -> Floats:
-    """Scratch space for `grow`: per node, latent and bin, the sum of residuals and the count of rows."""
+    """Return the scratch space with which `grow` fits trees of this `depth` on `columns`.
+
+    For each node, latent and bin, it holds the sum of the residuals and the count of rows.
+    """
     counts = np.diff(columns.starts)
     histograms = np.zeros((2**depth, *counts.shape, 2))
     histograms[1, ..., 1] = counts
@@ -92,8 +96,17 @@ def grow(
     gains: Floats,
     exact: bool,
 ) -> Array:
-    """Fit a tree. Put each row's leaf in `nodes`, add to `gains` the fall in squared error that each
-    latent brought, and return which nodes are leaves. Among equal splits, the first of `latents` wins."""
+    """Fit one tree, and return which of its nodes are leaves.
+
+    Args:
+        columns: The codes.
+        residuals: What the tree fits, for each fitting row.
+        latents: The order in which the latents are tried. Among equal splits, the first wins.
+        histograms: From `empty_histograms`.
+        nodes: Gets each row's leaf.
+        gains: Each latent's entry grows by the fall in squared error that the latent brought.
+        exact: Whether every split is tried, and not only those near the best bins.
+    """
     inner = len(histograms)
     leaves = np.zeros(2 * inner, np.bool_)
     leaves[1] = True
@@ -290,12 +303,20 @@ def boost(
     step_limit: float | None,
     seed: int,
 ) -> tuple[Array, Floats]:
-    """Fit to the classes of the fitting rows. Return the test rows' predicted classes, and each latent's
-    share of the fall in squared error (all 0 if nothing was split).
+    """Fit boosted trees, and return the test rows' predicted classes and each latent's importance.
 
-    No tree moves a logit by more than `step_limit`. scikit-learn has no such limit: with a hundred
-    classes its logits pass 1e100, and its importances then hang on rounding and on the order of the
-    classes. With None, both are therefore as in scikit-learn.
+    An importance is the latent's share of the fall in squared error. All are 0 if nothing was split.
+
+    Args:
+        columns: The codes.
+        targets: The classes of the fitting rows.
+        rounds: How many rounds of boosting.
+        depth: Of each tree.
+        rate: The learning rate.
+        step_limit: The most that a tree moves a logit. scikit-learn has no limit: with a hundred classes
+            its logits pass 1e100, and its importances then hang on rounding and on the order of the
+            classes. With None, both are therefore as in scikit-learn.
+        seed: Breaks ties between splits.
     """
     names, labels = np.unique(targets, return_inverse=True) if step_limit is None else numbered(targets)
     latents, all_rows = columns.values.shape

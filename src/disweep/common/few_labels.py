@@ -25,36 +25,49 @@ _BINS = 20
 
 @dataclass(frozen=True)
 class Labels:
+    """Labelled images.
+
+    Args:
+        rows: Distinct rows of the dataset.
+        values: For each image and labelled factor, the rank of its value, from 0, after corruption.
+        sizes: How many values each labelled factor can take.
+        factors: The dataset's column for each labelled factor.
+    """
+
     rows: NDArray[np.int64]
-    """The labelled images, as distinct rows of the dataset."""
     values: NDArray[np.int64]
-    """A row per image and a column per labelled factor: the rank of its value, from 0, after corruption."""
     sizes: tuple[int, ...]
-    """How many values each labelled factor can take."""
     factors: tuple[int, ...]
-    """The dataset's column for each labelled factor."""
 
     @property
     def training(self) -> int:
+        """How many of the leading labels are for training."""
         return training_count(len(self.rows))
 
 
 def training_count(labels: int) -> int:
-    """How many leading labels are for training or fitting: 90%, rounded up. The rest validate."""
+    """Return how many of so many `labels` are for training or fitting: 90%, rounded up. The rest validate."""
     return labels - labels // 10
 
 
 def draw_labels(
     factors: NDArray[Any], *, count: int = 100, corruption: str = "none", draw: int = 0
 ) -> Labels:
-    """Label `count` images of a dataset with these factors, leaving out factors that have one value.
+    """Label some images of a dataset, leaving out the factors that have one value.
 
-    `draw` is the labels' own seed. It alone decides the images, whatever the corruption:
+    Args:
+        factors: The dataset's, with a row per image.
+        count: How many images to label.
+        corruption: "none", or one of these.
+            binned: a factor's n values are merged into 5, as floor(5 y / n), if n is more.
+            noisy: each entry is drawn anew, uniformly, with probability 0.1.
+            partial: only two random factors are labelled.
+            permuted: each factor's values are put in a random order.
+        draw: The labels' own seed. It alone decides the images, whatever the corruption.
 
-    - binned: a factor's n values are merged into 5, as floor(5 y / n), if n is more.
-    - noisy: each entry is drawn anew, uniformly, with probability 0.1.
-    - partial: only two random factors are labelled.
-    - permuted: each factor's values are put in a random order.
+    >>> labels = draw_labels(np.indices((3, 40)).reshape(2, -1).T, count=20, corruption="binned")
+    >>> labels.sizes, labels.training
+    ((3, 5), 18)
     """
     count, draw = checks.whole("The number of labels", count, LEAST_LABELS), checks.whole("draw", draw, 0)
     if corruption not in CORRUPTIONS:
