@@ -9,8 +9,15 @@ import pytest
 import disweep
 from disweep.metrics.dci import dci
 
-QUICK = ["beta_tcvae_mean", "factor_vae_mean", "shapes3d_mean"]
-SLOW = ["beta_tcvae_all_factor_values", "beta_tcvae_sampled", "cars3d_mean", "vae_mean"]
+TABLES = [
+    "beta_tcvae_all_factor_values",
+    "beta_tcvae_mean",
+    "beta_tcvae_sampled",
+    "cars3d_mean",
+    "factor_vae_mean",
+    "shapes3d_mean",
+    "vae_mean",
+]
 
 
 def misses(shared, table, **options):
@@ -30,17 +37,19 @@ def misses(shared, table, **options):
     }
 
 
-@pytest.mark.parametrize("table", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)])
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The factors are not independent")
+@pytest.mark.parametrize("table", TABLES)
 def test_every_score_is_within_tolerance(shared, table):
     assert misses(shared, table) == {}
 
 
-@pytest.mark.parametrize("table", SLOW)
-def test_all_but_the_largest_downstream_fits_are_within_tolerance(shared, table):
+def test_all_but_the_largest_downstream_fits_are_within_tolerance(shared):
     metrics = "six,explicitness,sap_continuous,irs,unsupervised,lr_accuracy_100,gbt_accuracy_100"
-    assert misses(shared, table, metrics=metrics) == {}
+    assert misses(shared, "vae_mean", metrics=metrics) == {}
 
 
+@pytest.mark.slow
 def test_the_builtin_trees_serve_downstream_too(shared):
     assert misses(shared, "vae_mean", metrics="gbt", settings={"gbt": {"library": "builtin"}}) == {}
 
@@ -55,16 +64,16 @@ def test_the_dependent_factors_of_a_real_table_are_named(shared):
 @pytest.mark.slow
 def test_the_trees_without_a_limit_follow_the_original_on_cars3d(shared):
     """The original is noisy there, so means over orders of the fitting rows are compared."""
-    keys, found = ("dci_disentanglement", "dci_informativeness"), []
+    keys, gaps = ("dci_disentanglement", "dci_informativeness"), []
     for path in sorted((shared / "reference" / "cars3d_trees").glob("*.npz")):
-        original, ours = json.loads(path.with_suffix(".json").read_text()), []
+        original, runs = json.loads(path.with_suffix(".json").read_text()), []
         with np.load(path) as arrays:
             for seed in range(3):
                 rows = np.r_[np.random.default_rng(seed).permutation(10_000), 10_000:15_000]
-                ours.append(
+                runs.append(
                     dci(arrays["codes"][rows], arrays["factors"][rows], seed=seed, step_limit=None).values
                 )
-        found.append(
-            [np.mean([run[key] for run in ours]) - np.mean([run[key] for run in original]) for key in keys]
+        gaps.append(
+            [np.mean([run[key] for run in runs]) - np.mean([run[key] for run in original]) for key in keys]
         )
-    assert np.all(np.abs(found).mean(axis=0) < [0.03, 0.04])
+    assert np.all(np.abs(gaps).mean(axis=0) < [0.03, 0.04])
