@@ -47,7 +47,7 @@ class Results:
         """`runs`, with variants that leave one key out, so that each is a curve over that key."""
         key = self.key(typed)
         kept = self.runs[self.runs[key].notna()]
-        runs = as_runs(kept)
+        runs = records_of(kept)
         if key != "strength":
             variants.relabel_without(key, runs)
         return kept.assign(variant=[run.variant for run in runs])
@@ -113,12 +113,12 @@ def load_curves(results: Results) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
         try:
             curves += [run | row for row in folders.read_score_log(path)]
         except InputError as error:
-            reading.pass_over(path, error)
+            reading.skip(path, error)
     columns = dict.fromkeys([*labels, "step", *(key for row in curves for key in row)])
     return pd.DataFrame(curves, columns=list(columns)).astype({"strength": float}), reading.problems
 
 
-def as_runs(frame: pd.DataFrame) -> list[RunRecord]:
+def records_of(frame: pd.DataFrame) -> list[RunRecord]:
     """The settings behind the rows of `Results.runs` or `Results.unfinished`."""
     known = frame.reindex(columns=[*LABEL_COLUMNS, "settings", "steps", "variant"], fill_value="")
     return [

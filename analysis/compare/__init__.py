@@ -14,18 +14,18 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.compare import text
-from disweep.analysis.compare.contenders import contenders
-from disweep.analysis.compare.fairness import supervision, unfairness
-from disweep.analysis.compare.tuning import FEWEST_SEEDS, Entries, Entry, tuned_entries
-from disweep.analysis.compare.verdict import (
+from disweep.analysis.compare.caveats import supervision, unfairness
+from disweep.analysis.compare.selectors import contenders
+from disweep.analysis.compare.significance import (
     MOST_SEEDS,
-    Cell,
+    Contest,
     Difference,
     Judgement,
     Verdict,
     judge,
     seeds_needed,
 )
+from disweep.analysis.compare.tuning import FEWEST_SEEDS, TunedScore, TunedScores, tuned_scores
 from disweep.analysis.latex import as_latex
 from disweep.analysis.loading.run import UNFINISHED
 from disweep.analysis.runs import Results, results_from_table
@@ -111,7 +111,7 @@ def compare(
 
 
 def _comparison(results: Results, models: list[str], metrics: list[str]) -> Comparison:
-    candidate, entries = models[0], tuned_entries(results.runs, models, metrics)
+    candidate, entries = models[0], tuned_scores(results.runs, models, metrics)
     contests = {cell: found for cell, found in entries.items() if candidate in found and len(found) > 1}
     if not contests:
         is_ours = results.runs["model"] == candidate
@@ -184,12 +184,12 @@ def _metrics(runs: pd.DataFrame, asked: Sequence[str] | None) -> list[str]:
     return list(metrics)
 
 
-def _cell(entries: dict[str, Entry], candidate: str) -> Cell:
+def _cell(entries: dict[str, TunedScore], candidate: str) -> Contest:
     baselines = [entry.estimate for model, entry in entries.items() if model != candidate]
-    return Cell(entries[candidate].estimate, baselines)
+    return Contest(entries[candidate].estimate, baselines)
 
 
-def _differences(contests: Entries, candidate: str) -> pd.DataFrame:
+def _differences(contests: TunedScores, candidate: str) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "dataset": dataset,
@@ -203,7 +203,7 @@ def _differences(contests: Entries, candidate: str) -> pd.DataFrame:
     )
 
 
-def _versus(ours: Entry, theirs: Entry, metric: str) -> dict[str, Any]:
+def _versus(ours: TunedScore, theirs: TunedScore, metric: str) -> dict[str, Any]:
     """A row of `Comparison.differences`, in the metric's own sign."""
     difference, sign = Difference(ours.estimate, theirs.estimate), names.direction(metric)
     low, high = sorted(sign * end for end in difference.interval())
@@ -254,7 +254,7 @@ def _methods(results: Results, models: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _forfeited(candidate: str, methods: pd.DataFrame, entries: Entries) -> int:
+def _forfeited(candidate: str, methods: pd.DataFrame, entries: TunedScores) -> int:
     """Breaking down on a dataset must not make a majority easier to win."""
     own = methods[methods["model"] == candidate]
     lost = set(own["dataset"][(own["done"] == 0) & (own["failed"] + own["diverged"] > 0)])
@@ -289,7 +289,7 @@ def _by_dataset(cells: pd.DataFrame) -> str:
     return f"{'The datasets disagree' if {1, -1} <= sides else 'By dataset'}: {'; '.join(parts)}."
 
 
-def _outlook(cells: list[Cell], contests: Entries, forfeited: int) -> tuple[int | None, str]:
+def _outlook(cells: list[Contest], contests: TunedScores, forfeited: int) -> tuple[int | None, str]:
     """How many seeds would settle an inconclusive comparison, as a number and in words."""
     entries = (entry for found in contests.values() for entry in found.items())
     few = dict.fromkeys(model for model, entry in entries if entry.estimate.seeds < FEWEST_SEEDS)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.compare.verdict import LEVEL
+from disweep.analysis.compare.significance import LEVEL
 
 if TYPE_CHECKING:
     from disweep.analysis.compare import Comparison

@@ -22,7 +22,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SeedMean:
     """A mean whose squared standard error is `variance / seeds`, which is NaN if the seeds are too few."""
 
     mean: float
@@ -34,7 +34,7 @@ class Estimate:
 class Tuned:
     """`weights` is each run's share in the estimate, and `usable` marks the settings that could be chosen."""
 
-    estimate: Estimate
+    estimate: SeedMean
     weights: Floats
     usable: NDArray[np.bool_]
 
@@ -62,7 +62,7 @@ def tune(scores: Floats) -> Tuned:
         deviations = present * (values - (values.sum(axis=1) / counts.clip(min=1))[:, None])
         between_runs = shares @ ((deviations**2).sum(axis=1) / (counts - 1).clip(min=1))
         variance = float(np.clip(seeds * of_mean, between_runs, _MOST_INFLATION * between_runs))
-    return Tuned(Estimate(float((weights * values).sum()), variance, seeds), weights, usable)
+    return Tuned(SeedMean(float((weights * values).sum()), variance, seeds), weights, usable)
 
 
 def _cross_fit(values: Floats, present: NDArray[np.bool_]) -> tuple[Floats, float]:
@@ -97,13 +97,13 @@ def _halves(seeds: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TunedScore:
     """The runs that a model is judged by, with their weights, and the setting that it chose most often.
 
     Scores for which lower is better are negated here, so that higher is better throughout.
     """
 
-    estimate: Estimate
+    estimate: SeedMean
     scores: Floats
     weights: Floats
     reconstruction: float
@@ -114,13 +114,13 @@ class Entry:
     unscored_runs: int
 
 
-Entries = dict[tuple[str, str], dict[str, Entry]]
+TunedScores = dict[tuple[str, str], dict[str, TunedScore]]
 """By dataset and metric, then by model."""
 
 
-def tuned_entries(runs: pd.DataFrame, models: list[str], metrics: list[str]) -> Entries:
+def tuned_scores(runs: pd.DataFrame, models: list[str], metrics: list[str]) -> TunedScores:
     groups = dict(iter(runs.groupby(["dataset", "model"])))
-    entries: Entries = {}
+    entries: TunedScores = {}
     for dataset in names.ordered(runs["dataset"], names.DATASETS):
         grids = {model: _Grid(groups[dataset, model]) for model in models if (dataset, model) in groups}
         for metric in metrics:
@@ -141,7 +141,7 @@ class _Grid:
     def has(self, metric: str) -> bool:
         return bool(self._runs[metric].notna().any())
 
-    def entry(self, metric: str) -> Entry:
+    def entry(self, metric: str) -> TunedScore:
         scores = self._values(metric) * names.direction(metric)
         tuned = tune(scores)
         counted = tuned.weights > 0
@@ -149,7 +149,7 @@ class _Grid:
         known = ~np.isnan(reconstructions)
         most_chosen = tuned.weights.sum(axis=1).argmax()
         favourite = self._runs[self._rows == most_chosen].iloc[0]
-        return Entry(
+        return TunedScore(
             tuned.estimate,
             scores[counted],
             weights,

@@ -6,17 +6,17 @@ from functools import partial
 
 import pandas as pd
 
-from disweep.analysis.evidence import Evidence, Lacking, rows_of
 from disweep.analysis.figures import curves, heatmaps, methods, pictures, scatters, violins
 from disweep.analysis.figures.drawing import LARGE, Axis, Drawing, looks_for, padded
 from disweep.analysis.names import dataset_label, score_label
 from disweep.analysis.stats.bootstrap import without_draws
+from disweep.analysis.summary import Lacking, Summary, rows_of
 
 
-def model_beside_seed(evidence: Evidence) -> Iterator[Drawing]:
-    metric = _example_metric(evidence)
-    dataset, runs = evidence.focus("cars3d", evidence.scored([metric]))
-    looks = looks_for(evidence, runs)
+def model_beside_seed(summary: Summary) -> Iterator[Drawing]:
+    metric = _example_metric(summary)
+    dataset, runs = summary.focus("cars3d", summary.scored([metric]))
+    looks = looks_for(summary, runs)
     method = max(looks, key=lambda method: (method[0] == "factor_vae", len(rows_of(runs, method))))
     y = Axis(score_label(metric), padded(runs[metric]))
     left = violins.model_panel(runs, metric, looks, LARGE)
@@ -32,13 +32,13 @@ def model_beside_seed(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing([panels], runs, caption)
 
 
-def ways_to_choose(evidence: Evidence) -> Iterator[Drawing]:
+def ways_to_choose(summary: Summary) -> Iterator[Drawing]:
     """As many of the three panels as the runs allow."""
-    evidence.require_metrics()
+    summary.require_metrics()
     parts, lacks = [], []
     for build in (_by_strength, _by_label_free_score, _by_other_dataset):
         try:
-            parts.append(build(evidence))
+            parts.append(build(summary))
         except Lacking as lack:
             lacks.append(str(lack))
     if not parts:
@@ -54,36 +54,36 @@ def ways_to_choose(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing([panels], data, caption, parts[0].legend)
 
 
-def _by_strength(evidence: Evidence) -> Drawing:
-    metric = _example_metric(evidence)
-    dataset, table = evidence.focus("cars3d", curves.strength_curves(evidence, [metric]))
-    looks = looks_for(evidence, table)
+def _by_strength(summary: Summary) -> Drawing:
+    metric = _example_metric(summary)
+    dataset, table = summary.focus("cars3d", curves.strength_curves(summary, [metric]))
+    looks = looks_for(summary, table)
     panel = curves.curve_panel(table, looks, (1.9, 1.35), dataset_label(dataset), metric)
     return Drawing([[panel]], table, "by strength (medians and quartiles over seeds)", looks)
 
 
-def _by_label_free_score(evidence: Evidence) -> Drawing:
-    dataset, cells = evidence.focus("shapes3d", heatmaps.defined(evidence.selection))
+def _by_label_free_score(summary: Summary) -> Drawing:
+    dataset, cells = summary.focus("shapes3d", heatmaps.defined(summary.selection))
     return Drawing([[heatmaps.score_panel(cells, dataset)]], without_draws(cells), "by a label-free score")
 
 
-def _by_other_dataset(evidence: Evidence) -> Drawing:
-    cells = heatmaps.comparable_datasets(evidence)
+def _by_other_dataset(summary: Summary) -> Drawing:
+    cells = heatmaps.comparable_datasets(summary)
     metric = max(cells["metric"], key=lambda metric: metric == "dci_disentanglement")
     cells = cells[cells["metric"] == metric]
     return Drawing([[heatmaps.dataset_panel(cells, metric)]], cells, "by the medians on another dataset")
 
 
-def _example_metric(evidence: Evidence) -> str:
+def _example_metric(summary: Summary) -> str:
     """The paper's example, the FactorVAE score, or else the first metric."""
-    return evidence.present(["factor_vae", *evidence.require_metrics()])[0]
+    return summary.present(["factor_vae", *summary.require_metrics()])[0]
 
 
-Builder = Callable[[Evidence], Iterator[Drawing]]
+Builder = Callable[[Summary], Iterator[Drawing]]
 
 
 @dataclass(frozen=True)
-class Entry:
+class FigureSpec:
     """`name` starts the names of the figure's files. `build` raises `Lacking` if the runs do not allow it."""
 
     name: str
@@ -122,12 +122,12 @@ _BUILDERS: dict[int, Builder] = {
     28: partial(curves.score_by_dataset, score="mutual_information"),
 }
 FIGURES = {
-    number: Entry(f"figure{number:02}", f"Figure {number}", build) for number, build in _BUILDERS.items()
+    number: FigureSpec(f"figure{number:02}", f"Figure {number}", build) for number, build in _BUILDERS.items()
 }
-CHOOSING = Entry("choosing", "Ways to pick a run", methods.regrets)
-UNFAIRNESS = Entry(
+CHOOSING = FigureSpec("choosing", "Ways to pick a run", methods.regrets)
+UNFAIRNESS = FigureSpec(
     "unfairness", "Unfairness", partial(scatters.benefit_against_metrics, benefit="unfairness")
 )
-METHODS = Entry("methods", "Methods", methods.at_best_strength)
-TRADEOFF = Entry("tradeoff", "Scores against reconstruction", methods.scores_against_reconstruction)
-SEEDS = Entry("seeds", "Best, median and worst seed", pictures.seed_traversals)
+METHODS = FigureSpec("methods", "Methods", methods.at_best_strength)
+TRADEOFF = FigureSpec("tradeoff", "Scores against reconstruction", methods.scores_against_reconstruction)
+SEEDS = FigureSpec("seeds", "Best, median and worst seed", pictures.seed_traversals)

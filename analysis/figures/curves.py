@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from disweep.analysis.evidence import Evidence, Lacking, rows_of
 from disweep.analysis.figures.drawing import (
     LARGE,
     MEDIUM,
@@ -24,6 +23,7 @@ from disweep.analysis.figures.drawing import (
 )
 from disweep.analysis.names import dataset_label, score_label, strength_label
 from disweep.analysis.stats.grid import METHOD, THIRDS, accuracy_by_third, by_dataset
+from disweep.analysis.summary import Lacking, Summary, rows_of
 
 READING = "Lines are medians over seeds and bands span the quartiles."
 _SUBJECTS = {
@@ -35,10 +35,10 @@ _SUBJECTS = {
 _THIRD_LOOKS = list(zip(THIRDS, ("#b8a9d4", "#7a5aa8", "#2d1250"), "vo^", strict=True))
 
 
-def sampled_beside_mean(evidence: Evidence) -> Iterator[Drawing]:
-    scores = evidence.require("sampled_total_correlation", "total_correlation")
-    dataset, table = evidence.focus("color_dsprites", strength_curves(evidence, scores, annealed=False))
-    looks = looks_for(evidence, table)
+def sampled_beside_mean(summary: Summary) -> Iterator[Drawing]:
+    scores = summary.require("sampled_total_correlation", "total_correlation")
+    dataset, table = summary.focus("color_dsprites", strength_curves(summary, scores, annealed=False))
+    looks = looks_for(summary, table)
     panels = [
         curve_panel(table[table["metric"] == score], looks, LARGE, score=score)
         for score in table["metric"].unique()
@@ -49,25 +49,25 @@ def sampled_beside_mean(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing([panels], table, caption, looks)
 
 
-def score_by_dataset(evidence: Evidence, score: str, *, annealed: bool = True) -> Iterator[Drawing]:
-    table = strength_curves(evidence, evidence.require(score), annealed=annealed)
-    looks = looks_for(evidence, table)
+def score_by_dataset(summary: Summary, score: str, *, annealed: bool = True) -> Iterator[Drawing]:
+    table = strength_curves(summary, summary.require(score), annealed=annealed)
+    looks = looks_for(summary, table)
     size = size_for(min(table["dataset"].nunique(), 4))
     panels = [curve_panel(part, looks, size, dataset_label(name), score) for name, part in by_dataset(table)]
     caption = f"{_SUBJECTS[score]} against strength{'' if annealed else ', without AnnealedVAE'}. {READING}"
     yield Drawing(wrapped(panels), table, caption, looks)
 
 
-def metrics_by_dataset(evidence: Evidence) -> Iterator[Drawing]:
-    table = strength_curves(evidence, evidence.require_metrics())
-    looks, metrics = looks_for(evidence, table), list(table["metric"].unique())
+def metrics_by_dataset(summary: Summary) -> Iterator[Drawing]:
+    table = strength_curves(summary, summary.require_metrics())
+    looks, metrics = looks_for(summary, table), list(table["metric"].unique())
     panels = datasets_by_scores(table, metrics, lambda part, _, size: curve_panel(part, looks, size))
     yield Drawing(panels, table, f"Each metric against strength. {READING}", looks)
 
 
-def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
-    evidence.require(metric)
-    table = accuracy_by_third(evidence.runs, metric)
+def accuracy_of_thirds(summary: Summary, metric: str) -> Iterator[Drawing]:
+    summary.require(metric)
+    table = accuracy_by_third(summary.runs, metric)
     table = table[table.groupby("dataset")["third"].transform("nunique") > 1]
     if table.empty:
         raise Lacking(f"runs on one dataset that differ in {metric} and have a GBT accuracy")
@@ -96,8 +96,8 @@ def accuracy_of_thirds(evidence: Evidence, metric: str) -> Iterator[Drawing]:
     yield Drawing(wrapped([panel(*each) for each in by_dataset(table)]), table, caption, looks)
 
 
-def strength_curves(evidence: Evidence, scores: Sequence[str], *, annealed: bool = True) -> pd.DataFrame:
-    table = evidence.quartiles(scores)
+def strength_curves(summary: Summary, scores: Sequence[str], *, annealed: bool = True) -> pd.DataFrame:
+    table = summary.quartiles(scores)
     if not annealed:
         table = table[table["model"] != "annealed_vae"]
     if not table.duplicated(["dataset", *METHOD, "metric"]).any():

@@ -12,8 +12,8 @@ from matplotlib.colors import to_hex, to_rgb
 from numpy.typing import ArrayLike
 
 from disweep.analysis import names
-from disweep.analysis.evidence import IDLE, Evidence, Lacking, Method, in_reading_order, methods_of
 from disweep.analysis.stats.grid import SETTING, by_dataset
+from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Method, Summary, in_reading_order, methods_of
 
 # Okabe and Ito's colour-blind-safe palette for the six; black and Paul Tol's muted palette for users' models.
 MODEL_COLOURS = dict(
@@ -35,23 +35,23 @@ class Look:
 Looks = dict[Method, Look]
 
 
-def looks_for(evidence: Evidence, shown: pd.DataFrame) -> Looks:
+def looks_for(summary: Summary, shown: pd.DataFrame) -> Looks:
     """The looks of the methods in `shown`. They depend on all the runs, so that figures agree."""
     methods = methods_of(shown)
     if len(methods) > MAX_METHODS:
         raise Lacking(f"at most {MAX_METHODS} models and variants to tell apart, not {len(methods):,}")
-    everything = method_looks(evidence.methods)
+    everything = method_looks(summary.methods)
     return {method: everything[method] for method in methods}
 
 
-def setting_looks(evidence: Evidence, shown: pd.DataFrame) -> tuple[pd.DataFrame, Looks]:
+def setting_looks(summary: Summary, shown: pd.DataFrame) -> tuple[pd.DataFrame, Looks]:
     """For a line per setting: `shown` with each setting's label as its variant, and their looks."""
     shown = in_reading_order(shown)
     shown = shown.assign(variant=[*map(names.setting_label, *(shown[key] for key in SETTING))])
     settings = list(dict.fromkeys(zip(shown["model"], shown["variant"], strict=True)))
     if len(settings) > MAX_METHODS:
         raise Lacking(f"at most {MAX_METHODS} settings, not {len(settings):,}; choose some with --models")
-    looks = method_looks(settings, evidence.methods)
+    looks = method_looks(settings, summary.methods)
     return shown, {setting: replace(look, label=setting[1]) for setting, look in looks.items()}
 
 
@@ -165,5 +165,5 @@ def padded(values: pd.Series) -> tuple[float, float]:
 
 def cross_out(ax: Axes, x: ArrayLike, y: ArrayLike, rows: pd.DataFrame) -> None:
     """Mark the points of those `rows` that are, or count, runs that learned nothing."""
-    if IDLE in rows and (idle := rows[IDLE].to_numpy() > 0).any():
-        ax.plot(np.asarray(x)[idle], np.asarray(y)[idle], gid=IDLE, zorder=4, **CROSS)
+    if LEARNED_NOTHING in rows and (idle := rows[LEARNED_NOTHING].to_numpy() > 0).any():
+        ax.plot(np.asarray(x)[idle], np.asarray(y)[idle], gid=LEARNED_NOTHING, zorder=4, **CROSS)

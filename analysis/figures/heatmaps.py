@@ -8,40 +8,40 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from disweep.analysis import names
-from disweep.analysis.evidence import Evidence, Lacking
 from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
 from disweep.analysis.stats.bootstrap import without_draws
 from disweep.analysis.stats.correlations import MIN_POINTS
+from disweep.analysis.summary import Lacking, Summary
 
 CELL = (0.235, 0.19)
 _COLOURS = LinearSegmentedColormap.from_list("", ["#2369bd", "#faf5f5", "#a9373b"]).with_extremes(bad="0.94")
 _READING = "Numbers are Spearman's correlation over runs, times 100."
 
 
-def metric_agreement(evidence: Evidence, only: str | None = None) -> Iterator[Drawing]:
-    metrics, cells = evidence.require_metrics(2), evidence.agreement
+def metric_agreement(summary: Summary, only: str | None = None) -> Iterator[Drawing]:
+    metrics, cells = summary.require_metrics(2), summary.agreement
     cells = cells[cells["metric_a"].isin(metrics) & cells["metric_b"].isin(metrics)]
-    yield _per_dataset(evidence, cells, "How the metrics agree", only)
+    yield _per_dataset(summary, cells, "How the metrics agree", only)
 
 
-def label_free_against_metrics(evidence: Evidence) -> Iterator[Drawing]:
-    evidence.require_metrics()
-    yield _per_dataset(evidence, evidence.selection, "Label-free scores against the metrics")
+def label_free_against_metrics(summary: Summary) -> Iterator[Drawing]:
+    summary.require_metrics()
+    yield _per_dataset(summary, summary.selection, "Label-free scores against the metrics")
 
 
-def downstream_against_metrics(evidence: Evidence, only: str | None = None) -> Iterator[Drawing]:
-    evidence.require_metrics()
-    _require_downstream(evidence)
-    yield _per_dataset(evidence, evidence.downstream, "Downstream tasks against the metrics", only)
+def downstream_against_metrics(summary: Summary, only: str | None = None) -> Iterator[Drawing]:
+    summary.require_metrics()
+    _require_downstream(summary)
+    yield _per_dataset(summary, summary.downstream, "Downstream tasks against the metrics", only)
 
 
-def downstream_against_label_free(evidence: Evidence) -> Iterator[Drawing]:
-    _require_downstream(evidence)
-    yield _per_dataset(evidence, evidence.label_free_downstream, "Accuracy against label-free scores")
+def downstream_against_label_free(summary: Summary) -> Iterator[Drawing]:
+    _require_downstream(summary)
+    yield _per_dataset(summary, summary.label_free_downstream, "Accuracy against label-free scores")
 
 
-def between_datasets(evidence: Evidence) -> Iterator[Drawing]:
-    cells = comparable_datasets(evidence)
+def between_datasets(summary: Summary) -> Iterator[Drawing]:
+    cells = comparable_datasets(summary)
     panels = [dataset_panel(cells, metric) for metric in cells["metric"].unique()]
     caption = (
         "Do datasets agree on which settings are good? Numbers are Spearman's correlation of the settings' "
@@ -50,9 +50,9 @@ def between_datasets(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing(wrapped(panels, 3 if cells["dataset_a"].nunique() > 3 else 6), cells, caption)
 
 
-def comparable_datasets(evidence: Evidence) -> pd.DataFrame:
-    evidence.require_metrics()
-    cells = evidence.between_datasets
+def comparable_datasets(summary: Summary) -> pd.DataFrame:
+    summary.require_metrics()
+    cells = summary.between_datasets
     if (cells["dataset_a"] == cells["dataset_b"]).all():
         raise Lacking(f"two datasets with {MIN_POINTS} scored settings in common")
     return cells
@@ -81,16 +81,16 @@ def defined(cells: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 
-def _require_downstream(evidence: Evidence) -> None:
-    if not evidence.accuracies:
+def _require_downstream(summary: Summary) -> None:
+    if not summary.accuracies:
         raise Lacking("runs with a downstream accuracy, such as gbt_accuracy_100")
 
 
-def _per_dataset(evidence: Evidence, cells: pd.DataFrame, subject: str, only: str | None = None) -> Drawing:
+def _per_dataset(summary: Summary, cells: pd.DataFrame, subject: str, only: str | None = None) -> Drawing:
     """A panel per dataset; or, given the dataset that the paper singles out, that one or its stand-in."""
     cells = defined(cells)
     if only:
-        _, cells = evidence.focus(only, cells)
+        _, cells = summary.focus(only, cells)
     datasets = cells["dataset"].unique()
     panels = [score_panel(cells, dataset, 1.3 if len(datasets) <= 2 else 1) for dataset in datasets]
     return Drawing(wrapped(panels), without_draws(cells), f"{subject}. {_READING}")

@@ -11,7 +11,6 @@ from matplotlib.ticker import EngFormatter
 from scipy.special import stdtrit
 
 from disweep.analysis import names
-from disweep.analysis.evidence import IDLE, MAX_DRAWN_METRICS, Evidence, Lacking, in_reading_order, rows_of
 from disweep.analysis.figures import curves, violins
 from disweep.analysis.figures.drawing import (
     Axis,
@@ -30,7 +29,6 @@ from disweep.analysis.figures.drawing import (
 )
 from disweep.analysis.loading.settings import SUPERVISION
 from disweep.analysis.stats.bootstrap import LEVEL, without_draws
-from disweep.analysis.stats.choosing import CHOOSERS
 from disweep.analysis.stats.grid import (
     METHOD,
     RUN,
@@ -39,6 +37,15 @@ from disweep.analysis.stats.grid import (
     mixes_likelihoods,
     present,
     quartiles,
+)
+from disweep.analysis.stats.model_selection import CHOOSERS
+from disweep.analysis.summary import (
+    LEARNED_NOTHING,
+    MAX_DRAWN_METRICS,
+    Lacking,
+    Summary,
+    in_reading_order,
+    rows_of,
 )
 from disweep.common.text import some
 
@@ -49,23 +56,23 @@ MAX_POINTS = 300
 _SETTING = ["dataset", *SETTING]
 
 
-def compared_scores(evidence: Evidence) -> list[str]:
+def compared_scores(summary: Summary) -> list[str]:
     """What methods are compared on: the metrics that were asked for, or else all with their cost."""
-    if evidence.chosen:
-        return evidence.metrics
-    error = "reconstruction_error" if mixes_likelihoods(evidence.runs) else "reconstruction"
-    return evidence.present([*(evidence.metrics or ["elbo", "kl"]), "unfairness", error])
+    if summary.chosen:
+        return summary.metrics
+    error = "reconstruction_error" if mixes_likelihoods(summary.runs) else "reconstruction"
+    return summary.present([*(summary.metrics or ["elbo", "kl"]), "unfairness", error])
 
 
-def best_strengths(evidence: Evidence) -> tuple[pd.DataFrame, str]:
+def best_strengths(summary: Summary) -> tuple[pd.DataFrame, str]:
     """Per dataset and method, the runs of one strength; and a sentence that says which that is."""
-    runs = evidence.runs
-    metrics = evidence.headline_metrics or [key for key in evidence.metrics if names.direction(key)]
+    runs = summary.runs
+    metrics = summary.headline_metrics or [key for key in summary.metrics if names.direction(key)]
     signs = {key: names.direction(key) for key in metrics} or {"reconstruction": -1}
-    settings = runs.reindex(columns=[*_SETTING, IDLE, *signs]).groupby(_SETTING, dropna=False)
+    settings = runs.reindex(columns=[*_SETTING, LEARNED_NOTHING, *signs]).groupby(_SETTING, dropna=False)
     means = settings[list(signs)].mean() * pd.Series(signs)
     ranks = means.groupby(["dataset", *METHOD]).rank(ascending=False, na_option="bottom").mean(axis=1)
-    order = pd.DataFrame({"idle": settings[IDLE].any(), "rank": ranks}).reset_index()
+    order = pd.DataFrame({"idle": settings[LEARNED_NOTHING].any(), "rank": ranks}).reset_index()
     best = order.sort_values(["idle", "rank", "strength"]).drop_duplicates(["dataset", *METHOD])
     labels = some([*map(names.score_label, signs)], 7)
     rule = f"the best average rank on {labels}" if len(signs) > 1 else f"the best mean {labels}"
@@ -80,16 +87,18 @@ def seed_means(runs: pd.DataFrame, keys: Sequence[str], scores: Sequence[str]) -
     """Per group and score: the `mean` over seeds, their `std`, and Student's interval `low` to `high`."""
     groups = runs.groupby(list(keys), dropna=False)
     parts = [groups[score].agg(["mean", "std", "count"]).assign(metric=score) for score in scores]
-    table = pd.concat(part.join(groups[IDLE].sum()) for part in parts).rename(columns={"count": "runs"})
+    table = pd.concat(part.join(groups[LEARNED_NOTHING].sum()) for part in parts).rename(
+        columns={"count": "runs"}
+    )
     table = table[table["runs"] > 0].reset_index()
     reach = stdtrit(table["runs"] - 1, (1 + LEVEL) / 2) * table["std"] / np.sqrt(table["runs"])
     table = table.assign(low=table["mean"] - reach, high=table["mean"] + reach)
-    return table[[*keys, "metric", "mean", "low", "high", "std", "runs", IDLE]]
+    return table[[*keys, "metric", "mean", "low", "high", "std", "runs", LEARNED_NOTHING]]
 
 
-def at_best_strength(evidence: Evidence) -> Iterator[Drawing]:
-    scores, (runs, rule) = evidence.require_metrics(), best_strengths(evidence)
-    runs, looks = runs[[*RUN, IDLE, *scores]], looks_for(evidence, runs)
+def at_best_strength(summary: Summary) -> Iterator[Drawing]:
+    scores, (runs, rule) = summary.require_metrics(), best_strengths(summary)
+    runs, looks = runs[[*RUN, LEARNED_NOTHING, *scores]], looks_for(summary, runs)
 
     def panel(part: pd.DataFrame, score: str, size: Size) -> Panel:
         # Every method of the dataset keeps its place, also where it lacks this score.
@@ -102,14 +111,14 @@ def at_best_strength(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing(datasets_by_scores(runs, scores, panel), runs, caption)
 
 
-def scores_against_reconstruction(evidence: Evidence) -> Iterator[Drawing]:
-    runs, errors = evidence.runs, evidence.require("reconstruction", "reconstruction_error")
+def scores_against_reconstruction(summary: Summary) -> Iterator[Drawing]:
+    runs, errors = summary.runs, summary.require("reconstruction", "reconstruction_error")
     x = errors[-1] if mixes_likelihoods(runs) else max(errors, key=lambda error: runs[error].count())
-    scores = [score for score in evidence.require_metrics() if score != x]
-    runs = evidence.scored(scores).join(runs[x]).dropna(subset=x)
+    scores = [score for score in summary.require_metrics() if score != x]
+    runs = summary.scored(scores).join(runs[x]).dropna(subset=x)
     if runs.empty:
         raise Lacking(f"runs that have both a score and {x}")
-    looks = looks_for(evidence, runs)
+    looks = looks_for(summary, runs)
 
     def panel(part: pd.DataFrame, score: str, size: Size) -> Panel:
         def paint(ax: Axes) -> None:
@@ -117,7 +126,7 @@ def scores_against_reconstruction(evidence: Evidence) -> Iterator[Drawing]:
                 own = rows_of(part, method)
                 if len(part) <= MAX_POINTS:
                     ax.plot(own[x], own[score], look.marker, color=look.colour, markersize=2, alpha=0.35)
-                means = own.groupby("strength", dropna=False)[[x, score, IDLE]].mean()
+                means = own.groupby("strength", dropna=False)[[x, score, LEARNED_NOTHING]].mean()
                 ax.plot(means[x], means[score], color=look.colour, marker=look.marker, lw=0.7, markersize=4)
                 cross_out(ax, means[x], means[score], means)
 
@@ -130,19 +139,19 @@ def scores_against_reconstruction(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing(datasets_by_scores(runs, scores, panel), runs, caption, looks)
 
 
-def over_training(evidence: Evidence, logged: pd.DataFrame) -> Iterator[Drawing]:
+def over_training(summary: Summary, logged: pd.DataFrame) -> Iterator[Drawing]:
     """`logged` has a row per run and scored step."""
-    scores = present(logged, evidence.drawn_metrics) or present(logged, logged.columns.drop([*RUN, "step"]))
+    scores = present(logged, summary.drawn_metrics) or present(logged, logged.columns.drop([*RUN, "step"]))
     if not (scores := scores[:MAX_DRAWN_METRICS]):
         raise Lacking("the folders of runs that were trained with score_every=N")
-    table = evidence.with_idle(quartiles(logged, [*_SETTING, "step"], scores))
+    table = summary.with_learned_nothing(quartiles(logged, [*_SETTING, "step"], scores))
     for dataset, part in by_dataset(table):
         rule = ""
         if len(part[SETTING].drop_duplicates()) > MAX_CURVES:
-            best, rule = best_strengths(evidence.where(evidence.runs["dataset"] == dataset))
+            best, rule = best_strengths(summary.where(summary.runs["dataset"] == dataset))
             best = part.merge(best[SETTING].drop_duplicates())
             part, rule = (part, "") if best.empty else (best, rule)
-        shown, looks = setting_looks(evidence, part)
+        shown, looks = setting_looks(summary, part)
         caption = f"Scores during training on {names.dataset_label(dataset)}. {curves.READING} {rule}"
         panels = _panel_per_score(shown, partial(_training_panel, looks=looks))
         yield Drawing(panels, part, caption.strip(), looks, dataset)
@@ -153,14 +162,16 @@ def _training_panel(table: pd.DataFrame, size: Size, looks: Looks) -> Panel:
         for setting, look in looks.items():
             curve = rows_of(table, setting).sort_values("step")
             # The flag is about where a run ended, so only the last point has it.
-            curve = curve.assign(**{IDLE: curve[IDLE] * (curve["step"] == curve["step"].max())})
+            curve = curve.assign(
+                **{LEARNED_NOTHING: curve[LEARNED_NOTHING] * (curve["step"] == curve["step"].max())}
+            )
             curves.paint_curve(ax, curve["step"].to_numpy(), curve, look)
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
     return Panel(paint, size, x=Axis("Step", (0, 1.04 * table["step"].max() or 1)))
 
 
-def along_key(evidence: Evidence, runs: pd.DataFrame, key: str, scores: Sequence[str]) -> Iterator[Drawing]:
+def along_key(summary: Summary, runs: pd.DataFrame, key: str, scores: Sequence[str]) -> Iterator[Drawing]:
     """`runs` have variants that leave `key` out. `scores` are drawn against it."""
     if not (scores := present(runs, scores)):
         raise Lacking("runs with a score")
@@ -169,9 +180,7 @@ def along_key(evidence: Evidence, runs: pd.DataFrame, key: str, scores: Sequence
         numeric = pd.api.types.is_numeric_dtype(part[key])
         values = sorted(set(part[key])) if numeric else names.ordered(part[key], {})
         places = part.assign(place=part[key].map(values.index))
-        shown, looks = setting_looks(
-            evidence, places.assign(strength=np.nan) if key == "strength" else places
-        )
+        shown, looks = setting_looks(summary, places.assign(strength=np.nan) if key == "strength" else places)
         ticks = [f"{value:g}" if numeric else value for value in values]
         caption = (
             f"Scores against {key} on {names.dataset_label(dataset)}: means over seeds, with 95% intervals "
@@ -194,8 +203,8 @@ def _interval_panel(table: pd.DataFrame, size: Size, looks: Looks, ticks: list[s
     return category_panel(paint, ticks, size, label)
 
 
-def regrets(evidence: Evidence) -> Iterator[Drawing]:
-    table = without_draws(evidence.regret)
+def regrets(summary: Summary) -> Iterator[Drawing]:
+    table = without_draws(summary.regret)
     if table.empty:
         raise Lacking("two scored runs on one dataset")
     # Runs with supervision are drawn only if there are no others; the table has them all.
@@ -213,7 +222,7 @@ def regrets(evidence: Evidence) -> Iterator[Drawing]:
         return replace(bars, y=Axis("Shortfall"))
 
     caption = "How far a pick among one seed's runs falls below the best of them, with 95% intervals."
-    if evidence.runs["supervision"].nunique() > 1:
+    if summary.runs["supervision"].nunique() > 1:
         kind = table["supervision"].min()
         drawn = f"trained with {SUPERVISION.get(kind, kind)}" if kind else "without supervision"
         caption += f" These are the runs {drawn}; the table has the others."

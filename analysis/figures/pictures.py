@@ -8,17 +8,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 from PIL import Image
 
-from disweep.analysis.evidence import IDLE, Evidence, Lacking, in_reading_order
 from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
 from disweep.analysis.names import dataset_label, score_label, setting_label
 from disweep.analysis.stats.grid import METHOD, RUN, SETTING, by_dataset, present
+from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Summary, in_reading_order
 from disweep.results.records import RECONSTRUCTIONS, TRAVERSALS
 
 _READING = "A row varies one latent; rows are ordered by KL."
 
 
-def reconstructions(evidence: Evidence) -> Iterator[Drawing]:
-    runs = _pictured(evidence.runs, RECONSTRUCTIONS)
+def reconstructions(summary: Summary) -> Iterator[Drawing]:
+    runs = _pictured(summary.runs, RECONSTRUCTIONS)
     order = present(runs, ["reconstruction"])
     chosen = pd.concat(part.sort_values(order).iloc[[len(part) // 2]] for _, part in by_dataset(runs))
     panels = [
@@ -29,10 +29,10 @@ def reconstructions(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing(wrapped(panels, 2), chosen[[*RUN, *order]], caption)
 
 
-def seed_traversals(evidence: Evidence) -> Iterator[Drawing]:
+def seed_traversals(summary: Summary) -> Iterator[Drawing]:
     """Per dataset, the best, median and worst seed of the setting with the best median."""
-    metric = evidence.present(["mig", *evidence.require_metrics()])[0]
-    runs = _pictured(evidence.runs.dropna(subset=metric), TRAVERSALS)
+    metric = summary.present(["mig", *summary.require_metrics()])[0]
+    runs = _pictured(summary.runs.dropna(subset=metric), TRAVERSALS)
     settings = runs.groupby(["dataset", *SETTING], dropna=False)[metric]
     runs = runs.assign(shown=settings.transform("size").clip(upper=3), median=settings.transform("median"))
     if not (runs["shown"] > 1).any():
@@ -56,9 +56,9 @@ def seed_traversals(evidence: Evidence) -> Iterator[Drawing]:
         yield Drawing([panels], chosen[[*RUN, "place", metric]], caption, dataset=dataset)
 
 
-def model_traversals(evidence: Evidence) -> Iterator[Drawing]:
+def model_traversals(summary: Summary) -> Iterator[Drawing]:
     """Per dataset, each model's run with the best SAP, or with the median reconstruction loss if unscored."""
-    for dataset, part in by_dataset(_pictured(evidence.runs, TRAVERSALS)):
+    for dataset, part in by_dataset(_pictured(summary.runs, TRAVERSALS)):
         scores = present(part, ["sap_kumar", "reconstruction"])[:1]
         by_sap = scores == ["sap_kumar"]
         methods = part.sort_values(scores, ascending=False).groupby(METHOD)
@@ -88,7 +88,7 @@ def _score(run: pd.Series, score: str) -> str:
 
 
 def _panel(run: pd.Series, title: str, note: str, picture: str = TRAVERSALS) -> Panel:
-    note += ", learned nothing" if run[IDLE] else ""
+    note += ", learned nothing" if run[LEARNED_NOTHING] else ""
     width = 2.2 if picture == TRAVERSALS else 3.3
     try:
         with Image.open(Path(run["folder"], picture), formats=["PNG"]) as image:

@@ -24,8 +24,8 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from disweep.analysis.evidence import IDLE
 from disweep.analysis.figures.drawing import CROSS, Axis, Drawing, Grid, Look, Panel, wrapped
+from disweep.analysis.summary import LEARNED_NOTHING
 from disweep.tables import write_csv
 
 DPI = 200
@@ -190,7 +190,7 @@ def _add_legend(figure: Figure, looks: Sequence[Look], width: float) -> np.ndarr
     """Put a legend along the top, in as many columns as fit `width`, and return its size in inches."""
     heading, labels = factored([look.label for look in looks])
     keys = [Line2D([], [], color=look.colour, marker=look.marker, markersize=4.5) for look in looks]
-    if any(line.get_gid() == IDLE for ax in figure.axes for line in ax.lines):
+    if any(line.get_gid() == LEARNED_NOTHING for ax in figure.axes for line in ax.lines):
         keys, labels = [*keys, Line2D([], [], **CROSS)], [*labels, "learned nothing"]
     if not keys:
         return np.zeros(2)

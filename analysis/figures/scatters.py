@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from disweep.analysis.evidence import IDLE, Evidence, Lacking, rows_of
 from disweep.analysis.figures.drawing import (
     LARGE,
     Axis,
@@ -32,6 +31,7 @@ from disweep.analysis.stats.grid import (
     median_table,
     present,
 )
+from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Summary, rows_of
 
 MAX_TURNS = 5
 _ERROR = "reconstruction_error"
@@ -41,11 +41,11 @@ _BENEFITS = dict.fromkeys(EFFICIENCIES, _EFFICIENCY) | {
 }
 
 
-def mean_against_sampled(evidence: Evidence) -> Iterator[Drawing]:
-    scores = [*evidence.require("sampled_total_correlation"), *evidence.require("total_correlation")]
-    runs = evidence.runs.loc[(evidence.runs[scores] > 0).all(axis=1), [*RUN, IDLE, *scores]]
+def mean_against_sampled(summary: Summary) -> Iterator[Drawing]:
+    scores = [*summary.require("sampled_total_correlation"), *summary.require("total_correlation")]
+    runs = summary.runs.loc[(summary.runs[scores] > 0).all(axis=1), [*RUN, LEARNED_NOTHING, *scores]]
     runs = _with_a_pair(runs).assign(log_sampled=np.log(runs[scores[0]]), log_mean=np.log(runs[scores[1]]))
-    looks, size = looks_for(evidence, runs), size_for(min(runs["dataset"].nunique(), 4))
+    looks, size = looks_for(summary, runs), size_for(min(runs["dataset"].nunique(), 4))
     axes = Axis("Log TC (sampled)"), Axis("Log TC (mean)")
     panels = [
         Panel(points(part, "log_sampled", "log_mean", looks, diagonal=True), size, dataset_label(name), *axes)
@@ -58,11 +58,11 @@ def mean_against_sampled(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing(wrapped(panels), runs, caption, looks)
 
 
-def metric_pairs(evidence: Evidence) -> Iterator[Drawing]:
-    runs = evidence.scored(evidence.require_metrics(2))
-    runs = _with_a_pair(runs[runs[evidence.drawn_metrics].count(axis=1) > 1])
-    for dataset, part in evidence.focus_first("noisy_dsprites", runs):
-        metrics, looks = present(part, evidence.drawn_metrics), looks_for(evidence, part)
+def metric_pairs(summary: Summary) -> Iterator[Drawing]:
+    runs = summary.scored(summary.require_metrics(2))
+    runs = _with_a_pair(runs[runs[summary.drawn_metrics].count(axis=1) > 1])
+    for dataset, part in summary.focus_first("noisy_dsprites", runs):
+        metrics, looks = present(part, summary.drawn_metrics), looks_for(summary, part)
         axes = {metric: Axis(score_label(metric), padded(part[metric])) for metric in metrics}
         side = size_for(len(metrics) - 1)[0]
         panels = [
@@ -70,42 +70,40 @@ def metric_pairs(evidence: Evidence) -> Iterator[Drawing]:
             for row, y in enumerate(metrics[1:], 1)
         ]
         caption = f"Each metric against each other on {dataset_label(dataset)}, a point per run."
-        yield Drawing(panels, part[[*RUN, IDLE, *metrics]], caption, looks, dataset)
+        yield Drawing(panels, part[[*RUN, LEARNED_NOTHING, *metrics]], caption, looks, dataset)
 
 
-def one_efficiency(evidence: Evidence) -> Iterator[Drawing]:
-    dataset, runs = evidence.focus("dsprites", _benefit_runs(evidence, "gbt_efficiency"))
-    x, y = present(runs, ["factor_vae", *evidence.drawn_metrics])[0], "gbt_efficiency"
-    runs = runs[[*RUN, IDLE, x, y]].dropna(subset=x)
-    looks, axes = looks_for(evidence, runs), (Axis(score_label(x)), Axis(score_label(y)))
+def one_efficiency(summary: Summary) -> Iterator[Drawing]:
+    dataset, runs = summary.focus("dsprites", _benefit_runs(summary, "gbt_efficiency"))
+    x, y = present(runs, ["factor_vae", *summary.drawn_metrics])[0], "gbt_efficiency"
+    runs = runs[[*RUN, LEARNED_NOTHING, x, y]].dropna(subset=x)
+    looks, axes = looks_for(summary, runs), (Axis(score_label(x)), Axis(score_label(y)))
     panel = Panel(points(runs, x, y, looks), LARGE, dataset_label(dataset), *axes)
     caption = f"GBT efficiency against {score_label(x)}, a point per run. {_EFFICIENCY}"
     yield Drawing([[panel]], runs, caption, looks)
 
 
-def benefit_against_metrics(evidence: Evidence, benefit: str) -> Iterator[Drawing]:
-    runs = _benefit_runs(evidence, benefit)
-    looks = looks_for(evidence, runs)
+def benefit_against_metrics(summary: Summary, benefit: str) -> Iterator[Drawing]:
+    runs = _benefit_runs(summary, benefit)
+    looks = looks_for(summary, runs)
 
     def panel(part: pd.DataFrame, metric: str, size: Size) -> Panel:
         y = Axis(score_label(benefit), padded(part[benefit]))
         return Panel(points(part, metric, benefit, looks), size, y=y)
 
     caption = f"{score_label(benefit)} against each metric, a point per run. {_BENEFITS[benefit]}"
-    yield Drawing(
-        datasets_by_scores(runs, present(runs, evidence.drawn_metrics), panel), runs, caption, looks
-    )
+    yield Drawing(datasets_by_scores(runs, present(runs, summary.drawn_metrics), panel), runs, caption, looks)
 
 
-def dataset_against_dataset(evidence: Evidence) -> Iterator[Drawing]:
-    cells = comparable_datasets(evidence).rename(columns={"dataset_a": "dataset"})
-    base, cells = evidence.focus("dsprites", cells[cells["dataset"] != cells["dataset_b"]])
-    medians = evidence.quartiles(evidence.drawn_metrics)
+def dataset_against_dataset(summary: Summary) -> Iterator[Drawing]:
+    cells = comparable_datasets(summary).rename(columns={"dataset_a": "dataset"})
+    base, cells = summary.focus("dsprites", cells[cells["dataset"] != cells["dataset_b"]])
+    medians = summary.quartiles(summary.drawn_metrics)
     medians = medians[["dataset", *SETTING, "metric", "median", "runs"]]
     table = medians[medians["dataset"].isin(cells["dataset_b"])].merge(
         medians[medians["dataset"] == base], on=[*SETTING, "metric"], suffixes=("", "_base")
     )
-    table, looks = evidence.with_idle(table), looks_for(evidence, table)
+    table, looks = summary.with_learned_nothing(table), looks_for(summary, table)
 
     def panel(part: pd.DataFrame, metric: str, size: Size) -> Panel:
         x = Axis(dataset_label(base), padded(table.loc[table["metric"] == metric, "median_base"]))
@@ -138,10 +136,10 @@ def paint_diagonal(ax: Axes) -> None:
     ax.axline((0, 0), slope=1, color="0.5", linewidth=0.6, linestyle="--", zorder=0)
 
 
-def _benefit_runs(evidence: Evidence, benefit: str) -> pd.DataFrame:
-    metrics = [key for key in evidence.require_metrics() if key != benefit]
-    runs = evidence.runs.dropna(subset=evidence.require(benefit)).dropna(subset=metrics, how="all")
-    return _with_a_pair(runs[[*RUN, IDLE, *metrics, benefit]])
+def _benefit_runs(summary: Summary, benefit: str) -> pd.DataFrame:
+    metrics = [key for key in summary.require_metrics() if key != benefit]
+    runs = summary.runs.dropna(subset=summary.require(benefit)).dropna(subset=metrics, how="all")
+    return _with_a_pair(runs[[*RUN, LEARNED_NOTHING, *metrics, benefit]])
 
 
 def _with_a_pair(runs: pd.DataFrame) -> pd.DataFrame:
@@ -150,14 +148,14 @@ def _with_a_pair(runs: pd.DataFrame) -> pd.DataFrame:
     return runs
 
 
-def scores_against_error(evidence: Evidence) -> Iterator[Drawing]:
-    scores = evidence.require("z_diff", "sap_kumar")
-    table = evidence.with_idle(median_table(evidence.runs, [*evidence.require(_ERROR), *scores]))
+def scores_against_error(summary: Summary) -> Iterator[Drawing]:
+    scores = summary.require("z_diff", "sap_kumar")
+    table = summary.with_learned_nothing(median_table(summary.runs, [*summary.require(_ERROR), *scores]))
     table = table.dropna(subset=_ERROR).dropna(subset=scores, how="all")
     if table.empty:
         raise Lacking(f"runs that have both a score and {_ERROR}")
     for dataset, part in by_dataset(table):
-        looks = looks_for(evidence, part)
+        looks = looks_for(summary, part)
         caption = (
             f"Scores against reconstruction error on {dataset_label(dataset)}: a point per strength, which "
             "labels it, at the medians over seeds. Up and to the left is better."

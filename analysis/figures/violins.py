@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from disweep.analysis.evidence import IDLE, Evidence, Lacking, rows_of
 from disweep.analysis.figures.drawing import (
     Axis,
     Drawing,
@@ -25,6 +24,7 @@ from disweep.analysis.figures.drawing import (
 )
 from disweep.analysis.names import dataset_label, score_label, strength_label
 from disweep.analysis.stats.grid import RUN, SETTING, present
+from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Summary, rows_of
 
 # A density fitted to fewer runs would suggest a shape that they cannot show.
 MIN_VIOLIN_RUNS = 10
@@ -34,10 +34,10 @@ READING = (
 )
 
 
-def metrics_by_model(evidence: Evidence) -> Iterator[Drawing]:
-    metrics = evidence.require_metrics()
-    runs = evidence.scored(metrics)
-    looks = looks_for(evidence, runs)
+def metrics_by_model(summary: Summary) -> Iterator[Drawing]:
+    metrics = summary.require_metrics()
+    runs = summary.scored(metrics)
+    looks = looks_for(summary, runs)
     panels = datasets_by_scores(
         runs, metrics, lambda part, score, size: model_panel(part, score, looks, size)
     )
@@ -48,13 +48,13 @@ def metrics_by_model(evidence: Evidence) -> Iterator[Drawing]:
     yield Drawing(panels, runs, f"Each model's scores, over all its strengths and seeds. {READING}")
 
 
-def metrics_by_strength(evidence: Evidence) -> Iterator[Drawing]:
-    table = evidence.scored(evidence.require_metrics())
+def metrics_by_strength(summary: Summary) -> Iterator[Drawing]:
+    table = summary.scored(summary.require_metrics())
     table = table[table.duplicated(["dataset", *SETTING]).groupby(table["dataset"]).transform("any")]
     if table.empty:
         raise Lacking("two seeds of one setting")
-    for dataset, runs in evidence.focus_first("cars3d", table):
-        metrics = present(runs, evidence.drawn_metrics)
+    for dataset, runs in summary.focus_first("cars3d", table):
+        metrics = present(runs, summary.drawn_metrics)
         panels = [
             [
                 replace(
@@ -65,10 +65,10 @@ def metrics_by_strength(evidence: Evidence) -> Iterator[Drawing]:
                 )
                 for metric in metrics
             ]
-            for method, look in looks_for(evidence, runs).items()
+            for method, look in looks_for(summary, runs).items()
         ]
         caption = f"Scores over seeds for each model and strength on {dataset_label(dataset)}. {READING}"
-        yield Drawing(panels, runs[[*RUN, IDLE, *metrics]], caption, dataset=dataset)
+        yield Drawing(panels, runs[[*RUN, LEARNED_NOTHING, *metrics]], caption, dataset=dataset)
 
 
 def model_panel(runs: pd.DataFrame, metric: str, looks: Looks, size: Size) -> Panel:

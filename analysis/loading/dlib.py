@@ -239,7 +239,7 @@ def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
         try:
             records += read_records(path)
         except InputError as error:
-            reading.pass_over(path, error)
+            reading.skip(path, error)
     _add_runs(records, reading)
 
 
@@ -257,7 +257,7 @@ def _add_runs(records: Iterable[Record], reading: Reading) -> None:
             left_out.update(add_scores(run, same_model))
             reading.runs.append(run)
         except MALFORMED as error:
-            reading.pass_over(same_model[0].origin, error)
+            reading.skip(same_model[0].origin, error)
     if left_out:
         listing = listed(f"{what} ({number:,})" for what, number in sorted(left_out.items()))
         reading.notes.append(f"Some of disentanglement_lib's evaluations were left out: {listing}.")

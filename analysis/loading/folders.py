@@ -35,7 +35,7 @@ _COLUMNS = {*LABEL_COLUMNS, *DETAIL_COLUMNS}
 def read_folder(root: Path, reading: Reading) -> None:
     ours, launched, theirs, selections = [], {root: None}, [], list[Path]()
     # Results are often gathered by linking to their folders.
-    for folder, children, files in records.walk(root, reading.pass_over, follow_links=True):
+    for folder, children, files in records.walk(root, reading.skip, follow_links=True):
         if records.METRICS in files:
             ours.append(folder / records.METRICS)
         if records.LAUNCHES in children:
@@ -62,7 +62,7 @@ def read_records(paths: Iterable[Path], reading: Reading) -> None:
             reading.runs.append(run)
             reading.declared |= declared
         except MALFORMED as error:
-            reading.pass_over(path, error)
+            reading.skip(path, error)
 
 
 def read_score_log(path: Path) -> list[dict[str, float]]:
@@ -94,7 +94,7 @@ def _read_selections(paths: Iterable[Path], runs: list[RunRecord], reading: Read
             unranked = selection.get("unranked", {}).items()
             alone |= {str(path.parent / folder) for folder, why in unranked if "unfinished" not in why}
         except MALFORMED as error:
-            reading.pass_over(path, f"{reason_for(error, path)} RunRecord `disweep select` again.")
+            reading.skip(path, f"{reason_for(error, path)} Run `disweep select` again.")
     for run in runs:
         if run.id in scores:
             run.values["udr"] = finite(scores[run.id])
@@ -112,7 +112,7 @@ def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
         try:
             found |= dict(_unfinished(root, reading))
         except MALFORMED as error:
-            reading.pass_over(root, f"Its failed and missing runs are not counted. {reason_for(error, root)}")
+            reading.skip(root, f"Its failed and missing runs are not counted. {reason_for(error, root)}")
     reading.runs += found.values()
 
 
@@ -120,7 +120,7 @@ def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, RunRecord]
     """The runs that were planned for, or started in, `root` and have no result."""
 
     def uncounted(path: Path, reason: str) -> None:
-        reading.pass_over(path, f"{reason} Runs that it planned and that never started are not counted.")
+        reading.skip(path, f"{reason} Runs that it planned and that never started are not counted.")
 
     planned: dict[Path, RunRecord] = {}
     for _, plan in records.plans(root, uncounted):
@@ -129,7 +129,7 @@ def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, RunRecord]
         ]
         for entry in plan["runs"]:
             planned[root / entry["folder"]] = replace(blanks[entry["setting"]], seed=entry["seed"])
-    for folder in sorted({*planned, *records.run_folders(root, reading.pass_over)}):
+    for folder in sorted({*planned, *records.run_folders(root, reading.skip)}):
         if os.access(folder / records.METRICS, os.F_OK):  # `exists` raises in a folder that is closed to us.
             continue
         state = records.read_state(folder)

@@ -59,7 +59,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     declared: dict[str, Score] = field(default_factory=dict)
 
-    def pass_over(self, origin: object, cause: Exception | str) -> None:
+    def skip(self, origin: object, cause: Exception | str) -> None:
         self.problems.append((str(origin), reason_for(cause, origin)))
 
 

@@ -42,24 +42,24 @@ def differences(settings: Mapping[str, Any], usual: Mapping[str, Any], prefix: s
             continue
         if isinstance(value, Mapping):
             found |= differences(value, expected if isinstance(expected, Mapping) else {}, f"{prefix}{key}.")
-        elif (spelled := spell(value)) != spell(expected):
-            found[spell_key(f"{prefix}{key}")] = spelled
+        elif (spelled := format_value(value)) != format_value(expected):
+            found[format_key(f"{prefix}{key}")] = spelled
     return found
 
 
-def spell(value: Any) -> str:
+def format_value(value: Any) -> str:
     """A value without bare spaces. 4 is 4.0, and rounding in the last bits makes no difference."""
     if is_number(value):
         return f"{value:.12g}"
     if isinstance(value, list | tuple):
-        return spell(f"[{','.join(plain(spell(entry)) for entry in value)}]")
+        return format_value(f"[{','.join(plain(format_value(entry)) for entry in value)}]")
     if isinstance(value, str) and re.fullmatch(r'[^\s"]+', value):
         return value
     text = json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
-    return spell(text) if isinstance(value, Mapping) else text
+    return format_value(text) if isinstance(value, Mapping) else text
 
 
-def spell_key(name: str) -> str:
+def format_key(name: str) -> str:
     return re.sub(r"[\s=]+", "_", name)
 
 
@@ -77,7 +77,7 @@ def as_text(settings: Mapping[str, str]) -> str:
 
 def from_text(text: str) -> dict[str, str]:
     """The inverse of `as_text`. Anything else that a user wrote there is kept as one value."""
-    return {FREE_TEXT: spell(text)} if _PAIR.sub("", text) else dict(_PAIR.findall(text))
+    return {FREE_TEXT: format_value(text)} if _PAIR.sub("", text) else dict(_PAIR.findall(text))
 
 
 def departures(text: str) -> dict[str, str]:
@@ -116,7 +116,7 @@ def default_of(run: RunRecord, key: str) -> str | None:
         if not isinstance(found, Mapping) or part not in found:
             return None
         found = found[part]
-    return spell(found)
+    return format_value(found)
 
 
 @cache
@@ -133,15 +133,17 @@ def metric_defaults(name: str) -> dict[str, Any]:
 def value_of(run: RunRecord, key: str) -> str | None:
     """The spelled value of a config key in a run, with its seed or a multiple of its strength worked out."""
     if key in ("strength", "steps"):
-        return None if getattr(run, key) is None else spell(getattr(run, key))
+        return None if getattr(run, key) is None else format_value(getattr(run, key))
     if key not in run.settings:
         return default_of(run, key)
-    return spell(run.seed) if run.settings[key] == OWN_SEED else absolute(run.settings[key], run.strength)
+    return (
+        format_value(run.seed) if run.settings[key] == OWN_SEED else absolute(run.settings[key], run.strength)
+    )
 
 
 def assign(run: RunRecord, key: str, value: Any) -> None:
     """Give a run the value that a table's column has for it."""
-    key, spelled = spell_key(_COLUMN_KEYS.get(key, key)), spell(value)
+    key, spelled = format_key(_COLUMN_KEYS.get(key, key)), format_value(value)
     if key in run.settings and key != "steps" and spelled == value_of(run, key):
         return
     run.settings[key] = spelled
@@ -151,7 +153,7 @@ def assign(run: RunRecord, key: str, value: Any) -> None:
 
 def absolute(spelled: str, strength: float | None) -> str:
     multiple = re.fullmatch(r"(?:(-?[0-9]+\.?[0-9]*(?:e[+-][0-9]+)?)\*)?strength", spelled)
-    return spell(float(multiple[1] or 1) * (strength or 0)) if multiple else spelled
+    return format_value(float(multiple[1] or 1) * (strength or 0)) if multiple else spelled
 
 
 def varying_keys(runs: Sequence[RunRecord]) -> list[str]:

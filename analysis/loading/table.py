@@ -55,7 +55,7 @@ def read_file(path: Path, reading: Reading) -> None:
             if beside.exists():
                 read(_read_table(beside, header=True), str(beside), reading)
         except MALFORMED as error:
-            reading.pass_over(beside, error)
+            reading.skip(beside, error)
 
     read_beside(declarations_path(path), _read_declarations)
     read_frame(_read_table(path), str(path), reading)
@@ -95,7 +95,7 @@ def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
         try:
             runs.append(_run(row, scores, own, needs_strength=row["model"] in with_strength))
         except InputError as error:
-            reading.pass_over(f"{origin}, row {number}", error)
+            reading.skip(f"{origin}, row {number}", error)
     _keep_users_variants([run for run in runs if run.status == "done"])
     reading.runs += runs
 
@@ -225,7 +225,7 @@ def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_str
     if run.status == "failed" and word != "failed":
         run.cause = run.cause or f"Its status is '{word}'."
     if run.status != "done" and run.variant:
-        run.settings[settings.USERS_LABEL] = settings.spell(run.variant)
+        run.settings[settings.USERS_LABEL] = settings.format_value(run.variant)
     for name in ("steps", *own):
         if row.get(name) is not None:
             settings.assign(run, name, row[name])
@@ -233,7 +233,7 @@ def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_str
 
 
 def _as_text(cell: Any) -> str:
-    return "" if cell is None else settings.spell(cell) if isinstance(cell, float) else str(cell)
+    return "" if cell is None else settings.format_value(cell) if isinstance(cell, float) else str(cell)
 
 
 def _keep_users_variants(runs: list[RunRecord]) -> None:
@@ -242,7 +242,7 @@ def _keep_users_variants(runs: list[RunRecord]) -> None:
         if [run.variant for run in group] != variants.labels(group):
             for run in group:
                 if run.variant:
-                    run.settings[settings.USERS_LABEL] = settings.spell(run.variant)
+                    run.settings[settings.USERS_LABEL] = settings.format_value(run.variant)
 
 
 def _column_notes(frame: pd.DataFrame, extra: list[str], scores: list[str]) -> list[str]:

@@ -12,8 +12,8 @@ from disweep.analysis.loading.settings import (
     absolute,
     as_text,
     default_of,
+    format_value,
     plain,
-    spell,
     value_of,
 )
 from disweep.common.text import counted, listed, some
@@ -91,7 +91,7 @@ def labels(group: Sequence[RunRecord]) -> list[str]:
         " ".join(
             plain(value) if key == USERS_LABEL else f"{name}={value}"
             for key, name in zip(keys, short, strict=True)
-            if (value := spell(run.steps) if key == "steps" and run.steps else run.settings.get(key))
+            if (value := format_value(run.steps) if key == "steps" and run.steps else run.settings.get(key))
         )
         or "default"
         for run in group
@@ -121,7 +121,7 @@ def _relate_to_seed(group: Sequence[RunRecord]) -> None:
     """A setting that equals each run's seed, as the draw of its labels may, makes no variants."""
     if len({run.seed for run in group}) > 1:
         for key in {key for run in group for key in run.settings} - {USERS_LABEL, REPEAT}:
-            if all(value_of(run, key) == spell(run.seed) for run in group):
+            if all(value_of(run, key) == format_value(run.seed) for run in group):
                 for run in group:
                     run.settings[key] = OWN_SEED
 
@@ -146,7 +146,7 @@ def _simplest(spelled: list[str], strengths: list[float | None]) -> list[str]:
         values = [float(absolute(text, strength)) for text, strength in zip(spelled, strengths, strict=True)]
     except ValueError:
         return spelled
-    numbers = [spell(value) for value in values]
+    numbers = [format_value(value) for value in values]
     multiples = list(map(_multiple, values, strengths))
     # At strength 0 every multiple is 0, so such a run goes with the others.
     usual = Counter(filter(None, multiples)).most_common(1)
@@ -156,7 +156,7 @@ def _simplest(spelled: list[str], strengths: list[float | None]) -> list[str]:
 
 def _multiple(value: float, strength: float | None) -> str | None:
     if not strength:
-        return spell(value) if value else None
+        return format_value(value) if value else None
     return "strength" if math.isclose(value, strength) else f"{value / strength:.9g}*strength"
 
 

@@ -12,16 +12,16 @@ import pandas as pd
 from tqdm import tqdm
 
 from disweep.analysis import names
-from disweep.analysis.evidence import Evidence, methods_of
 from disweep.analysis.figures import catalogue
-from disweep.analysis.figures.catalogue import FIGURES, Entry
+from disweep.analysis.figures.catalogue import FIGURES, FigureSpec
 from disweep.analysis.figures.methods import along_key, compared_scores, over_training
-from disweep.analysis.report.content import FOLDER, Gallery, file_safe
-from disweep.analysis.report.methods import comparisons_for
-from disweep.analysis.report.overview import cautions
+from disweep.analysis.report.output import FOLDER, Gallery, file_safe
 from disweep.analysis.report.page import INDEX, RUNS, write_page
+from disweep.analysis.report.sections.methods import comparisons_for
+from disweep.analysis.report.sections.overview import cautions
 from disweep.analysis.runs import Results, load_curves, load_results, write_runs_csv
 from disweep.analysis.stats.grid import metric_columns
+from disweep.analysis.summary import Summary, methods_of
 from disweep.common.errors import InputError, unknown
 from disweep.common.outputs import staged
 
@@ -53,12 +53,12 @@ def write_report(
 ) -> Path:
     """Write the report on `inputs` into `out`, in place of any earlier one, and return its index.html."""
     width, out, everything = _inches(options.get("width")), Path(out), load_results(inputs)
-    results, evidence, figures = _prepared(everything, options)
+    results, summary, figures = _prepared(everything, options)
     comparisons = comparisons_for(results, candidate, baselines, options.get("metrics"))
     with staged(out, "report", expected=(INDEX, RUNS), replaces="") as stage, _progress() as progress:
         # All the runs, whatever was chosen: this file may be the input, and the only copy.
         write_runs_csv(everything, stage / RUNS)
-        write_page(results, comparisons, figures, Gallery(evidence, stage, progress, width))
+        write_page(results, comparisons, figures, Gallery(summary, stage, progress, width))
     return out / INDEX
 
 
@@ -67,7 +67,7 @@ def write_figure(
 ) -> list[Path]:
     """Write only the figure with this number in Locatello et al., or this name, and return its files."""
     width, out = _inches(options.get("width")), Path(out)
-    _, evidence, figures = _prepared(load_results(inputs), options)
+    _, summary, figures = _prepared(load_results(inputs), options)
     named = {
         each.name: each for each in [*figures, catalogue.SEEDS, catalogue.CHOOSING, catalogue.UNFAIRNESS]
     }
@@ -81,27 +81,27 @@ def write_figure(
             f"{', '.join(named)}."
         )
     with staged(out, "report", replaces=f"{FOLDER}/{entry.name}") as stage, _progress() as progress:
-        figure = Gallery(evidence, stage, progress, width).add(entry)
+        figure = Gallery(summary, stage, progress, width).add(entry)
         if figure.lacks:
             raise InputError(f"'{entry.title}' cannot be drawn from these results. It needs {figure.lacks}.")
     return [out / f"{picture.path}.{kind}" for picture in figure.pictures for kind in ("pdf", "png", "csv")]
 
 
-def _prepared(everything: Results, options: Options) -> tuple[Results, Evidence, list[Entry]]:
+def _prepared(everything: Results, options: Options) -> tuple[Results, Summary, list[FigureSpec]]:
     """The chosen runs, their statistics, and the figures that compare their methods."""
     results = _cut(_cut(everything, "model", options.get("models")), "dataset", options.get("datasets"))
     chosen = options.get("metrics")
     metrics = metric_columns(results.runs, list(dict.fromkeys(chosen))) if chosen else None
-    evidence = Evidence(results.runs, metrics, methods_of(everything.runs))
+    summary = Summary(results.runs, metrics, methods_of(everything.runs))
     by = options.get("by") or []
     along = [
-        entry for key in ([by] if isinstance(by, str) else by) for entry in _along(results, evidence, key)
+        entry for key in ([by] if isinstance(by, str) else by) for entry in _along(results, summary, key)
     ]
     logged, unreadable = load_curves(results)
     results = replace(results, problems=[*results.problems, *unreadable])
-    training = Entry("training", "Scores during training", partial(over_training, logged=logged))
-    _warn(results, evidence)
-    return results, evidence, [*along, catalogue.METHODS, catalogue.TRADEOFF, training]
+    training = FigureSpec("training", "Scores during training", partial(over_training, logged=logged))
+    _warn(results, summary)
+    return results, summary, [*along, catalogue.METHODS, catalogue.TRADEOFF, training]
 
 
 def _cut(results: Results, kind: str, chosen: Sequence[str] | None) -> Results:
@@ -116,7 +116,7 @@ def _cut(results: Results, kind: str, chosen: Sequence[str] | None) -> Results:
     return replace(results, runs=runs, unfinished=unfinished, notes=[*results.notes, note])
 
 
-def _along(results: Results, evidence: Evidence, typed: str) -> list[Entry]:
+def _along(results: Results, summary: Summary, typed: str) -> list[FigureSpec]:
     """The scores that methods are compared on against a config key, and then all the others."""
     key, runs = results.key(typed), results.along(typed)
     if runs[key].nunique() < 2:
@@ -124,11 +124,13 @@ def _along(results: Results, evidence: Evidence, typed: str) -> list[Entry]:
             f"{key} does not vary among the chosen runs. Choose more with --models or --datasets."
         )
     name = f"by_{typed if re.fullmatch(r'[a-z0-9_.]{1,60}', typed) else file_safe(typed)}"
-    first = compared_scores(evidence)
-    rest = [score for score in evidence.present(names.SCORES) if score not in first and not evidence.chosen]
+    first = compared_scores(summary)
+    rest = [score for score in summary.present(names.SCORES) if score not in first and not summary.chosen]
     draw = partial(along_key, runs=runs, key=key)
-    others = [Entry(f"others_{name}", f"Other scores by {key}", partial(draw, scores=rest))] if rest else []
-    return [Entry(name, f"Scores by {key}", partial(draw, scores=first)), *others]
+    others = (
+        [FigureSpec(f"others_{name}", f"Other scores by {key}", partial(draw, scores=rest))] if rest else []
+    )
+    return [FigureSpec(name, f"Scores by {key}", partial(draw, scores=first)), *others]
 
 
 def _inches(width: str | float | None) -> float | None:
@@ -140,8 +142,8 @@ def _inches(width: str | float | None) -> float | None:
     return float(inches)
 
 
-def _warn(results: Results, evidence: Evidence) -> None:
-    warnings = [*results.notes, *results.left_out(), *cautions(evidence)]
+def _warn(results: Results, summary: Summary) -> None:
+    warnings = [*results.notes, *results.left_out(), *cautions(summary)]
     if len(results.unfinished):
         counts = results.unfinished["status"].value_counts()
         warnings.append(f"Runs left out: {', '.join(f'{count:,} {kind}' for kind, count in counts.items())}.")

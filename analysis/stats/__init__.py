@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from disweep.analysis.stats.bootstrap import without_draws
-from disweep.analysis.stats.choosing import regret_cells, transfer_cells
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells
 from disweep.analysis.stats.grid import metric_columns, ranking_metrics, setting_quartiles, tidy
+from disweep.analysis.stats.model_selection import regret_cells, transfer_cells
 from disweep.analysis.stats.variance import variance_cells
 
 __all__ = [

@@ -22,7 +22,7 @@ FRACTION = (0.0, 1.0)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class IntervalEstimate:
     """A number and its 95% interval, whose ends are NaN when there are too few seeds."""
 
     value: float
@@ -42,22 +42,24 @@ def run_weights(runs: pd.DataFrame) -> np.ndarray:
     return seed_weights(len(seeds))[:, numbers]
 
 
-def estimate(draws: np.ndarray, seeds: int, bounds: tuple[float, float]) -> Estimate:
+def estimate(draws: np.ndarray, seeds: int, bounds: tuple[float, float]) -> IntervalEstimate:
     value, resampled = float(draws[0]), draws[1:][np.isfinite(draws[1:])]
     if seeds < MIN_SEEDS or len(resampled) < RESAMPLES / 2:
-        return Estimate(value, np.nan, np.nan)
+        return IntervalEstimate(value, np.nan, np.nan)
     # The bootstrap's variance is (n - 1) / n of the unbiased one.
     error = resampled.std(ddof=1) * np.sqrt(seeds / (seeds - 1))
     reach = stdtrit(seeds - 1, (1 + LEVEL) / 2) * error
     low, high = np.clip([value - reach, value + reach], *bounds)
-    return Estimate(value, float(low), float(high))
+    return IntervalEstimate(value, float(low), float(high))
 
 
-def mean_estimate(cells: pd.DataFrame, bounds: tuple[float, float], column: str = "draws") -> Estimate:
+def mean_estimate(
+    cells: pd.DataFrame, bounds: tuple[float, float], column: str = "draws"
+) -> IntervalEstimate:
     """The mean of the defined estimates among `cells`, averaged within each resample."""
     defined = cells.loc[[bool(np.isfinite(draws[0])) for draws in cells[column]]]
     if defined.empty:
-        return Estimate(np.nan, np.nan, np.nan)
+        return IntervalEstimate(np.nan, np.nan, np.nan)
     means = pd.DataFrame(np.stack(list(defined[column]))).mean().to_numpy()
     return estimate(means, int(defined["seeds"].median()), bounds)
 

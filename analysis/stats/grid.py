@@ -8,7 +8,7 @@ import pandas as pd
 from disweep.analysis import names
 from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS
 from disweep.analysis.loading.settings import config_keys
-from disweep.analysis.stats.bootstrap import Estimate, estimate, ratio, run_weights
+from disweep.analysis.stats.bootstrap import IntervalEstimate, estimate, ratio, run_weights
 from disweep.common.errors import InputError, unknown
 from disweep.common.text import listed
 from disweep.results import records
@@ -128,11 +128,11 @@ def accuracy_by_third(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     return table.rename(columns={"metric": "rows"}).sort_values(["dataset", "rows"], kind="stable")
 
 
-def mean_difference(runs: pd.DataFrame, values: pd.Series, first: str, second: str) -> Estimate:
+def mean_difference(runs: pd.DataFrame, values: pd.Series, first: str, second: str) -> IntervalEstimate:
     """The mean of `values` over the runs of model `first`, less that over model `second`."""
     runs = runs[values.notna() & runs["model"].isin([first, second])]
     if runs["model"].nunique() < 2:
-        return Estimate(np.nan, np.nan, np.nan)
+        return IntervalEstimate(np.nan, np.nan, np.nan)
     means = []
     for model in (first, second):
         weights = run_weights(runs) * (runs["model"] == model).to_numpy()

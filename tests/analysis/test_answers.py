@@ -7,13 +7,8 @@ import pandas as pd
 import pytest
 from made_up_study import made_up_runs
 
-from disweep.analysis.evidence import Evidence
 from disweep.analysis.names import SIX_METRICS
-from disweep.analysis.report import answers
-from disweep.analysis.report.dip_vae import attribute_table, ranking_sentence, score_table, spreading_sentence
-from disweep.analysis.report.questions import QUESTIONS
-from disweep.analysis.report.replication import agreement, published, side_by_side, study_numbers, trees_used
-from disweep.analysis.report.verdicts import (
+from disweep.analysis.report.claims import (
     MIXED,
     NOT_SHOWN,
     SHOWN,
@@ -22,8 +17,24 @@ from disweep.analysis.report.verdicts import (
     dataset_table,
     headline_table,
 )
+from disweep.analysis.report.sections import findings
+from disweep.analysis.report.sections.dip_vae import (
+    attribute_table,
+    ranking_sentence,
+    score_table,
+    spreading_sentence,
+)
+from disweep.analysis.report.sections.findings import QUESTIONS
+from disweep.analysis.report.sections.replication import (
+    agreement,
+    published,
+    side_by_side,
+    study_numbers,
+    trees_used,
+)
 from disweep.analysis.runs import load_results
 from disweep.analysis.stats.grid import tidy
+from disweep.analysis.summary import Summary
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +43,8 @@ def runs():
 
 
 @pytest.fixture(scope="module")
-def evidence(runs):
-    return Evidence(runs)
+def summary(runs):
+    return Summary(runs)
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +63,9 @@ def every_metric(runs, signal):
 
 
 @pytest.mark.parametrize("question", QUESTIONS, ids=lambda question: question.anchor)
-def test_planted_findings_are_found_but_not_from_two_seeds(runs, evidence, question):
-    assert question.answer(evidence).verdict == SHOWN
-    few = question.answer(Evidence(runs[(runs.seed < 2) & (runs.dataset == "mine")]))
+def test_planted_findings_are_found_but_not_from_two_seeds(runs, summary, question):
+    assert question.answer(summary).verdict == SHOWN
+    few = question.answer(Summary(runs[(runs.seed < 2) & (runs.dataset == "mine")]))
     assert few.verdict == TOO_FEW
     assert few.sentence.startswith("There are too few runs to tell")
 
@@ -62,45 +73,45 @@ def test_planted_findings_are_found_but_not_from_two_seeds(runs, evidence, quest
 @pytest.mark.parametrize(
     ("answer", "reverse"),
     [
-        (answers.decorrelation, lambda runs: runs.assign(total_correlation=runs.sampled_total_correlation)),
-        (answers.agreement, lambda runs: every_metric(runs, 0)),
-        (answers.sources_of_variance, lambda runs: every_metric(runs, pd.factorize(runs.model)[0])),
-        (answers.model_selection, lambda runs: every_metric(runs, runs.elbo)),
-        (answers.downstream_use, lambda runs: runs.assign(lr_efficiency=runs.mig, gbt_efficiency=runs.sap)),
+        (findings.decorrelation, lambda runs: runs.assign(total_correlation=runs.sampled_total_correlation)),
+        (findings.agreement, lambda runs: every_metric(runs, 0)),
+        (findings.sources_of_variance, lambda runs: every_metric(runs, pd.factorize(runs.model)[0])),
+        (findings.model_selection, lambda runs: every_metric(runs, runs.elbo)),
+        (findings.downstream_use, lambda runs: runs.assign(lr_efficiency=runs.mig, gbt_efficiency=runs.sap)),
     ],
 )
 def test_the_opposite_of_a_finding_is_found_too(runs, answer, reverse):
-    assert answer(Evidence(reverse(runs[runs.dataset == "mine"]))).verdict == NOT_SHOWN
+    assert answer(Summary(reverse(runs[runs.dataset == "mine"]))).verdict == NOT_SHOWN
 
 
 def test_no_effect_is_undecided(runs):
     flat = runs.assign(total_correlation=noise(runs, 0), sampled_total_correlation=noise(runs, 1))
-    assert answers.decorrelation(Evidence(flat)).verdict == UNDECIDED
+    assert findings.decorrelation(Summary(flat)).verdict == UNDECIDED
 
 
-def test_a_headline_is_the_mean_of_its_cells_with_the_runs_behind_it(runs, evidence):
-    model = answers.sources_of_variance(evidence).headlines[0]
-    assert model.estimate.value == pytest.approx(evidence.variance.model_r2.mean())
+def test_a_headline_is_the_mean_of_its_cells_with_the_runs_behind_it(runs, summary):
+    model = findings.sources_of_variance(summary).headlines[0]
+    assert model.estimate.value == pytest.approx(summary.variance.model_r2.mean())
     assert (model.runs, round(model.published, 2)) == (len(runs), 0.37)
 
 
-def test_the_papers_own_numbers_lie_on_the_claimed_side_of_every_bar(evidence):
+def test_the_papers_own_numbers_lie_on_the_claimed_side_of_every_bar(summary):
     paper = {
-        line.label: line.published for question in QUESTIONS for line in question.answer(evidence).headlines
+        line.label: line.published for question in QUESTIONS for line in question.answer(summary).headlines
     }
-    assert paper["Metric against metric, without Modularity"] > answers.WEAK_CORRELATION
-    assert paper["Variance explained by the model"] < answers.MOST_VARIANCE
-    assert paper["Variance explained by model and strength"] < answers.VARIANCE_WITHOUT_SEED
+    assert paper["Metric against metric, without Modularity"] > findings.WEAK_CORRELATION
+    assert paper["Variance explained by the model"] < findings.MOST_VARIANCE
+    assert paper["Variance explained by model and strength"] < findings.VARIANCE_WITHOUT_SEED
     assert (
         max(abs(value) for label, value in paper.items() if label.endswith(" the metrics"))
-        < answers.STRONG_CORRELATION
+        < findings.STRONG_CORRELATION
     )
-    assert paper["Transfer: same metric, other dataset"] < answers.RELIABLE_TRANSFER
-    assert paper["Metrics against downstream efficiency"] < answers.WEAK_CORRELATION
+    assert paper["Transfer: same metric, other dataset"] < findings.RELIABLE_TRANSFER
+    assert paper["Metrics against downstream efficiency"] < findings.WEAK_CORRELATION
 
 
-def test_ours_stand_beside_the_published_for_the_studys_datasets_only(runs, evidence):
-    both = side_by_side(evidence)
+def test_ours_stand_beside_the_published_for_the_studys_datasets_only(runs, summary):
+    both = side_by_side(summary)
     assert not (both == "mine").any(axis=None)
     counts = agreement(both).set_index("source").numbers.to_dict()
     per_dataset = {
@@ -147,7 +158,7 @@ def test_whether_dip_vae_i_spreads_a_factor(kumar):
 
 
 def test_table_1_has_our_settings_and_the_papers(kumar):
-    table = score_table(Evidence(kumar)).data.set_index(["model", "strength"])
+    table = score_table(Summary(kumar)).data.set_index(["model", "strength"])
     ours = kumar.query("model == 'dip_vae_i' and strength == 10").z_diff.median()
     assert table.loc[("dip_vae_i", 10), ["z_diff", "published_z_diff"]].tolist() == pytest.approx(
         [ours, 0.987]
@@ -157,7 +168,7 @@ def test_table_1_has_our_settings_and_the_papers(kumar):
 
 def test_table_2_shows_the_plain_vae_and_each_models_best_strength(kumar):
     best = kumar.assign(attribute_accuracy_Bald=np.where(kumar.strength == 2, 0.99, 0.1))
-    shown = attribute_table(Evidence(best)).shown.set_index("Attribute")
+    shown = attribute_table(Summary(best)).shown.set_index("Attribute")
     assert shown.loc["Bald"].drop("Dataset").to_dict() == {
         "β-VAE at 1": "10.0",
         "β-VAE at 2": "99.0",
@@ -167,33 +178,33 @@ def test_table_2_shows_the_plain_vae_and_each_models_best_strength(kumar):
 
 
 def test_other_sample_sizes_are_downstream_tasks_but_not_the_papers(runs):
-    evidence = Evidence(
+    summary = Summary(
         runs[runs.dataset == "cars3d"].rename(columns=lambda key: key.replace("_10000", "_2000"))
     )
-    assert evidence.metrics == list(SIX_METRICS)
-    assert list(evidence.downstream.metric_a.unique()[2:5]) == [
+    assert summary.metrics == list(SIX_METRICS)
+    assert list(summary.downstream.metric_a.unique()[2:5]) == [
         "lr_accuracy_1000",
         "lr_accuracy_2000",
         "gbt_accuracy_10",
     ]
-    assert not side_by_side(evidence).row.str.contains("efficiency").any()
+    assert not side_by_side(summary).row.str.contains("efficiency").any()
 
 
 def test_a_model_that_moves_the_other_way_is_counted(runs):
     runs = runs[runs.dataset == "mine"]
     contrary = runs.sampled_total_correlation.mask(runs.model == "factor_vae", runs.total_correlation)
-    answer = answers.decorrelation(Evidence(runs.assign(sampled_total_correlation=contrary)))
+    answer = findings.decorrelation(Summary(runs.assign(sampled_total_correlation=contrary)))
     assert "positive in 1 of 5 pairs" in answer.sentence
     assert answer.verdict == MIXED
 
 
 @pytest.fixture(scope="module")
 def pilot():
-    return Evidence(load_results(Path(__file__).parents[2] / "examples" / "pilot" / "runs.csv").runs)
+    return Summary(load_results(Path(__file__).parents[2] / "examples" / "pilot" / "runs.csv").runs)
 
 
 def test_the_pilots_modularity_shows_its_datasets_and_carries_no_verdict(pilot):
-    answer = answers.agreement(pilot)
+    answer = findings.agreement(pilot)
     assert "of opposite signs (\N{MINUS SIGN}0.51 on Cars3D, 0.23 on dSprites grid)" in answer.sentence
     assert "0.14" not in answer.sentence
     table = headline_table(["2"], [answer], [answer])
@@ -204,16 +215,16 @@ def test_the_pilots_modularity_shows_its_datasets_and_carries_no_verdict(pilot):
 
 
 def test_the_pilots_mean_of_opposite_efficiencies_settles_nothing(pilot):
-    answer = answers.downstream_use(pilot)
-    assert answer.headlines[0].estimate.high < answers.WEAK_CORRELATION
+    answer = findings.downstream_use(pilot)
+    assert answer.headlines[0].estimate.high < findings.WEAK_CORRELATION
     assert answer.verdict == UNDECIDED
     assert answer.by_dataset == {"cars3d": SHOWN, "dsprites_grid": UNDECIDED}
 
 
 def test_a_clear_mean_settles_nothing_while_a_dataset_is_beyond_the_bar(pilot):
-    answer = answers.downstream_use(pilot.where(~pilot.runs.learned_nothing))
+    answer = findings.downstream_use(pilot.where(~pilot.runs.learned_nothing))
     efficiency = answer.headlines[0]
-    assert efficiency.estimate.high < answers.WEAK_CORRELATION < efficiency.ends[-1][1].estimate.value
+    assert efficiency.estimate.high < findings.WEAK_CORRELATION < efficiency.ends[-1][1].estimate.value
     assert answer.verdict == UNDECIDED
 
 
@@ -221,25 +232,25 @@ def test_a_clear_mean_settles_nothing_while_a_dataset_is_beyond_the_bar(pilot):
     ("answer", "plant"),
     [
         (
-            answers.downstream_use,
+            findings.downstream_use,
             lambda runs, sign: every_metric(runs, sign * runs.mig * 20).assign(
                 lr_efficiency=runs.mig, gbt_efficiency=runs.mig
             ),
         ),
-        (answers.model_selection, lambda runs, sign: every_metric(runs, sign * runs.elbo)),
+        (findings.model_selection, lambda runs, sign: every_metric(runs, sign * runs.elbo)),
         (
-            answers.sources_of_variance,
+            findings.sources_of_variance,
             lambda runs, sign: every_metric(runs, (sign > 0) * pd.factorize(runs.model)[0]),
         ),
         (
-            answers.decorrelation,
+            findings.decorrelation,
             lambda runs, sign: runs.assign(total_correlation=sign * runs.total_correlation),
         ),
     ],
 )
 def test_datasets_that_disagree_are_never_averaged_into_a_verdict(runs, answer, plant):
     runs = runs[runs.dataset.isin(["cars3d", "mine"])]
-    found = answer(Evidence(plant(runs, np.where(runs.dataset == "mine", 1, -1))))
+    found = answer(Summary(plant(runs, np.where(runs.dataset == "mine", 1, -1))))
     assert found.verdict in (MIXED, NOT_SHOWN)
     assert "Cars3D" in found.sentence
     assert "mine" in found.sentence
@@ -250,7 +261,7 @@ def test_metrics_that_disagree_are_not_averaged_into_a_verdict_either(runs):
     opposed = runs.assign(
         **{key: sign * runs.elbo for key, sign in zip(SIX_METRICS, [1, -1] * 3, strict=True)}
     )
-    assert answers.model_selection(Evidence(opposed)).verdict == MIXED
+    assert findings.model_selection(Summary(opposed)).verdict == MIXED
 
 
 def test_spreading_can_be_shown_though_grouping_changes_no_sap(kumar):
@@ -259,8 +270,8 @@ def test_spreading_can_be_shown_though_grouping_changes_no_sap(kumar):
 
 def test_each_way_of_choosing_says_how_far_it_falls_below_the_best_run(runs):
     runs = runs.loc[runs.dataset == "mine", ["dataset", "model", "strength", "seed", "mig", "elbo"]]
-    assert "disweep select" in " ".join(answers.model_selection(Evidence(runs)).remarks)
-    answer = answers.model_selection(Evidence(runs.assign(udr=runs.mig, validation_mig=-runs.mig)))
+    assert "disweep select" in " ".join(findings.model_selection(Summary(runs)).remarks)
+    answer = findings.model_selection(Summary(runs.assign(udr=runs.mig, validation_mig=-runs.mig)))
     found = {
         line.label.removeprefix("Best run less the pick "): line.estimate.value for line in answer.headlines
     }
@@ -279,16 +290,16 @@ def test_each_way_of_choosing_says_how_far_it_falls_below_the_best_run(runs):
 def test_unfairness_is_a_benefit_of_its_own(runs, sign, says):
     runs = runs[runs.dataset == "mine"]
     runs = every_metric(runs, runs.elbo).assign(unfairness=sign * runs.elbo + noise(runs, 9))
-    assert says in answers.downstream_use(Evidence(runs)).remarks[0]
+    assert says in findings.downstream_use(Summary(runs)).remarks[0]
 
 
 def test_the_trees_beside_the_published_numbers_are_named(runs):
     runs = runs[runs.dataset.isin(["cars3d", "dsprites"])]
-    [limited] = trees_used(Evidence(runs))
+    [limited] = trees_used(Summary(runs))
     assert "DCI here comes from trees with a step limit on dSprites and Cars3D (360 runs)" in limited
     assert "step_limit=null" in limited
     original = "metrics.dci.step_limit=null metrics.gbt.library=builtin metrics.gbt.step_limit=null"
-    [paper] = trees_used(Evidence(runs.assign(settings=np.where(runs.dataset == "cars3d", original, ""))))
+    [paper] = trees_used(Summary(runs.assign(settings=np.where(runs.dataset == "cars3d", original, ""))))
     assert paper.count("follow the original's on Cars3D (180 runs)") == 2
     assert "XGBoost's trees on dSprites" in paper
     assert "step_limit=null" not in paper

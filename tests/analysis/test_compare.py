@@ -10,9 +10,9 @@ from scipy import stats
 from simulated_comparisons import NULLS, STUDY
 
 from disweep.analysis.compare import compare
+from disweep.analysis.compare.significance import Contest, holm, judge, seeds_needed
 from disweep.analysis.compare.text import as_text
-from disweep.analysis.compare.tuning import Estimate, tune
-from disweep.analysis.compare.verdict import Cell, holm, judge, seeds_needed
+from disweep.analysis.compare.tuning import SeedMean, tune
 from disweep.analysis.runs import load_results, results_from_table, write_runs_csv
 from disweep.cli import main
 from disweep.common.errors import InputError
@@ -103,7 +103,7 @@ def test_holm():
     ],
 )
 def test_a_verdict_needs_most_cells_and_none_against(differences, verdict):
-    cells = [Cell(Estimate(difference, 0.01, 10), [Estimate(0, 0.01, 10)]) for difference in differences]
+    cells = [Contest(SeedMean(difference, 0.01, 10), [SeedMean(0, 0.01, 10)]) for difference in differences]
     assert judge(cells).verdict == verdict
 
 

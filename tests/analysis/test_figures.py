@@ -9,27 +9,27 @@ from made_up_study import made_up_runs, write_run_folders
 from matplotlib.text import Text
 from scipy import stats
 
-from disweep.analysis.evidence import Evidence, Lacking
 from disweep.analysis.figures.catalogue import CHOOSING, FIGURES, METHODS, SEEDS, TRADEOFF, UNFAIRNESS
 from disweep.analysis.figures.drawing import MODEL_COLOURS, method_looks
 from disweep.analysis.figures.methods import along_key
 from disweep.analysis.figures.render import factored, house_style, render
 from disweep.analysis.figures.scatters import scores_against_error
 from disweep.analysis.figures.violins import violin_outline
-from disweep.analysis.report.content import file_safe
+from disweep.analysis.report.output import file_safe
 from disweep.analysis.runs import load_results
+from disweep.analysis.summary import Lacking, Summary
 from disweep.cli import main
 
 
 @pytest.fixture(scope="module")
-def evidence(tmp_path_factory):
+def summary(tmp_path_factory):
     runs = made_up_runs(("cars3d", "mine"), ("beta_vae", "annealed_vae", "own"), strengths=2, seeds=3)
     root = write_run_folders(runs.assign(own_score=runs.mig**2), tmp_path_factory.mktemp("results"))
-    return Evidence(load_results([root]).runs)
+    return Summary(load_results([root]).runs)
 
 
-def first(evidence, number):
-    return next(FIGURES[number].build(evidence))
+def first(summary, number):
+    return next(FIGURES[number].build(summary))
 
 
 def drawn(drawing, width=None):
@@ -59,43 +59,41 @@ def test_the_catalogue_has_the_papers_28_figures():
 
 
 @pytest.mark.parametrize("number", FIGURES)
-def test_own_models_datasets_and_metrics_are_in_every_figure_that_they_fit(evidence, number):
-    text = "".join(drawing.data.to_csv() for drawing in FIGURES[number].build(evidence))
+def test_own_models_datasets_and_metrics_are_in_every_figure_that_they_fit(summary, number):
+    text = "".join(drawing.data.to_csv() for drawing in FIGURES[number].build(summary))
     assert ("mine" in text) == (number not in (1, 2, 3, 5, 6))
     assert ("own_score" in text) == (number in (2, 4, 5, *range(11, 22)))
     if number not in (2, 5, 7, 12, 16, 17, 19, 22, 23, 24):
         assert ",own," in text
 
 
-def test_annealed_vae_is_left_out_where_the_paper_leaves_it_out(evidence):
-    shown = {
-        number: "annealed_vae" in set(first(evidence, number).data.model) for number in (1, 8, 9, 25, 26)
-    }
+def test_annealed_vae_is_left_out_where_the_paper_leaves_it_out(summary):
+    shown = {number: "annealed_vae" in set(first(summary, number).data.model) for number in (1, 8, 9, 25, 26)}
     assert shown == {1: False, 8: False, 9: False, 25: True, 26: True}
 
 
-def test_a_curve_is_the_median_over_seeds_in_its_models_colour(evidence):
-    line = drawn(first(evidence, 9)).axes[0].lines[0]
-    runs = evidence.runs.query("dataset == 'cars3d' and model == 'beta_vae'")
+def test_a_curve_is_the_median_over_seeds_in_its_models_colour(summary):
+    line = drawn(first(summary, 9)).axes[0].lines[0]
+    runs = summary.runs.query("dataset == 'cars3d' and model == 'beta_vae'")
     assert line.get_ydata() == pytest.approx(runs.groupby("strength").total_correlation.median())
     assert line.get_color() == MODEL_COLOURS["beta_vae"]
 
 
-def test_a_heat_map_prints_each_correlation_in_its_own_cell(evidence):
-    ax = drawn(first(evidence, 5)).axes[0]
+def test_a_heat_map_prints_each_correlation_in_its_own_cell(summary):
+    ax = drawn(first(summary, 5)).axes[0]
     row = [label.get_text() for label in ax.get_yticklabels()].index("GBT 1,000")
     column = [label.get_text() for label in ax.get_xticklabels()].index("MIG")
-    runs = evidence.runs.query("dataset == 'cars3d'")
+    runs = summary.runs.query("dataset == 'cars3d'")
     [printed] = [text.get_text() for text in ax.texts if text.get_position() == (column, row)]
     assert printed == str(round(100 * runs.gbt_accuracy_1000.corr(runs.mig, method="spearman")))
 
 
-def test_each_point_of_a_scatter_has_its_own_models_colour(evidence):
-    lines = drawn(first(evidence, 6)).axes[0].lines
+def test_each_point_of_a_scatter_has_its_own_models_colour(summary):
+    lines = drawn(first(summary, 6)).axes[0].lines
     blue = np.concatenate(
         [line.get_xydata() for line in lines if line.get_color() == MODEL_COLOURS["beta_vae"]]
     )
-    runs = evidence.runs.query("dataset == 'cars3d' and model == 'beta_vae'")
+    runs = summary.runs.query("dataset == 'cars3d' and model == 'beta_vae'")
     assert sorted(blue.tolist()) == sorted(runs[["factor_vae", "gbt_efficiency"]].to_numpy().tolist())
 
 
@@ -105,16 +103,16 @@ def test_violins_end_at_the_data():
     assert (heights.min(), heights.max()) == (sample.min(), sample.max())
 
 
-def test_seed_traversals_are_the_best_median_and_worst_of_the_best_setting(evidence):
-    data = next(SEEDS.build(evidence)).data
-    settings = evidence.runs.query("dataset == 'cars3d'").groupby(["model", "strength"]).mig
+def test_seed_traversals_are_the_best_median_and_worst_of_the_best_setting(summary):
+    data = next(SEEDS.build(summary)).data
+    settings = summary.runs.query("dataset == 'cars3d'").groupby(["model", "strength"]).mig
     assert data.mig.tolist() == sorted(settings.get_group(settings.median().idxmax()), reverse=True)
 
 
 def test_a_damaged_picture_is_marked(tmp_path):
     root = write_run_folders(made_up_runs(["cars3d"], ["beta_vae"], 1, 1), tmp_path)
     next(root.rglob("reconstructions.png")).write_bytes(b"\x89PNG cut off")
-    assert "damaged" in first(Evidence(load_results([root]).runs), 7).panels[0][0].x.label
+    assert "damaged" in first(Summary(load_results([root]).runs), 7).panels[0][0].x.label
 
 
 @pytest.mark.parametrize(
@@ -128,9 +126,9 @@ def test_a_damaged_picture_is_marked(tmp_path):
         (7, lambda runs: runs.assign(folder=""), "run folders"),
     ],
 )
-def test_a_figure_names_what_it_lacks(evidence, number, change, needs):
+def test_a_figure_names_what_it_lacks(summary, number, change, needs):
     with pytest.raises(Lacking, match=needs):
-        first(Evidence(change(evidence.runs)), number)
+        first(Summary(change(summary.runs)), number)
 
 
 @pytest.mark.filterwarnings("error")
@@ -138,7 +136,7 @@ def test_odd_names_are_drawn_as_typed_and_inside_the_page():
     models = [r"$\frac{$", "_private", "数据", "long" * 40]
     runs = made_up_runs(["50% $x^$"], models, strengths=2, seeds=2)
     for number in (3, 9):
-        figure = drawn(first(Evidence(runs), number))
+        figure = drawn(first(Summary(runs), number))
         assert {*models[:3], "50% $x^$"} <= texts(figure)
         assert_legible(figure)
 
@@ -174,9 +172,9 @@ EVERY = [*FIGURES.values(), METHODS, TRADEOFF, CHOOSING, UNFAIRNESS, SEEDS]
     "entry",
     [pytest.param(each, id=each.name, marks=[] if each in QUICK else pytest.mark.slow) for each in EVERY],
 )
-def test_a_figure_for_a_column_is_that_wide_and_legible(evidence, entry):
-    runs = evidence.runs.assign(unfairness=evidence.runs.kl)
-    drawing = next(entry.build(Evidence(runs, ["mig", "dci_disentanglement", "sap"])))
+def test_a_figure_for_a_column_is_that_wide_and_legible(summary, entry):
+    runs = summary.runs.assign(unfairness=summary.runs.kl)
+    drawing = next(entry.build(Summary(runs, ["mig", "dci_disentanglement", "sap"])))
     figure = drawn(drawing, 3.25)
     assert figure.get_figwidth() == pytest.approx(3.25)
     assert len(figure.axes) == sum(panel is not None for row in drawing.panels for panel in row)
@@ -185,14 +183,14 @@ def test_a_figure_for_a_column_is_that_wide_and_legible(evidence, entry):
 
 def test_the_labels_of_points_are_legible_too():
     runs = made_up_runs(["dsprites"], ["dip_vae_i"], 2, 1, kumar=True)
-    assert_legible(drawn(next(scores_against_error(Evidence(runs)))))
+    assert_legible(drawn(next(scores_against_error(Summary(runs)))))
 
 
 @pytest.mark.parametrize("number", [3, 6, 9])
-def test_runs_that_learned_nothing_are_crossed_out(evidence, number):
-    runs = evidence.runs.query("dataset == 'cars3d'")
+def test_runs_that_learned_nothing_are_crossed_out(summary, number):
+    runs = summary.runs.query("dataset == 'cars3d'")
     idle = (runs.model == "own") & (runs.strength == 2) & (runs.seed == 0)
-    figure = drawn(first(Evidence(runs.assign(learned_nothing=idle)), number))
+    figure = drawn(first(Summary(runs.assign(learned_nothing=idle)), number))
     [cross] = [line for line in figure.axes[0].lines if line.get_marker() == "x"]
     setting = runs.query("model == 'own' and strength == 2")
     expected = {
@@ -204,9 +202,9 @@ def test_runs_that_learned_nothing_are_crossed_out(evidence, number):
     assert "learned nothing" in texts(figure)
 
 
-def test_a_cut_figure_keeps_its_colours(evidence):
-    runs = evidence.runs.assign(model=evidence.runs.model.replace("beta_vae", "another"))
-    whole = Evidence(runs)
+def test_a_cut_figure_keeps_its_colours(summary):
+    runs = summary.runs.assign(model=summary.runs.model.replace("beta_vae", "another"))
+    whole = Summary(runs)
     cut = whole.where(whole.runs.model == "own")
     assert first(cut, 9).legend["own", ""] == first(whole, 9).legend["own", ""]
 
@@ -239,10 +237,10 @@ def test_scores_by_a_key_are_means_with_students_interval(tmp_path):
 
 @pytest.mark.parametrize("values", [[20, 5, 10], ["[16,16]", "[4,4]", "[8,8]"]])
 def test_the_values_of_a_key_stand_in_order(values):
-    evidence = Evidence(made_up_runs(["cars3d"], ["beta_vae"], 1, 3).assign(key=values))
-    ax = drawn(next(along_key(evidence, evidence.runs, "key", ["mig"]))).axes[0]
+    summary = Summary(made_up_runs(["cars3d"], ["beta_vae"], 1, 3).assign(key=values))
+    ax = drawn(next(along_key(summary, summary.runs, "key", ["mig"]))).axes[0]
     assert [label.get_text() for label in ax.get_xticklabels()] == [str(values[place]) for place in (1, 2, 0)]
-    assert ax.lines[0].get_ydata() == pytest.approx(evidence.runs.mig[[1, 2, 0]].tolist())
+    assert ax.lines[0].get_ydata() == pytest.approx(summary.runs.mig[[1, 2, 0]].tolist())
 
 
 def test_curves_over_training_have_bands_over_seeds_and_survive_a_damaged_file(tmp_path, capsys):

@@ -11,9 +11,9 @@ import pytest
 from made_up_study import made_up_runs, write_run_folders
 
 from disweep.analysis.names import SIX_METRICS
-from disweep.analysis.report import content, write_report
+from disweep.analysis.report import output, write_report
 from disweep.analysis.report import page as assembly
-from disweep.analysis.report.content import Section
+from disweep.analysis.report.elements import ReportSection
 from disweep.cli import main
 
 FIXED_COLUMNS = {
@@ -68,8 +68,10 @@ def report(tmp_path, monkeypatch):
             source = tmp_path / "given.csv"
         return Page(write_report([source], tmp_path / "report", **options))
 
-    monkeypatch.setattr(content, "save", save)
-    monkeypatch.setattr(assembly, "theorem_section", lambda _: Section("theorem", "Theorem 1", "Left out."))
+    monkeypatch.setattr(output, "save", save)
+    monkeypatch.setattr(
+        assembly, "theorem_section", lambda _: ReportSection("theorem", "Theorem 1", "Left out.")
+    )
     return write
 
 

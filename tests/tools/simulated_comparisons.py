@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from disweep.analysis.compare.significance import Contest, judge
 from disweep.analysis.compare.tuning import tune
-from disweep.analysis.compare.verdict import Cell, judge
 
 
 def normal(rng, shape):
@@ -54,7 +54,7 @@ class Sweep:
         candidate = self.scores(rng, max(self.baselines) + self.gain, self.seeds, self.spread)
         baselines = [self.scores(rng, level, self.baseline_seeds or self.seeds) for level in self.baselines]
         return [
-            Cell(tune(ours).estimate, [tune(scores).estimate for scores in theirs])
+            Contest(tune(ours).estimate, [tune(scores).estimate for scores in theirs])
             for ours, *theirs in zip(candidate, *baselines, strict=True)
         ]
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtr, stdtrit
 
-from disweep.analysis.compare.tuning import FEWEST_SEEDS, Estimate, Floats
+from disweep.analysis.compare.tuning import FEWEST_SEEDS, Floats, SeedMean
 
 # The promise is 5%. Scores are not normal and a choice of strength is lumpy, so t tests need a margin.
 LEVEL = 0.04
@@ -27,7 +27,7 @@ class Difference:
     runs have all missed a rare collapse that the other side's many runs show.
     """
 
-    def __init__(self, candidate: Estimate, baseline: Estimate) -> None:
+    def __init__(self, candidate: SeedMean, baseline: SeedMean) -> None:
         rounding = 1e-12 * max(abs(candidate.mean), abs(baseline.mean))
         gap = candidate.mean - baseline.mean
         self.value = gap if abs(gap) > rounding else 0.0
@@ -59,14 +59,14 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Contest:
     """One dataset and metric."""
 
-    candidate: Estimate
-    baselines: Sequence[Estimate]
+    candidate: SeedMean
+    baselines: Sequence[SeedMean]
 
     @property
-    def sides(self) -> list[Estimate]:
+    def sides(self) -> list[SeedMean]:
         return [self.candidate, *self.baselines]
 
     def test(self, handicap: float = 0) -> tuple[int, float]:
@@ -80,10 +80,10 @@ class Cell:
         below = min(difference.p_value(-1, handicap) for difference in differences) * len(differences)
         return 1 if above < below else -1, min(1.0, 2 * above, 2 * below)
 
-    def with_seeds(self, seeds: int) -> "Cell":
+    def with_seeds(self, seeds: int) -> "Contest":
         """The same means and variances, had they come from at least that many seeds."""
         candidate, *baselines = (replace(side, seeds=max(side.seeds, seeds)) for side in self.sides)
-        return Cell(candidate, baselines)
+        return Contest(candidate, baselines)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Judgement:
     outcomes: NDArray[np.int_]
 
 
-def judge(cells: Sequence[Cell], *, forfeited: int = 0, handicap: float = 0) -> Judgement:
+def judge(cells: Sequence[Contest], *, forfeited: int = 0, handicap: float = 0) -> Judgement:
     """`forfeited` more cells, in which every run of the candidate broke down, count towards "most"."""
     signs, raw = np.array([cell.test(handicap) for cell in cells]).T
     p_values = holm(raw)
@@ -113,7 +113,7 @@ def holm(p_values: Floats) -> Floats:
     return np.asarray(stepped.clip(max=1)[np.argsort(order)])
 
 
-def seeds_needed(cells: Sequence[Cell], *, forfeited: int = 0) -> tuple[int, Verdict] | None:
+def seeds_needed(cells: Sequence[Contest], *, forfeited: int = 0) -> tuple[int, Verdict] | None:
     """The seeds per setting that would settle it if means and variances stayed as they are, and how.
 
     A cell counts once it would be significant with probability `POWER`. None if `MOST_SEEDS` would not do.

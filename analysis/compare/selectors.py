@@ -11,7 +11,7 @@ import yaml
 from disweep.analysis import names
 from disweep.analysis.loading import settings
 from disweep.analysis.loading.run import RunRecord
-from disweep.analysis.runs import Results, as_runs
+from disweep.analysis.runs import Results, records_of
 from disweep.common.errors import InputError, unknown
 from disweep.common.text import counted, some
 
@@ -64,7 +64,7 @@ class _Field:
 
     def __init__(self, results: Results) -> None:
         self._results = results
-        self._runs = [*as_runs(results.runs), *as_runs(results.unfinished)]
+        self._runs = [*records_of(results.runs), *records_of(results.unfinished)]
         self._models = names.ordered((run.model for run in self._runs), names.MODELS)
 
     def members(self, name: str) -> np.ndarray:
@@ -152,8 +152,8 @@ def _value(run: RunRecord, key: str) -> str:
 
 def _spellings(typed: str) -> set[str]:
     """A value as it was typed, and as we spell what it means: 1e-3 is 0.001."""
-    found = {settings.spell(typed)}
+    found = {settings.format_value(typed)}
     for parse in (float, yaml.safe_load):
         with suppress(ValueError, yaml.YAMLError):
-            found.add(settings.spell(parse(typed)))
+            found.add(settings.format_value(parse(typed)))
     return found

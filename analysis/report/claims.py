@@ -7,8 +7,8 @@ from dataclasses import astuple, dataclass, field, replace
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.report.content import BLANK, Table, number
-from disweep.analysis.stats.bootstrap import CORRELATION, MIN_SEEDS, Estimate, estimate, mean_estimate
+from disweep.analysis.report.elements import BLANK, ReportTable, number
+from disweep.analysis.stats.bootstrap import CORRELATION, MIN_SEEDS, IntervalEstimate, estimate, mean_estimate
 from disweep.analysis.stats.grid import by_dataset
 from disweep.common.text import listed
 
@@ -21,14 +21,14 @@ class Headline:
     """A number with its interval. If it is a mean, it keeps what it is the mean of."""
 
     label: str
-    estimate: Estimate
+    estimate: IntervalEstimate
     runs: int
     published: float = math.nan
-    spell: Callable[[float], str] = number
+    formatter: Callable[[float], str] = number
     # Whether values on either side of 0 say opposite things, as correlations do.
     signed: bool = True
     datasets: Mapping[str, "Headline"] = field(default_factory=dict)
-    cells: Sequence[Estimate] = ()
+    cells: Sequence[IntervalEstimate] = ()
 
     @property
     def defined(self) -> bool:
@@ -47,19 +47,21 @@ class Headline:
         return ranked[:1] + ranked[1:][-1:]
 
     def with_interval(self) -> str:
-        value, low, high = map(self.spell, astuple(self.estimate))
+        value, low, high = map(self.formatter, astuple(self.estimate))
         return value if math.isnan(self.estimate.low) else f"{value} [{low},\N{NO-BREAK SPACE}{high}]"
 
     def __str__(self) -> str:
         if len(ends := self.ends) < 2:
             return self.with_interval() + "".join(f" on {names.dataset_label(name)}" for name, _ in ends)
-        low, high = (f"{self.spell(own.estimate.value)} on {names.dataset_label(name)}" for name, own in ends)
+        low, high = (
+            f"{self.formatter(own.estimate.value)} on {names.dataset_label(name)}" for name, own in ends
+        )
         spread = f"{low}, {high}" if len(self.datasets) == 2 else f"from {low} to {high}"
         return f"{'of opposite signs' if self.opposed else self.with_interval()} ({spread})"
 
 
 @dataclass(frozen=True)
-class Claim:
+class PaperClaim:
     """The paper's finding puts `headline` on this `side` (1 above, -1 below) of `bar`."""
 
     headline: Headline
@@ -84,7 +86,7 @@ class Claim:
             return UNDECIDED
         return {1: SHOWN, -1: NOT_SHOWN, 0: UNDECIDED}[support]
 
-    def _support(self, found: Estimate) -> int:
+    def _support(self, found: IntervalEstimate) -> int:
         """1 if the whole interval lies on the claimed side, -1 if on the other, and 0 otherwise."""
         return self.side * ((found.low > self.bar) - (found.high < self.bar))
 
@@ -94,7 +96,7 @@ class Answer:
     """What the runs say to a question. `shown` and `not_shown` are the two clear verdicts in words."""
 
     facts: str
-    claims: Sequence[Claim] = ()
+    claims: Sequence[PaperClaim] = ()
     shown: str = ""
     not_shown: str = ""
     headlines: Sequence[Headline] = ()
@@ -109,7 +111,7 @@ class Answer:
     def by_dataset(self) -> dict[str, str]:
         """Each dataset's own verdict."""
         found = [(name, claim) for claim in self.claims for name in claim.headline.datasets]
-        own: dict[str, list[Claim]] = {name: [] for name in names.ordered(dict(found), names.DATASETS)}
+        own: dict[str, list[PaperClaim]] = {name: [] for name in names.ordered(dict(found), names.DATASETS)}
         for name, claim in found:
             own[name].append(replace(claim, headline=claim.headline.datasets[name]))
         return {name: replace(self, claims=claims).verdict for name, claims in own.items()}
@@ -139,7 +141,7 @@ class Answer:
         return f"The answer depends on the dataset: it is {'; '.join(places)}."
 
 
-def judge(claims: Sequence[Claim]) -> str:
+def judge(claims: Sequence[PaperClaim]) -> str:
     verdicts = {claim.verdict for claim in claims}
     return next((each for each in (NOT_SHOWN, MIXED, TOO_FEW, UNDECIDED, SHOWN) if each in verdicts), TOO_FEW)
 
@@ -150,7 +152,7 @@ def mean_headline(
     published: pd.Series | None = None,
     column: str = "draws",
     bounds: tuple[float, float] = CORRELATION,
-    spell: Callable[[float], str] = number,
+    formatter: Callable[[float], str] = number,
 ) -> Headline:
     """The mean over the cells of a table of statistics. `published` has the paper's, indexed by dataset."""
     paper = pd.Series(dtype=float) if published is None else published
@@ -163,14 +165,16 @@ def mean_headline(
         ]
         found = mean_estimate(part, bounds, column)
         return Headline(
-            label, found, int(runs.sum()), theirs.mean(), spell, bounds[0] == -bounds[1], {}, each
+            label, found, int(runs.sum()), theirs.mean(), formatter, bounds[0] == -bounds[1], {}, each
         )
 
     datasets = {name: mean(part, paper[paper.index == name]) for name, part in by_dataset(cells)}
     return replace(mean(cells, paper), datasets={name: own for name, own in datasets.items() if own.defined})
 
 
-def headline_table(titles: Sequence[str], answers: Sequence[Answer], without: Sequence[Answer]) -> Table:
+def headline_table(
+    titles: Sequence[str], answers: Sequence[Answer], without: Sequence[Answer]
+) -> ReportTable:
     """`without` are the same answers without the runs that learned nothing."""
     data, shown = [], []
     for place, (title, answer, other) in enumerate(zip(titles, answers, without, strict=True), 1):
@@ -186,9 +190,9 @@ def headline_table(titles: Sequence[str], answers: Sequence[Answer], without: Se
                 | {"estimate_without": others.get(line.label), "verdict_without": other.verdict * judged}
             )
             ours = "opposite signs" if line.opposed else line.with_interval()
-            spread = " to ".join(map(line.spell, ends)) if len(ends) > 1 else BLANK
+            spread = " to ".join(map(line.formatter, ends)) if len(ends) > 1 else BLANK
             shown.append(
-                (f"{title} ({answer.verdict})", line.label, ours, spread, line.spell(line.published))
+                (f"{title} ({answer.verdict})", line.label, ours, spread, line.formatter(line.published))
             )
     text = pd.DataFrame(shown, columns=["Question", "Quantity", "These runs", "Datasets", "Paper"])
     caption = (
@@ -196,10 +200,12 @@ def headline_table(titles: Sequence[str], answers: Sequence[Answer], without: Se
         "Unless they are percentages or differences of scores, the numbers are rank correlations."
     )
     text = text.drop(columns="Datasets") if (text["Datasets"] == BLANK).all() else text
-    return Table("tables/headlines", "Headline numbers", caption, pd.DataFrame(data), text, 2, grouped=True)
+    return ReportTable(
+        "tables/headlines", "Headline numbers", caption, pd.DataFrame(data), text, 2, grouped=True
+    )
 
 
-def dataset_table(anchor: str, answer: Answer) -> Table:
+def dataset_table(anchor: str, answer: Answer) -> ReportTable:
     """An answer's numbers on each dataset. It is empty unless there are several."""
     lines = [(name, own) for line in answer.headlines for name, own in line.datasets.items()]
     order, verdicts = names.ordered(dict(lines), names.DATASETS), answer.by_dataset
@@ -208,14 +214,16 @@ def dataset_table(anchor: str, answer: Answer) -> Table:
         verdict = verdicts.get(name, TOO_FEW)
         data.append((name, own.label, *astuple(own.estimate), own.runs, own.published, verdict))
         heading = f"{names.dataset_label(name)} ({verdict})"
-        shown.append((heading, own.label, own.with_interval(), own.spell(own.published)))
+        shown.append((heading, own.label, own.with_interval(), own.formatter(own.published)))
     keys = ["dataset", "quantity", "estimate", "low", "high", "runs", "published", "verdict"]
     headings = ["Dataset", "Quantity", "These runs", "Paper"]
     tables = pd.DataFrame(data, columns=keys), pd.DataFrame(shown, columns=headings)
     caption = "Each dataset's own numbers and verdict."
-    return Table(f"tables/answer_{anchor}", "By dataset", caption, *tables, 2, len(shown) > 16, grouped=True)
+    return ReportTable(
+        f"tables/answer_{anchor}", "By dataset", caption, *tables, 2, len(shown) > 16, grouped=True
+    )
 
 
-def _cancel(estimates: Sequence[Estimate]) -> bool:
+def _cancel(estimates: Sequence[IntervalEstimate]) -> bool:
     """Whether some of them are clearly positive and some clearly negative."""
     return any(found.low > 0 for found in estimates) and any(found.high < 0 for found in estimates)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.compare.tuning import Entries
+from disweep.analysis.compare.tuning import TunedScores
 from disweep.analysis.loading import settings
 from disweep.analysis.loading.run import RunRecord
-from disweep.analysis.runs import as_runs
+from disweep.analysis.runs import records_of
 from disweep.common.text import counted, listed
 
 _Findings = Iterator[tuple[str, str]]
@@ -18,7 +18,7 @@ _Findings = Iterator[tuple[str, str]]
 _UDR_WARNING = "A run's UDR depends on the other seeds of its setting, so the p-values for udr are too small."
 
 
-def unfairness(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entries: Entries) -> list[str]:
+def unfairness(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entries: TunedScores) -> list[str]:
     """`methods` has a row per dataset and model, with its counts of settings and runs."""
     findings = [
         *_unequal_budgets(candidate, methods),
@@ -51,7 +51,7 @@ def supervision(candidate: str, runs: pd.DataFrame) -> list[str]:
 
 def _unequal_widths(runs: pd.DataFrame) -> _Findings:
     for dataset, part in runs.groupby("dataset"):
-        distinct = as_runs(part.drop_duplicates("settings"))
+        distinct = records_of(part.drop_duplicates("settings"))
         if len(widths := names.ordered((str(settings.value_of(run, "latents")) for run in distinct), {})) > 1:
             finding = (
                 f"the runs have {listed(widths, 'or')} latents. Scores are not comparable across widths: "
@@ -85,7 +85,7 @@ def _unequal_training(candidate: str, runs: pd.DataFrame) -> _Findings:
 
 def _differing_keys(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
     """The settings in which two sides differ, other than those that make them what they are."""
-    sides = [as_runs(side.drop_duplicates(["settings", "steps"])) for side in (ours, theirs)]
+    sides = [records_of(side.drop_duplicates(["settings", "steps"])) for side in (ours, theirs)]
 
     if {*ours["supervision"]} != {*theirs["supervision"]}:
         # That has a sentence of its own.
@@ -113,7 +113,7 @@ def _differing_keys(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
     return found - {"steps"} if whole[0] == whole[1] else found
 
 
-def _gaps(candidate: str, models: list[str], entries: Entries) -> _Findings:
+def _gaps(candidate: str, models: list[str], entries: TunedScores) -> _Findings:
     gaps = defaultdict(list)
     for (dataset, metric), scored in entries.items():
         if candidate not in scored or len(scored) == 1:
@@ -140,7 +140,7 @@ def _lost_runs(methods: pd.DataFrame) -> Iterator[str]:
         yield f"The sweep is not finished: {counted(missing, 'run')} to go."
 
 
-def _unused_runs(entries: Entries) -> Iterator[str]:
+def _unused_runs(entries: TunedScores) -> Iterator[str]:
     tuned = [entry for scored in entries.values() for entry in scored.items()]
     if thin := dict.fromkeys(model for model, entry in tuned if entry.skipped_settings):
         yield f"Some settings of {listed(thin)} have too few seeds to be chosen, and were left out."

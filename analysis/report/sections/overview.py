@@ -6,51 +6,58 @@ from typing import Any
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.evidence import IDLE, MAX_DRAWN_METRICS, Evidence, in_reading_order, methods_of, rows_of
 from disweep.analysis.loading import settings
-from disweep.analysis.report.content import BLANK, Table
-from disweep.analysis.runs import Results, as_runs
+from disweep.analysis.report.elements import BLANK, ReportTable
+from disweep.analysis.runs import Results, records_of
 from disweep.analysis.stats.grid import SETTING, by_dataset, seeds_per_setting
+from disweep.analysis.summary import (
+    LEARNED_NOTHING,
+    MAX_DRAWN_METRICS,
+    Summary,
+    in_reading_order,
+    methods_of,
+    rows_of,
+)
 from disweep.common.text import counted, listed, some
 from disweep.config import study
 
 MAX_LISTED = 6
 
 
-def overview(results: Results, evidence: Evidence) -> dict[str, Any]:
+def overview(results: Results, summary: Summary) -> dict[str, Any]:
     """What the template shows above the sections."""
-    runs, statuses = evidence.runs, Counter(results.unfinished["status"])
+    runs, statuses = summary.runs, Counter(results.unfinished["status"])
     absent = {status: statuses[status] for status in ("missing", "failed", "diverged")}
     return {
-        "summary": _summary(evidence),
+        "summary": _summary(summary),
         "counts": {
             "finished": len(runs),
-            "of them learned nothing": int(runs[IDLE].sum()),
+            "of them learned nothing": int(runs[LEARNED_NOTHING].sum()),
             **absent,
             "unreadable": len(results.problems),
         },
         "scaled_down": _scaled_down(runs),
         "idle": _idle_note(runs),
-        "coverage": _coverage_table(evidence),
+        "coverage": _coverage_table(summary),
         "unfinished": _unfinished_table(results.unfinished),
-        "differences": [*_grid_differences(evidence), *_setting_differences(runs)] if len(runs) else [],
+        "differences": [*_grid_differences(summary), *_setting_differences(runs)] if len(runs) else [],
         "notes": [
             *results.notes,
             *_width_notes(runs),
-            *_supervision_notes(evidence),
-            *_metric_notes(evidence),
+            *_supervision_notes(summary),
+            *_metric_notes(summary),
         ],
         "problems": results.problems,
     }
 
 
-def cautions(evidence: Evidence) -> list[str]:
+def cautions(summary: Summary) -> list[str]:
     """What someone who draws one figure, and never sees the page, must still be told."""
-    return [*filter(None, [_idle_note(evidence.runs)]), *_width_notes(evidence.runs)]
+    return [*filter(None, [_idle_note(summary.runs)]), *_width_notes(summary.runs)]
 
 
 def _idle_note(runs: pd.DataFrame) -> str:
-    idle = in_reading_order(runs[runs[IDLE]])
+    idle = in_reading_order(runs[runs[LEARNED_NOTHING]])
     if idle.empty:
         return ""
     places = []
@@ -64,7 +71,7 @@ def _idle_note(runs: pd.DataFrame) -> str:
 
 
 def _width_notes(runs: pd.DataFrame) -> list[str]:
-    distinct = as_runs(runs.drop_duplicates("settings"))
+    distinct = records_of(runs.drop_duplicates("settings"))
     widths = names.ordered((str(settings.value_of(run, "latents")) for run in distinct), {})
     if len(widths) < 2:
         return []
@@ -74,15 +81,15 @@ def _width_notes(runs: pd.DataFrame) -> list[str]:
     ]
 
 
-def _supervision_notes(evidence: Evidence) -> list[str]:
-    runs, notes = evidence.runs, []
+def _supervision_notes(summary: Summary) -> list[str]:
+    runs, notes = summary.runs, []
     given = [
         f"{_some([names.method_label(*method) for method in methods_of(part)])} had "
         f"{settings.SUPERVISION.get(str(kind), str(kind))}"
         for kind, part in runs[runs["supervision"] != ""].groupby("supervision")
     ]
     if given:
-        others = len(evidence.unsupervised.runs)
+        others = len(summary.unsupervised.runs)
         use = f"rest on the other {counted(others, 'run')} alone" if others else "are not tested"
         notes.append(
             f"Supervision: {'; '.join(given)}. The paper's findings are about models that have none, so "
@@ -91,8 +98,8 @@ def _supervision_notes(evidence: Evidence) -> list[str]:
     return notes
 
 
-def _summary(evidence: Evidence) -> str:
-    runs = evidence.runs
+def _summary(summary: Summary) -> str:
+    runs = summary.runs
     if runs.empty:
         return "No run has finished."
     studies = sorted(set(runs["study"]) - {""})
@@ -104,17 +111,17 @@ def _summary(evidence: Evidence) -> str:
     )
 
 
-def _metric_notes(evidence: Evidence) -> list[str]:
+def _metric_notes(summary: Summary) -> list[str]:
     notes = []
-    if undrawn := evidence.metrics[MAX_DRAWN_METRICS:]:
+    if undrawn := summary.metrics[MAX_DRAWN_METRICS:]:
         notes.append(f"Figures hold {MAX_DRAWN_METRICS} metrics. Only the tables have {_some(undrawn)}.")
-    if len(evidence.runs) and not evidence.metrics:
+    if len(summary.runs) and not summary.metrics:
         notes.append(
             "No run has a disentanglement score. If the data has factors, repeating the run command with "
             "metrics=all scores the kept weights without training again."
         )
-    elif len(evidence.runs) and not evidence.present(names.SIX_METRICS):
-        stand_ins = _some([*map(names.score_label, evidence.headline_metrics)])
+    elif len(summary.runs) and not summary.present(names.SIX_METRICS):
+        stand_ins = _some([*map(names.score_label, summary.headline_metrics)])
         notes.append(
             f"No run has any of Locatello et al.'s six metrics, so their questions are put to {stand_ins}."
         )
@@ -137,36 +144,38 @@ def _scaled_down(runs: pd.DataFrame) -> str:
     )
 
 
-def _coverage_table(evidence: Evidence) -> Table:
-    data = evidence.runs.groupby(["dataset", *SETTING], dropna=False).size().rename("runs").reset_index()
-    data = evidence.with_idle(data)
+def _coverage_table(summary: Summary) -> ReportTable:
+    data = summary.runs.groupby(["dataset", *SETTING], dropna=False).size().rename("runs").reset_index()
+    data = summary.with_learned_nothing(data)
     lines = []
     for method in methods_of(data):
         part = rows_of(data, method)
         strengths = ", ".join(map(names.strength_label, part["strength"].drop_duplicates().sort_values()))
-        totals = part.groupby("dataset")[["runs", IDLE]].sum()
+        totals = part.groupby("dataset")[["runs", LEARNED_NOTHING]].sum()
         cells = {name: f"{runs} ({idle})" if idle else str(runs) for name, runs, idle in totals.itertuples()}
-        counts = [cells.get(name, BLANK) for name in evidence.datasets]
+        counts = [cells.get(name, BLANK) for name in summary.datasets]
         lines.append([names.method_label(*method), strengths, *counts])
-    shown = pd.DataFrame(lines, columns=["Model", "Strengths", *map(names.dataset_label, evidence.datasets)])
+    shown = pd.DataFrame(lines, columns=["Model", "Strengths", *map(names.dataset_label, summary.datasets)])
     caption = "Finished runs per model and dataset." + " Brackets count those that learned nothing." * any(
-        data[IDLE]
+        data[LEARNED_NOTHING]
     )
-    return Table("tables/coverage", "Runs", caption, in_reading_order(data), shown, 2, folded=len(shown) > 12)
+    return ReportTable(
+        "tables/coverage", "Runs", caption, in_reading_order(data), shown, 2, folded=len(shown) > 12
+    )
 
 
-def _unfinished_table(unfinished: pd.DataFrame) -> Table:
+def _unfinished_table(unfinished: pd.DataFrame) -> ReportTable:
     models = unfinished.fillna({"cause": ""}).groupby(["status", "dataset", "cause"])["model"]
     groups = pd.DataFrame({"models": models.unique().map(", ".join), "runs": models.size()}).reset_index()
     shown = groups.astype(str).replace("", BLANK).rename(columns=str.capitalize)
     caption = "Runs without a result, which no figure includes. runs_unfinished.csv lists each one."
-    return Table(
+    return ReportTable(
         "tables/unfinished", "Missing, failed and diverged", caption, groups, shown, 4, len(shown) > 12
     )
 
 
-def _grid_differences(evidence: Evidence) -> list[str]:
-    runs, found = evidence.runs, []
+def _grid_differences(summary: Summary) -> list[str]:
+    runs, found = summary.runs, []
     for kind, theirs in (("dataset", names.STUDY_DATASETS), ("model", names.MODELS)):
         present = names.ordered(runs[kind], theirs)
         if absent := [label for name, label in theirs.items() if name not in present]:
@@ -183,7 +192,7 @@ def _grid_differences(evidence: Evidence) -> list[str]:
         found.append(f"Models not run at exactly the study's six strengths: {listed(other)}.")
     if (seeds := seeds_per_setting(runs)) != study.SEEDS:
         found.append(f"{counted(seeds, 'seed')} in the median setting, where the study has {study.SEEDS}.")
-    if unscored := [key for key in names.SIX_METRICS if key not in evidence.metrics]:
+    if unscored := [key for key in names.SIX_METRICS if key not in summary.metrics]:
         found.append(f"The study's metrics that no run has: {listed(unscored)}.")
     return found
 

@@ -6,13 +6,20 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.evidence import IDLE, Evidence, in_reading_order
-from disweep.analysis.figures.catalogue import Entry
+from disweep.analysis.figures.catalogue import FigureSpec
 from disweep.analysis.figures.pictures import model_traversals
 from disweep.analysis.figures.scatters import scores_against_error
-from disweep.analysis.report.content import Figure, Gallery, Section, Table, crossed, number, with_caveats
-from disweep.analysis.report.replication import published
-from disweep.analysis.report.verdicts import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED, Claim, Headline, judge
+from disweep.analysis.report.claims import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED, Headline, PaperClaim, judge
+from disweep.analysis.report.elements import (
+    ReportFigure,
+    ReportSection,
+    ReportTable,
+    crossed,
+    number,
+    with_caveats,
+)
+from disweep.analysis.report.output import Gallery
+from disweep.analysis.report.sections.replication import published
 from disweep.analysis.stats.bootstrap import MIN_SEEDS
 from disweep.analysis.stats.grid import (
     METHOD,
@@ -22,6 +29,7 @@ from disweep.analysis.stats.grid import (
     median_table,
     seeds_per_setting,
 )
+from disweep.analysis.summary import LEARNED_NOTHING, Summary, in_reading_order
 from disweep.common.text import counted, listed
 
 _SCORES = ["z_diff", "sap_kumar"]
@@ -43,11 +51,11 @@ _SPREADING = {
 }
 
 
-def dip_vae_section(gallery: Gallery) -> Section | None:
-    evidence = gallery.evidence
-    if not evidence.present(_SCORES):
+def dip_vae_section(gallery: Gallery) -> ReportSection | None:
+    summary = gallery.summary
+    if not summary.present(_SCORES):
         return None
-    runs = evidence.unsupervised.runs[~evidence.unsupervised.runs[IDLE]]
+    runs = summary.unsupervised.runs[~summary.unsupervised.runs[LEARNED_NOTHING]]
     rankings = [ranking_sentence(*each) for each in by_dataset(runs)]
     spreadings = [spreading_sentence(*each) for each in by_dataset(runs)]
     answer = " ".join(filter(None, rankings)) or (
@@ -62,17 +70,17 @@ def dip_vae_section(gallery: Gallery) -> Section | None:
         "Spreading a factor over several latents raises the count of active latents and lowers DCI "
         "completeness."
     )
-    if left_out := len(evidence.runs) - len(runs):
+    if left_out := len(summary.runs) - len(runs):
         paragraphs.append(
             f"These sentences leave out {counted(left_out, 'run')} that had supervision or learned nothing."
         )
-    exhibits: list[Table | Figure] = [
-        with_caveats(score_table(evidence), evidence),
-        gallery.add(Entry("dip_vae_scores", "Kumar et al.'s Figures 1 and 2", scores_against_error)),
-        with_caveats(attribute_table(evidence), evidence),
-        gallery.add(Entry("dip_vae_traversals", "Kumar et al.'s Figures 3 to 6", model_traversals)),
+    exhibits: list[ReportTable | ReportFigure] = [
+        with_caveats(score_table(summary), summary),
+        gallery.add(FigureSpec("dip_vae_scores", "Kumar et al.'s Figures 1 and 2", scores_against_error)),
+        with_caveats(attribute_table(summary), summary),
+        gallery.add(FigureSpec("dip_vae_traversals", "Kumar et al.'s Figures 3 to 6", model_traversals)),
     ]
-    return Section("dip-vae", "DIP-VAE (Kumar et al. 2018)", answer, paragraphs, exhibits)
+    return ReportSection("dip-vae", "DIP-VAE (Kumar et al. 2018)", answer, paragraphs, exhibits)
 
 
 def ranking_sentence(dataset: str, runs: pd.DataFrame) -> str:
@@ -101,7 +109,7 @@ def spreading_sentence(dataset: str, runs: pd.DataFrame) -> str:
     # SAP's gain from grouping correlated latents is no sign of it, since DIP-VAE's penalty decorrelates them.
     signs = {"active_latents": ("active latents", 1), "dci_completeness": ("DCI completeness", -1)}
     claims = [
-        Claim(
+        PaperClaim(
             Headline(label, mean_difference(runs, runs[key], "dip_vae_i", "dip_vae_ii"), len(runs)), side, 0
         )
         for key, (label, side) in signs.items()
@@ -121,9 +129,9 @@ def _setting(row: pd.Series) -> str:
     return names.setting_label(row["model"], row["variant"], row["strength"])
 
 
-def score_table(evidence: Evidence) -> Table:
+def score_table(summary: Summary) -> ReportTable:
     scores = list(_SCORE_COLUMNS)[:3]
-    ours = median_table(evidence.runs.reindex(columns=[*RUN, *scores]), scores)
+    ours = median_table(summary.runs.reindex(columns=[*RUN, *scores]), scores)
     data = ours.merge(_published_for(ours["dataset"]), how="outer", on=["dataset", "model", "strength"])
     data = in_reading_order(data.fillna({"variant": "", "runs": 0}).astype({"runs": int}))
     shown = pd.DataFrame(
@@ -147,13 +155,13 @@ def score_table(evidence: Evidence) -> Table:
         caption += " Its numbers are for the whole of dSprites, of which the grid is a part."
     if (data["dataset"] == "celeba").any():
         caption += " Its SAP on CelebA is as printed: it exceeds 1, so is presumably in percent."
-    return Table("tables/dip_vae_table1", "Kumar et al.'s Table 1", caption, data, shown, stubs=2)
+    return ReportTable("tables/dip_vae_table1", "Kumar et al.'s Table 1", caption, data, shown, stubs=2)
 
 
-def attribute_table(evidence: Evidence) -> Table:
+def attribute_table(summary: Summary) -> ReportTable:
     mean = names.ATTRIBUTE_ACCURACY
-    attributes = evidence.present(column for column in evidence.runs.columns if column.startswith(f"{mean}_"))
-    data = in_reading_order(median_table(evidence.runs, attributes))
+    attributes = summary.present(column for column in summary.runs.columns if column.startswith(f"{mean}_"))
+    data = in_reading_order(median_table(summary.runs, attributes))
     data = data.assign(**{mean: data[attributes].mean(axis=1)})
     best = data[data.groupby(["dataset", *METHOD])[mean].rank(method="first", ascending=False) == 1]
     plain_vae = data[(data["model"] == "beta_vae") & (data["strength"] == 1)]
@@ -171,7 +179,9 @@ def attribute_table(evidence: Evidence) -> Table:
         "the two class means. Shown are the plain VAE and each model at its best strength; the CSV has all."
     )
     needs = "runs with the attributes metric on a dataset with binary factors, such as celeba"
-    return Table("tables/dip_vae_table2", "Kumar et al.'s Table 2", caption, data, shown, 2, needs=needs)
+    return ReportTable(
+        "tables/dip_vae_table2", "Kumar et al.'s Table 2", caption, data, shown, 2, needs=needs
+    )
 
 
 def _published_for(datasets: pd.Series) -> pd.DataFrame:

@@ -7,12 +7,13 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.compare import Comparison, compare
-from disweep.analysis.evidence import IDLE, in_reading_order
-from disweep.analysis.figures.catalogue import Entry
+from disweep.analysis.figures.catalogue import FigureSpec
 from disweep.analysis.figures.methods import best_strengths, compared_scores
-from disweep.analysis.report.content import BLANK, Figure, Gallery, Section, Table, file_safe, number
+from disweep.analysis.report.elements import BLANK, ReportFigure, ReportSection, ReportTable, number
+from disweep.analysis.report.output import Gallery, file_safe
 from disweep.analysis.runs import Results
 from disweep.analysis.stats.grid import SETTING
+from disweep.analysis.summary import LEARNED_NOTHING, in_reading_order
 from disweep.common.errors import InputError
 from disweep.common.text import counted
 from disweep.config import study
@@ -21,8 +22,10 @@ MAX_CANDIDATES = 6
 _SUPERVISION_TAGS = {"": "", "pairs": " [pairs]", "labelled": " [labels]"}
 
 
-def methods_section(comparisons: Sequence[Comparison], figures: Sequence[Entry], gallery: Gallery) -> Section:
-    evidence = gallery.evidence
+def methods_section(
+    comparisons: Sequence[Comparison], figures: Sequence[FigureSpec], gallery: Gallery
+) -> ReportSection:
+    summary = gallery.summary
     answer = " ".join(
         f"The verdict on {_label(each.candidate)} is: {each.verdict}. {each.summary}" for each in comparisons
     ) or (
@@ -30,17 +33,17 @@ def methods_section(comparisons: Sequence[Comparison], figures: Sequence[Entry],
         "add --candidate MODEL."
     )
     warnings = dict.fromkeys(warning for each in comparisons for warning in each.warnings)
-    best, rule = best_strengths(evidence)
-    exhibits: list[Table | Figure] = [
-        methods_table("methods", "Methods", best, compared_scores(evidence), rule),
+    best, rule = best_strengths(summary)
+    exhibits: list[ReportTable | ReportFigure] = [
+        methods_table("methods", "Methods", best, compared_scores(summary), rule),
         *(_verdict_table(each, first=each is comparisons[0]) for each in comparisons),
         *map(gallery.add, figures),
     ]
     if rule:
         exhibits.append(
-            methods_table("tables/settings", "Every strength", evidence.runs, compared_scores(evidence))
+            methods_table("tables/settings", "Every strength", summary.runs, compared_scores(summary))
         )
-    return Section("methods", "The methods side by side", answer, list(warnings), exhibits)
+    return ReportSection("methods", "The methods side by side", answer, list(warnings), exhibits)
 
 
 def comparisons_for(
@@ -60,17 +63,23 @@ def comparisons_for(
     return found
 
 
-def methods_table(path: str, title: str, runs: pd.DataFrame, scores: Sequence[str], rule: str = "") -> Table:
+def methods_table(
+    path: str, title: str, runs: pd.DataFrame, scores: Sequence[str], rule: str = ""
+) -> ReportTable:
     """A row per setting of `runs`, with each score's mean and standard deviation over seeds."""
     groups = runs.groupby(["dataset", *SETTING], dropna=False)
-    columns = {"runs": groups.size(), IDLE: groups[IDLE].sum(), "supervision": groups["supervision"].max()}
+    columns = {
+        "runs": groups.size(),
+        LEARNED_NOTHING: groups[LEARNED_NOTHING].sum(),
+        "supervision": groups["supervision"].max(),
+    }
     columns |= {f"{key}_{how}": groups[key].agg(how) for key in scores for how in ("mean", "std")}
     data = in_reading_order(pd.DataFrame(columns).reset_index())
     data.insert(4, "method", [*map(names.method_label, data["model"], data["variant"])])
     rows = [
         names.setting_label(*(row[key] for key in SETTING))
         + _SUPERVISION_TAGS.get(row["supervision"], f" [{row['supervision']}]")
-        + "†" * bool(row[IDLE])
+        + "†" * bool(row[LEARNED_NOTHING])
         for row in data.to_dict("records")
     ]
     text = [("Dataset", [*map(names.dataset_label, data["dataset"])]), ("Method at strength", rows)]
@@ -90,21 +99,21 @@ def methods_table(path: str, title: str, runs: pd.DataFrame, scores: Sequence[st
         rule,
         "↓ Lower is better." * any("↓" in head for head, _ in text),
         "Brackets name a method's supervision." * bool((data["supervision"] != "").any()),
-        "† Some or all of its runs learned nothing." * bool(data[IDLE].any()),
+        "† Some or all of its runs learned nothing." * bool(data[LEARNED_NOTHING].any()),
     ]
     caption, needs = " ".join(filter(None, notes)), "a finished run"
-    return Table(path, title, caption, data, shown, 2, folded="/" in path, needs=needs, grouped=True)
+    return ReportTable(path, title, caption, data, shown, 2, folded="/" in path, needs=needs, grouped=True)
 
 
 def _spread(mean: float, std: float, spec: str) -> str:
     return BLANK if pd.isna(mean) else number(mean, spec) + f"±{number(std, spec)}" * pd.notna(std)
 
 
-def _verdict_table(comparison: Comparison, *, first: bool) -> Table:
+def _verdict_table(comparison: Comparison, *, first: bool) -> ReportTable:
     path = "verdict" if first else f"tables/verdict_{file_safe(comparison.candidate)}"
     data = comparison.cells.assign(candidate=comparison.candidate, verdict=comparison.verdict)
     title = f"The verdict on {_label(comparison.candidate)}"
-    return Table(path, title, comparison.caption, data, comparison.table(), 2, grouped=True)
+    return ReportTable(path, title, comparison.caption, data, comparison.table(), 2, grouped=True)
 
 
 def _label(contender: str) -> str:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.stats import grid
-from disweep.analysis.stats.choosing import regret_cells, transfer_cells
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells, trend_cells
+from disweep.analysis.stats.model_selection import regret_cells, transfer_cells
 from disweep.analysis.stats.variance import variance_cells
 from disweep.common.text import counted, listed
 
@@ -25,7 +25,7 @@ DOWNSTREAM_PREDICTORS = (
 )
 
 # The column that flags a run, or counts those of a setting, that reconstructs no better than the mean image.
-IDLE = "learned_nothing"
+LEARNED_NOTHING = "learned_nothing"
 
 Method = tuple[str, str]
 
@@ -34,7 +34,7 @@ class Lacking(Exception):
     """The runs do not allow a figure. The message completes the sentence "It needs ..."."""
 
 
-class Evidence:
+class Summary:
     """Each statistic is computed when it is first asked for, so that a single figure is quick.
 
     `metrics` replaces the usual ones. `methods` may name more than `runs` has, so that a figure that is cut
@@ -56,40 +56,42 @@ class Evidence:
         self.accuracies = self.present(names.accuracies(self.runs.columns))
         self._quartiles: dict[str, pd.DataFrame] = {}
 
-    def where(self, kept: pd.Series) -> "Evidence":
-        return self if kept.all() else Evidence(self.runs[kept], self.chosen, self.methods)
+    def where(self, kept: pd.Series) -> "Summary":
+        return self if kept.all() else Summary(self.runs[kept], self.chosen, self.methods)
 
     @cached_property
-    def unsupervised(self) -> "Evidence":
+    def unsupervised(self) -> "Summary":
         """The only runs that can bear on the papers' findings."""
         return self.where(self.runs["supervision"] == "")
 
     def scored(self, scores: Sequence[str]) -> pd.DataFrame:
         """The runs that have any of `scores`, with those, their names and their flag."""
-        return grid.scored(self.runs, scores).join(self.runs[IDLE])
+        return grid.scored(self.runs, scores).join(self.runs[LEARNED_NOTHING])
 
-    def with_idle(self, table: pd.DataFrame) -> pd.DataFrame:
+    def with_learned_nothing(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table of datasets or settings, with how many of each one's runs learned nothing."""
-        if not self.runs[IDLE].any():
-            return table.assign(**{IDLE: 0})
+        if not self.runs[LEARNED_NOTHING].any():
+            return table.assign(**{LEARNED_NOTHING: 0})
         keys = [key for key in [*grid.RUN, "supervision"] if key in table]
-        return table.merge(self.runs.groupby(keys, dropna=False)[IDLE].sum().reset_index(), "left", keys)
+        return table.merge(
+            self.runs.groupby(keys, dropna=False)[LEARNED_NOTHING].sum().reset_index(), "left", keys
+        )
 
     def quartiles(self, scores: Sequence[str]) -> pd.DataFrame:
         """Median and quartiles over seeds, per setting and score. Many figures ask for the same ones."""
         for score in set(scores) - set(self._quartiles):
-            self._quartiles[score] = self.with_idle(grid.setting_quartiles(self.runs, [score]))
+            self._quartiles[score] = self.with_learned_nothing(grid.setting_quartiles(self.runs, [score]))
         return pd.concat([self._quartiles[score] for score in scores], ignore_index=True)
 
     def caveats(self, table: pd.DataFrame) -> str:
         """What a caption must add about the runs behind `table`."""
-        if self.unsupervised is self and not self.runs[IDLE].any():
+        if self.unsupervised is self and not self.runs[LEARNED_NOTHING].any():
             return ""
         keys = [key for key in [*grid.RUN, "supervision"] if key in table and table[key].notna().all()]
         # A figure along a config key names its variants anew.
         keys = [key for key in keys if key != "variant" or table[key].isin(self.runs[key]).all()]
         runs = self.runs.merge(table[keys].drop_duplicates()) if keys and len(table) else self.runs
-        idle, supervised = int(runs[IDLE].sum()), runs["supervision"] != ""
+        idle, supervised = int(runs[LEARNED_NOTHING].sum()), runs["supervision"] != ""
         said = [f" This includes {counted(idle, 'run')} that learned nothing."] * bool(idle)
         if supervised.any() and not supervised.all() and "model" not in table and "supervision" not in table:
             said.append(" It pools runs with and without supervision.")

@@ -9,16 +9,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from disweep.analysis import names
-from disweep.analysis.evidence import Evidence
-from disweep.analysis.figures.catalogue import Entry
+from disweep.analysis.figures.catalogue import FigureSpec
 from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
 from disweep.analysis.figures.scatters import paint_diagonal
 from disweep.analysis.loading import settings
 from disweep.analysis.names import LEARNERS, SIX_METRICS, STUDY_DATASETS
-from disweep.analysis.report.content import Gallery, Section, Table, crossed, number, percent
-from disweep.analysis.stats.choosing import transfer_cells
+from disweep.analysis.report.elements import ReportSection, ReportTable, crossed, number, percent
+from disweep.analysis.report.output import Gallery
 from disweep.analysis.stats.grid import present
+from disweep.analysis.stats.model_selection import transfer_cells
 from disweep.analysis.stats.variance import PREDICTORS
+from disweep.analysis.summary import Summary
 from disweep.common.text import counted, listed
 
 KEYS = ["source", "panel", "row", "column"]
@@ -57,24 +58,24 @@ def study_numbers() -> pd.DataFrame:
     return numbers[KEYS].assign(published=numbers["value"] / 100)
 
 
-def side_by_side(evidence: Evidence) -> pd.DataFrame:
+def side_by_side(summary: Summary) -> pd.DataFrame:
     """Each published number that these runs have too: `ours`, `published`, `difference` and our `runs`."""
     by_dataset = {"dataset": "panel", "metric_a": "row", "metric_b": "column", "spearman": "value"}
     by_metric = {"metric": "panel", "dataset_a": "row", "dataset_b": "column", "spearman": "value"}
-    study_runs = evidence.runs[evidence.runs["dataset"].isin(list(STUDY_DATASETS))]
+    study_runs = summary.runs[summary.runs["dataset"].isin(list(STUDY_DATASETS))]
     # With one model there is no variance for the model to explain, which is not a disagreement.
-    variance = evidence.variance.assign(model_r2=lambda cells: cells["model_r2"].where(cells["models"] > 1))
+    variance = summary.variance.assign(model_r2=lambda cells: cells["model_r2"].where(cells["models"] > 1))
     # An efficiency is the paper's only if it is relative to the accuracy from 10,000 examples.
-    others = [f"{key}_efficiency" for key in LEARNERS if f"{key}_accuracy_10000" not in evidence.accuracies]
-    downstream = evidence.downstream[~evidence.downstream["metric_a"].isin(others)]
+    others = [f"{key}_efficiency" for key in LEARNERS if f"{key}_accuracy_10000" not in summary.accuracies]
+    downstream = summary.downstream[~summary.downstream["metric_a"].isin(others)]
     parts = [
-        evidence.agreement.rename(columns=by_dataset).assign(source="Figure 12"),
-        evidence.selection.rename(columns=by_dataset).assign(source="Figure 16"),
-        evidence.between_datasets.rename(columns=by_metric).assign(source="Figure 17"),
+        summary.agreement.rename(columns=by_dataset).assign(source="Figure 12"),
+        summary.selection.rename(columns=by_dataset).assign(source="Figure 16"),
+        summary.between_datasets.rename(columns=by_metric).assign(source="Figure 17"),
         downstream.rename(columns=by_dataset).assign(source="Figure 19"),
-        evidence.label_free_downstream.rename(columns=by_dataset).assign(source="Figure 24"),
+        summary.label_free_downstream.rename(columns=by_dataset).assign(source="Figure 24"),
         _variance_numbers(variance[variance["runs"] > variance["settings"]]),
-        _transfer_numbers(transfer_cells(study_runs, evidence.present(SIX_METRICS))),
+        _transfer_numbers(transfer_cells(study_runs, summary.present(SIX_METRICS))),
     ]
     ours = pd.concat(part.reindex(columns=[*KEYS, "value", "runs"]) for part in parts)
     ours = ours.astype(dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}).dropna(subset="value")
@@ -126,34 +127,36 @@ def _transfer_numbers(table: pd.DataFrame) -> pd.DataFrame:
     return table.join(places).assign(source=TRANSFER, panel="transfer", value=table["probability"])
 
 
-def replication_section(gallery: Gallery) -> Section:
-    evidence = gallery.evidence.unsupervised
-    both = side_by_side(evidence)
+def replication_section(gallery: Gallery) -> ReportSection:
+    summary = gallery.summary.unsupervised
+    both = side_by_side(summary)
     if both.empty:
         needs = f"three scored runs without supervision on {listed(names.STUDY_DATASETS, 'or')}"
-        return Section(_ANCHOR, _TITLE, f"Nothing to compare: that takes {needs}.")
-    datasets = listed(label for name, label in names.STUDY_DATASETS.items() if name in evidence.datasets)
+        return ReportSection(_ANCHOR, _TITLE, f"Nothing to compare: that takes {needs}.")
+    datasets = listed(label for name, label in names.STUDY_DATASETS.items() if name in summary.datasets)
     distance = both["difference"].abs()
     answer = (
         f"These runs give {len(both):,} of the published numbers, on {datasets}. They differ from the "
         f"paper's by {number(distance.mean())} on average, and "
         f"{percent((distance <= 0.1).mean())} are within 0.10."
-    ) + evidence.caveats(evidence.runs.loc[evidence.runs["dataset"].isin(names.STUDY_DATASETS), ["dataset"]])
+    ) + summary.caveats(summary.runs.loc[summary.runs["dataset"].isin(names.STUDY_DATASETS), ["dataset"]])
     caveat = (
         "The published numbers are over the whole grid: 6 models, 6 strengths and 50 seeds, fully trained. "
         "Other models, fewer strengths or shorter training change what a correlation or R² measures, and "
         "not only its precision."
     )
-    figure = gallery.add(Entry("replication", "Ours against published", lambda _: _against_published(both)))
+    figure = gallery.add(
+        FigureSpec("replication", "Ours against published", lambda _: _against_published(both))
+    )
     tables = [_source_table(str(source), part) for source, part in both.groupby("source", sort=False)]
-    return Section(
-        _ANCHOR, _TITLE, answer, [caveat, *trees_used(evidence)], [_agreement_table(both), figure, *tables]
+    return ReportSection(
+        _ANCHOR, _TITLE, answer, [caveat, *trees_used(summary)], [_agreement_table(both), figure, *tables]
     )
 
 
-def trees_used(evidence: Evidence) -> list[str]:
+def trees_used(summary: Summary) -> list[str]:
     """Which boosted trees gave the scores that stand beside the published ones."""
-    runs = evidence.runs[evidence.runs["dataset"].isin(list(STUDY_DATASETS))]
+    runs = summary.runs[summary.runs["dataset"].isin(list(STUDY_DATASETS))]
     accuracy = next(iter(names.accuracies(runs.columns, ["gbt"])), "")
     sentences, doubtful = [], False
     for metric, score, subject in (("dci", "dci_disentanglement", "DCI"), ("gbt", accuracy, "GBT accuracy")):
@@ -200,7 +203,7 @@ def _against_published(both: pd.DataFrame) -> Iterator[Drawing]:
     yield Drawing(wrapped(panels), both, caption, of_runs=False)
 
 
-def _agreement_table(both: pd.DataFrame) -> Table:
+def _agreement_table(both: pd.DataFrame) -> ReportTable:
     data = agreement(both)
     shown = pd.DataFrame(
         {
@@ -213,10 +216,10 @@ def _agreement_table(both: pd.DataFrame) -> Table:
         }
     )
     caption = "These runs less Locatello et al. (2019), over the numbers that both have. A pair counts once."
-    return Table("tables/replication", "Agreement", caption, data, shown)
+    return ReportTable("tables/replication", "Agreement", caption, data, shown)
 
 
-def _source_table(source: str, part: pd.DataFrame) -> Table:
+def _source_table(source: str, part: pd.DataFrame) -> ReportTable:
     panels, rows, columns = (
         part[key].map(lambda name: _LABELS.get(name, name)) for key in ("panel", "row", "column")
     )
@@ -231,4 +234,6 @@ def _source_table(source: str, part: pd.DataFrame) -> Table:
     )
     caption = f"These runs / {source} of Locatello et al. (2019), and the difference, all times 100."
     shown = crossed(stubs, columns, pd.Series(cells))
-    return Table(path, title, caption, part, shown, len(stubs), folded=source not in (VARIANCE, TRANSFER))
+    return ReportTable(
+        path, title, caption, part, shown, len(stubs), folded=source not in (VARIANCE, TRANSFER)
+    )

@@ -1,0 +1,89 @@
+"""What a page is made of. Every string is plain text; only the writers of HTML and LaTeX escape it."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from disweep.analysis.summary import Summary
+
+BLANK = "\N{EN DASH}"
+
+
+@dataclass(frozen=True)
+class ReportTable:
+    """`data` goes to PATH.csv, and its text, `shown`, to the page and PATH.tex. `stubs` columns name rows."""
+
+    path: str
+    title: str
+    caption: str
+    data: pd.DataFrame
+    shown: pd.DataFrame
+    stubs: int = 1
+    folded: bool = False
+    # Completes "It needs ..." when there is nothing to show.
+    needs: str = ""
+    # The first column is shown as headings across the table, which leaves it narrower.
+    grouped: bool = False
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure on disk, as PATH.png, PATH.pdf and PATH.csv. `inches` is its width and height."""
+
+    path: str
+    caption: str
+    inches: tuple[float, float]
+    dataset: str = ""
+
+
+@dataclass(frozen=True)
+class ReportFigure:
+    """One picture or one per dataset; or none, and what it `lacks`."""
+
+    anchor: str
+    title: str
+    pictures: list[Picture]
+    lacks: str = ""
+
+
+@dataclass(frozen=True)
+class ReportSection:
+    anchor: str
+    title: str
+    answer: str
+    paragraphs: list[str] = field(default_factory=list)
+    exhibits: list[ReportTable | ReportFigure] = field(default_factory=list)
+    verdict: str = ""
+
+
+def number(value: float, spec: str = ".2f", unit: str = "") -> str:
+    """A number with a proper minus sign and no negative zero; a dash if it is undefined."""
+    if math.isnan(value):
+        return BLANK
+    sign, precision = ("+", spec[1:]) if spec.startswith("+") else ("", spec)
+    return f"{value:{sign}z{precision}}{unit}".replace("-", "\N{MINUS SIGN}")
+
+
+def percent(value: float, spec: str = ".0f") -> str:
+    return number(100 * value, spec, "%")
+
+
+def crossed(stubs: dict[str, pd.Series], headings: pd.Series, cells: pd.Series) -> pd.DataFrame:
+    """Spread `cells` under their `headings`, keeping rows and columns in order of first appearance."""
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    for *stub, heading, cell in zip(*stubs.values(), headings, cells, strict=True):
+        rows.setdefault(tuple(stub), {})[heading] = cell
+    columns = list(dict.fromkeys(headings))
+    lines = [[*stub, *(row.get(column, BLANK) for column in columns)] for stub, row in rows.items()]
+    return pd.DataFrame(lines, columns=[*stubs, *columns])
+
+
+def with_caveats(table: ReportTable, summary: Summary) -> ReportTable:
+    """A table of statistics, whose caption and CSV say how many of the runs behind it learned nothing."""
+    data = (
+        summary.with_learned_nothing(table.data)
+        if "dataset" in table.data and len(table.data)
+        else table.data
+    )
+    return replace(table, caption=table.caption + summary.caveats(table.data), data=data)
