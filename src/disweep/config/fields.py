@@ -1,18 +1,33 @@
 """The kinds of value that a config holds, and the markers that say what a key means for a run's identity."""
 
-from typing import Annotated, Any
+import math
+from functools import cache
+from typing import Annotated, Any, TypeVar, cast
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
-from disweep.common.checks import is_number
+from disweep.common.errors import InputError
 
 INCIDENTAL = "incidental"
 """Marks a key that changes none of a run's numbers. Every other key is scientific, a user's own included."""
+
+T = TypeVar("T")
+
+
+def is_number(value: Any) -> bool:
+    """Return True if `value` is a finite int or float. A bool is no number."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _number(value: Any) -> Any:
     if not is_number(value):
         raise ValueError("Input should be a finite number")
+    return value
+
+
+def _pair(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("Input should be two numbers, as in [0.9,0.999]")
     return value
 
 
@@ -23,6 +38,43 @@ Natural = Annotated[int, Field(ge=0), _NUMBER]
 Positive = Annotated[float, Field(gt=0), _NUMBER]
 NonNegative = Annotated[float, Field(ge=0), _NUMBER]
 Fraction = Annotated[float, Field(ge=0, lt=1), _NUMBER]
+Betas = Annotated[tuple[Fraction, Fraction], BeforeValidator(_pair)]
+
+
+def checked(kind: type[T], name: str, value: Any, **bounds: float) -> T:
+    """Return `value` as a `kind`, or raise an `InputError` that says what the setting must be.
+
+    Args:
+        kind: One of the types above, or any other that pydantic checks.
+        name: The setting, as the message calls it.
+        value: What the user gave.
+        **bounds: Further limits, as `ge`, `gt`, `le` and `lt`.
+
+    >>> checked(Count, "steps", 3e5)
+    300000
+    >>> checked(Count, "sampler.labels", 5, ge=10)
+    Traceback (most recent call last):
+    disweep.common.errors.InputError: sampler.labels must be at least 10, not 5.
+    """
+    try:
+        return cast(T, _adapter(cast(Any, kind), **bounds).validate_python(value))
+    except ValidationError as error:
+        raise InputError(f"{name} must {demand(error.errors()[0])}, not {value!r}.") from None
+
+
+@cache
+def _adapter(kind: Any, **bounds: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(Annotated[kind, Field(**bounds)] if bounds else kind)
+
+
+def demand(problem: Any) -> str:
+    """Word a `problem` from pydantic's list of errors as what a value must be, such as "be at least 1"."""
+    if problem["type"] == "int_from_float":
+        return "be a whole number"
+    if problem["type"] == "int_parsing_size":
+        return "be smaller"
+    words = str(problem["msg"]).partition(" should ")[2] or f"be valid ({problem['msg']})"
+    return words.replace("greater than or equal to", "at least").replace("less than or equal to", "at most")
 
 
 class Section(BaseModel):
@@ -35,7 +87,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", protected_namespaces=(), defer_build=True)
 
     def stored(self) -> dict[str, Any]:
-        """The keys that were given, as JSON."""
+        """Return the keys that were given, as JSON."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
     @property

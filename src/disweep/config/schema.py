@@ -3,29 +3,42 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, StrictBool, ValidationError, field_validator
+from pydantic import ConfigDict, Field, StrictBool, ValidationError
 
 from disweep.common.errors import InputError, unknown
 from disweep.config.cluster import Cluster
-from disweep.config.fields import INCIDENTAL, Count, Fraction, Natural, NonNegative, Positive, Section
+from disweep.config.fields import (
+    INCIDENTAL,
+    Betas,
+    Count,
+    Fraction,
+    Natural,
+    NonNegative,
+    Positive,
+    Section,
+    demand,
+)
 
 ADAM = "torch.optim.Adam"
 
 
 class Component(Section):
-    """A class to build: one of ours, or a user's own."""
+    """A class to build, with its arguments: a built-in class or a user's."""
 
     name: str
     target: str = Field(alias="_target_")
     replaces: Annotated[str | None, INCIDENTAL] = Field(None, alias="_replaces_")
-    """The class that its YAML names, where an override has put another of ours in its place."""
+    """The class that the YAML file names, if an override has replaced it by another built-in class."""
 
     @property
     def is_ours(self) -> bool:
+        """Whether the class is built into disweep."""
         return self.target.startswith("disweep.")
 
 
 class Model(Component):
+    """The `model` group: an objective, with the strengths and the name that it has in a study."""
+
     strengths: Annotated[Any, INCIDENTAL] = None
     default_steps: Annotated[Any, INCIDENTAL] = None
     display_name: Annotated[str | None, INCIDENTAL] = None
@@ -33,30 +46,30 @@ class Model(Component):
 
     @property
     def arguments(self) -> dict[str, Any]:
+        """The keys that the objective's constructor takes."""
         given = {"third_moment": self.third_moment} if "third_moment" in self.model_fields_set else {}
         return super().arguments | given
 
 
 class Optimizer(Section):
+    """The `optimizer` section: a class of `torch.optim` and its arguments."""
+
     target: str = Field(ADAM, alias="_target_")
     lr: Positive
-    betas: tuple[Fraction, Fraction] | None = None
+    betas: Betas | None = None
     eps: Positive | None = None
     weight_decay: NonNegative = 0
 
-    @field_validator("betas", mode="before")
-    @classmethod
-    def _pair(cls, value: Any) -> Any:
-        if not isinstance(value, list | tuple) or len(value) != 2:
-            raise ValueError("Input should be two numbers, as in [0.9,0.999]")
-        return value
-
 
 class Schedule(Section):
+    """The `schedule` section: a learning-rate scheduler and its arguments, if there is one."""
+
     target: str | None = Field(None, alias="_target_")
 
 
 class Scoring(Section):
+    """The `scoring` section: the rows and representations that every metric gets."""
+
     model_config = ConfigDict(extra="forbid")
 
     fit_rows: Annotated[Count, Field(ge=10, le=1_000_000)]
@@ -67,7 +80,7 @@ class Scoring(Section):
 
 
 class Study(Section):
-    """Its other keys are the planner's, which reads them before there is a run."""
+    """The `study` section. A run needs only the name; the planner reads the other keys."""
 
     name: str | None
 
@@ -76,6 +89,8 @@ _UNIFORM = {"name": "uniform", "_target_": "disweep.models.samplers.Uniform"}
 
 
 class Config(Section):
+    """The whole config of one run. conf/config.yaml has the defaults, and docs/running.md the meanings."""
+
     model: Model
     dataset: Component
     network: Component
@@ -117,7 +132,7 @@ class Config(Section):
 
     @classmethod
     def read(cls, content: Any) -> Self:
-        """The config that a composed or stored mapping describes, or an `InputError` that names the key."""
+        """Check `content`, a composed or stored mapping. Raise an `InputError` that names a bad key."""
         try:
             return cls.model_validate(content)
         except ValidationError as error:
@@ -125,6 +140,7 @@ class Config(Section):
 
     @property
     def components(self) -> dict[str, Component]:
+        """The model, dataset, network and sampler, by group."""
         return {key: value for key, value in self if isinstance(value, Component)}
 
 
@@ -144,5 +160,4 @@ def _explained(problem: Any, content: Any) -> InputError:
         return unknown(key, str(value), problem["ctx"]["expected"].split("'")[1::2])
     if problem["type"] == "model_type":
         return InputError(f"{key} is a mapping, not {value!r}. Set its keys, as in optimizer.lr=0.001.")
-    demand = problem["msg"].partition(" should ")[2] or f"be valid ({problem['msg']})"
-    return InputError(f"{key} must {demand}, not {value!r}.")
+    return InputError(f"{key} must {demand(problem)}, not {value!r}.")

@@ -3,12 +3,10 @@
 The grid is that of conf/study/paper.yaml, and the settings are the defaults of the configs in conf/.
 """
 
-import re
-from functools import cache, lru_cache
-from importlib import resources
+from functools import lru_cache
 from typing import Any
 
-import yaml
+from disweep.config import defaults
 
 # As the paper prints them, in the order of its figures.
 MODEL_NAMES = {
@@ -28,72 +26,51 @@ DATASET_NAMES = {
     "cars3d": "Cars3D",
     "shapes3d": "Shapes3D",
 }
-_MULTIPLE_OF_STRENGTH = re.compile(r"\$\{strength\}|\$\{times:\$\{strength\},([0-9.]+)\}")
 
-
-@cache
-def shipped(group: str, name: str) -> dict[str, Any]:
-    """One of the configs that come with disweep, as it is written; empty for a user's own."""
-    folder = resources.files("disweep.conf").joinpath(group)
-    for file in folder.iterdir() if folder.is_dir() else ():
-        if file.name == f"{name}.yaml":
-            return dict(yaml.safe_load(file.read_text(encoding="utf-8")) or {})
-    return {}
-
-
+_PAPER = defaults.written("study", "paper")["study"]
 # These are in the order of the study's model numbers.
-DATASETS: tuple[str, ...] = tuple(shipped("study", "paper")["study"]["datasets"])
-MODELS: tuple[str, ...] = tuple(shipped("study", "paper")["study"]["models"])
-SEEDS: int = shipped("study", "paper")["study"]["seeds"]
+DATASETS: tuple[str, ...] = tuple(_PAPER["datasets"])
+MODELS: tuple[str, ...] = tuple(_PAPER["models"])
+SEEDS: int = _PAPER["seeds"]
 GRID: tuple[tuple[str, str, float], ...] = tuple(
     (dataset, model, strength)
     for dataset in DATASETS
     for model in MODELS
-    for strength in shipped("model", model)["strengths"]
+    for strength in defaults.written("model", model)["strengths"]
 )
 RUNS = len(GRID) * SEEDS
 
 
 def model_number(dataset: str, model: str, strength: float, seed: int) -> int | None:
-    """The number of that run in the study, if it had one. `GRID[number // SEEDS]` is its setting."""
+    """Return the study's number for the run of this `dataset`, `model`, `strength` and `seed`, or None.
+
+    `GRID[number // SEEDS]` is its setting.
+
+    >>> model_number("cars3d", "beta_vae", 16, 0)
+    9250
+    """
     setting = dataset, model, strength
     return GRID.index(setting) * SEEDS + seed if setting in GRID and 0 <= seed < SEEDS else None
 
 
-@cache
-def _model(name: str) -> dict[str, Any]:
-    """A model's config, with what it takes from the models in its defaults list and the sampler it brings."""
-    own, inherited = shipped("model", name), dict[str, Any]()
-    for entry in own.get("defaults", ()):
-        if isinstance(entry, str):
-            inherited |= _model(entry)
-        elif any("/sampler" in group for group in entry):
-            (inherited["sampler"],) = entry.values()
-    return inherited | own
+@lru_cache(maxsize=4096)
+def settings(dataset: str, model: str, strength: float | None) -> dict[str, Any]:
+    """Return the default config of a run of this `dataset`, `model` and `strength`. Do not change it.
+
+    For the study's own models and datasets, these are the study's settings.
+    """
+    return defaults.primary() | {
+        "steps": defaults.steps(model),
+        "dataset": defaults.written("dataset", dataset),
+        "model": defaults.resolved("model", model, strength or 0),
+        "network": defaults.written("network", "conv"),
+        "sampler": defaults.written("sampler", defaults.sampler(model)),
+    }
 
 
-def steps(model: str) -> int:
-    return int(_model(model).get("default_steps", 300_000))
+shipped, steps = defaults.written, defaults.steps
 
 
 def objective(model: str, strength: float | None) -> dict[str, Any]:
-    """A model's config at that strength."""
-    return {
-        key: (strength or 0) * float(found[1] or 1)
-        if (found := _MULTIPLE_OF_STRENGTH.fullmatch(str(value)))
-        else value
-        for key, value in _model(model).items()
-        if key not in ("defaults", "sampler")
-    }
-
-
-@lru_cache(maxsize=4096)
-def settings(dataset: str, model: str, strength: float | None) -> dict[str, Any]:
-    """The config that such a run has by default, which for the study's models and datasets is the study's."""
-    return shipped("", "config") | {
-        "steps": steps(model),
-        "dataset": shipped("dataset", dataset),
-        "model": objective(model, strength),
-        "network": shipped("network", "conv"),
-        "sampler": shipped("sampler", _model(model).get("sampler", "uniform")),
-    }
+    """Return the config of `model` at that `strength`."""
+    return defaults.resolved("model", model, strength or 0)
