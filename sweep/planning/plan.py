@@ -9,6 +9,7 @@ from disweep import factory
 from disweep.common.errors import InputError
 from disweep.common.text import counted
 from disweep.config import INCIDENTAL_KEYS, Component, Config, run_folder, scientific_settings
+from disweep.results import user_code
 from disweep.results.records import Json
 from disweep.sweep.jobs import Job, Setting
 from disweep.sweep.planning import grid
@@ -139,5 +140,6 @@ def recipes_of(config: Config) -> Json:
             "settings": {key: value for key, value in settings.items() if not (ours and key == "_target_")},
             "scoring": scoring,
             "representations": representations,
+            **({"user_code": files} if (files := user_code.digests(spec)) else {}),
         }
     return recipes

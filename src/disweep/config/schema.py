@@ -41,6 +41,7 @@ class Model(Component):
 
     strengths: Annotated[Any, INCIDENTAL] = None
     default_steps: Annotated[Any, INCIDENTAL] = None
+    default_sup_steps: Annotated[Any, INCIDENTAL] = None
     display_name: Annotated[str | None, INCIDENTAL] = None
     third_moment: Any = 0
 
