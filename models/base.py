@@ -126,18 +126,22 @@ def overrides(objective: Objective, method: str) -> bool:
 
 
 class Network(nn.Module, ABC):
-    """An encoder and a decoder.
+    """An encoder, and a decoder if the method needs one.
 
-    The constructor takes `shape` (channels, height, width), `latents` and the keys of the network's YAML.
+    The constructor takes `shape`, `latents` and the keys of the network's YAML. `shape` is an image's
+    (channels, height, width), or a vector's (features,).
     """
 
     @abstractmethod
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The posterior's mean and log-variance, for images in [0, 1]."""
 
-    @abstractmethod
     def decode(self, z: Tensor) -> Tensor:
-        """Logits in the images' shape, whose sigmoid is the image."""
+        """Return the logits of codes `z`, in the images' shape. With `likelihood=mse` they are the values.
+
+        A network for a method that reconstructs nothing leaves this out.
+        """
+        raise InputError(f"The network {type(self).__name__} has no `decode`, so nothing can be decoded.")
 
 
 class Draw(NamedTuple):

@@ -11,6 +11,7 @@ from torch import Generator, Tensor
 
 from disweep.common import checks
 from disweep.common.errors import InputError, unknown
+from disweep.common.factor_index import FactorIndex
 from disweep.common.few_labels import CORRUPTIONS, LEAST_LABELS, draw_labels
 from disweep.models.base import Draw, Sampler
 
@@ -28,6 +29,15 @@ def _factors_of(data: "ImageSet") -> NDArray[Any]:
             "Choose a dataset with factors, or a model that trains with sampler=uniform."
         )
     return data.factors
+
+
+def _all_factors_of(data: "ImageSet") -> NDArray[Any]:
+    if unlabelled := len(data) - len(data.labelled_rows):
+        raise InputError(
+            f"It needs each row's factors, and {unlabelled:,} of {len(data):,} rows have none. "
+            "Use sampler=uniform or sampler=labelled, or a dataset of the labelled rows alone."
+        )
+    return _factors_of(data)
 
 
 def _below(limits: Tensor, generator: Generator | None) -> Tensor:
@@ -68,26 +78,26 @@ class Pairs(Sampler):
         self.k, self.exact = None if k == "random" else int(k), exact
 
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
-        columns = [np.unique(column, return_inverse=True) for column in _factors_of(data).T]
-        varying = [(len(values), ranks[rows]) for values, ranks in columns if len(values) > 1]
+        factors = _all_factors_of(data)
+        distinct = np.array([len(np.unique(column)) for column in factors.T])
+        varying = np.flatnonzero(distinct > 1)
         if len(varying) < max(2, self.k or 0):
             cure = f" Set sampler.k={len(varying)} or less." if len(varying) > 1 else ""
             raise InputError(
                 f"It needs {max(2, self.k or 0)} factors that vary, and the dataset has {len(varying)}.{cure}"
             )
-        sizes, ranks = zip(*varying, strict=True)
+        sizes = tuple(distinct[varying].tolist())
         if (combinations := math.prod(sizes)) > len(data):
             raise self._incomplete(sizes, f"the dataset has {len(data):,} images.")
-        cells = np.ravel_multi_index(ranks, sizes)
-        counts = np.bincount(cells, minlength=combinations)
-        if lacking := np.count_nonzero(counts == 0):
+        index = FactorIndex(factors[rows][:, varying])
+        if lacking := combinations - len(index.counts):
             cure = " Set holdout=0: no pair may show a held-out image." if len(rows) < len(data) else ""
             raise self._incomplete(sizes, f"the training images lack {lacking:,}.{cure}")
         # Sorted by combination, so that those with one combination lie side by side.
-        super().setup(data, rows[np.argsort(cells, kind="stable")], seed)
+        super().setup(data, rows[index.order], seed)
         self.labelled_factors = len(sizes)
         strides = combinations // np.cumprod(sizes)
-        tables = {"sizes": sizes, "strides": strides, "counts": counts, "starts": counts.cumsum() - counts}
+        tables = {"sizes": sizes, "strides": strides, "counts": index.counts, "starts": index.starts}
         for name, table in tables.items():
             self.register_buffer(name, torch.tensor(table))
 
@@ -134,13 +144,16 @@ class Labelled(Uniform):
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
         super().setup(data, rows, seed)
         drawn = draw_labels(
-            _factors_of(data), count=self._count, corruption=self._corruption, draw=self._draw
+            _factors_of(data)[data.labelled_rows],
+            count=self._count,
+            corruption=self._corruption,
+            draw=self._draw,
         )
         if len(rows) < len(data):
             raise InputError("Its labels are drawn from all the images, held-out ones too. Set holdout=0.")
         self.labelled_factors, self._cycled = len(drawn.sizes), drawn.training
         labels = np.stack(np.broadcast_arrays(drawn.values, drawn.sizes), axis=2)
-        self.register_buffer("labelled_rows", torch.from_numpy(drawn.rows))
+        self.register_buffer("labelled_rows", torch.from_numpy(data.labelled_rows[drawn.rows]))
         self.register_buffer("labels", torch.from_numpy(labels))
 
     def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
@@ -185,7 +198,7 @@ class Correlated(Sampler):
 
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
         super().setup(data, rows, seed)
-        factors = _factors_of(data)
+        factors = _all_factors_of(data)
         log_weights = sum(
             self._log_weights(factors[:, a].astype(np.float64), factors[:, b].astype(np.float64))[rows]
             for a, b in self._columns(factors, data.factor_names)

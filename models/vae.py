@@ -8,18 +8,31 @@ from torch import Tensor, nn
 
 from disweep.common.errors import InputError
 from disweep.models.base import Batch, Network, Objective, overrides
+from disweep.models.losses import LIKELIHOODS
 
 _OBJECTIVE = "objective."
 
 
 class VAE(nn.Module):
-    """With `bfloat16` the network's products run in that type; the losses and the weights stay float32."""
+    """A network with its objective. Calling it on a batch gives the objective's terms.
 
-    def __init__(self, network: Network, objective: Objective, *, bfloat16: bool = False) -> None:
+    Args:
+        network: The encoder, with or without a decoder.
+        objective: What training minimises.
+        bfloat16: Run the network's products in that type. The losses and the weights stay float32.
+        likelihood: The name of the reconstruction loss, which decides what the decoder's output stands for.
+    """
+
+    def __init__(
+        self, network: Network, objective: Objective, *, bfloat16: bool = False, likelihood: str = "bernoulli"
+    ) -> None:
         super().__init__()
         self.network = network
         self.objective = objective
         self.reduced_precision = bfloat16
+        self.likelihood = likelihood
+        self.has_decoder = type(network).decode is not Network.decode or overrides(objective, "reconstruct")
+        """False if there is no decoder, or if the weights that were loaded never trained it."""
         self.has_posterior = True
         """False once the objective's loss has been seen to give no `kl`."""
 
@@ -54,10 +67,13 @@ class VAE(nn.Module):
         return mean, logvar if self.has_posterior else None
 
     def represent(self, images: Tensor) -> Tensor:
-        """The codes that are scored."""
+        """Return the codes of `images` that are scored: (rows, latents) or (rows, units, width)."""
         codes = self.objective.represent(*self.network.encode(images))
-        if not isinstance(codes, Tensor) or codes.ndim != 2 or len(codes) != len(images):
-            raise InputError(f"{type(self.objective).__name__}.represent must return a row for each image.")
+        if not isinstance(codes, Tensor) or codes.ndim not in (2, 3) or len(codes) != len(images):
+            raise InputError(
+                f"{type(self.objective).__name__}.represent must return a row for each image, in a tensor of "
+                "shape (images, latents) or (images, units, width)."
+            )
         return codes
 
     def decodable(self, images: Tensor) -> Tensor:
@@ -67,11 +83,24 @@ class VAE(nn.Module):
         return codes if codes.shape == mean.shape and codes.is_floating_point() else mean
 
     def logits(self, z: Tensor) -> Tensor:
+        """Return the decoder's output for codes `z`."""
+        if not self.has_decoder:
+            raise InputError("The model has no trained decoder, so nothing can be decoded.")
         return self.objective.reconstruct(self.network, z)
 
     def decode(self, z: Tensor) -> Tensor:
-        """Pixels in [0, 1]."""
-        return self.logits(z).sigmoid()
+        """Return the data that codes `z` stand for: pixels in [0, 1], or any values with `mse`."""
+        return LIKELIHOODS[self.likelihood].expected(self.logits(z))
+
+    def decoder_parameters(self, shape: tuple[int, ...]) -> list[nn.Parameter]:
+        """List the trainable parameters on which decoding depends, for data of `shape`."""
+        trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        with torch.inference_mode(False), torch.enable_grad():
+            logits = self.logits(self.network.encode(torch.zeros(2, *shape))[0].detach())
+            if not logits.requires_grad:
+                return []
+            slopes = torch.autograd.grad(logits.sum(), trainable, allow_unused=True)
+        return [parameter for parameter, slope in zip(trainable, slopes, strict=True) if slope is not None]
 
     def weights(self) -> dict[str, Tensor]:
         """A copy, on the CPU, of what is kept of a trained model."""
@@ -108,7 +137,7 @@ class _InBfloat16:
         # Cached casts would outlive a captured step.
         with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
             mean, logvar = self._network.encode(images)
-        return mean.float(), logvar.float()
+        return mean.float(), logvar if logvar is None else logvar.float()
 
     def decode(self, z: Tensor) -> Tensor:
         with torch.autocast(z.device.type, torch.bfloat16, cache_enabled=False):

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 Step = Callable[[], None]
 
+_EAGER = "Training eagerly, which is slower, because the step could not be captured: %s"
 _TRIAL_STEPS = 3
 # Kernels that add in a free order differ in their last bits, and Adam magnifies that where a gradient is
 # near 0. Other batches or noise, or an update that is missing, make a far larger difference.
@@ -30,7 +31,10 @@ _live_trainers: "WeakSet[Trainer]" = WeakSet()
 
 
 def unused_stream(trainer: "Trainer") -> torch.cuda.Stream:
-    """PyTorch hands out 32 streams in turn, and a long run may still hold the one that comes round again."""
+    """Return a stream for `trainer` that no other run holds.
+
+    PyTorch hands out 32 streams in turn, and a long run may still hold the one that comes round again.
+    """
     streams = [torch.cuda.Stream(trainer.device)]
     while len(streams) < 32 and any(other.stream == streams[-1] for other in _live_trainers):
         streams.append(torch.cuda.Stream(trainer.device))
@@ -40,6 +44,7 @@ def unused_stream(trainer: "Trainer") -> torch.cuda.Stream:
 
 
 def as_graph(trainer: "Trainer") -> Step:
+    """Capture the step of `trainer` as a CUDA graph, or raise RuntimeError with the reason."""
     if not all(optimizer.can_be_captured for optimizer in trainer.optimizers):
         raise RuntimeError("only Adam and AdamW, without a schedule, keep all their state on the GPU")
     if trainer.batches.images.resident is None:
@@ -53,8 +58,9 @@ def as_graph(trainer: "Trainer") -> Step:
     finally:
         torch.cuda.set_sync_debug_mode(before)
     graph = torch.cuda.CUDAGraph()
-    for generator in trainer.batches.generators.values():
-        graph.register_generator_state(generator)
+    for generator in trainer.generators.values():
+        if generator.device.type == "cuda":
+            graph.register_generator_state(generator)
     # Capturing on the run's own stream gives it its own cuBLAS workspace, which concurrent replays need.
     with torch.cuda.graph(graph, stream=torch.cuda.current_stream(), capture_error_mode="thread_local"):
         trainer.update()
@@ -62,11 +68,17 @@ def as_graph(trainer: "Trainer") -> Step:
 
 
 def trusted_replay(trainer: "Trainer", capture: Callable[["Trainer"], Step]) -> Step | None:
-    """The captured step if it does what the eager one does, else None. The trainer is left as it was."""
+    """Return the step that `capture` makes of `trainer`, or None if it differs from the eager step.
+
+    The trainer goes on from where it was.
+    """
     start = trainer.snapshot()
+    if problem := trainer.rehearse():
+        log.warning(_EAGER, problem)
+        return None
 
     def trial(step: Step) -> dict[str, Tensor]:
-        trainer.restore(start)
+        trainer.rewind(start)
         for _ in range(_TRIAL_STEPS):
             step()
         return trainer.snapshot()
@@ -78,9 +90,9 @@ def trusted_replay(trainer: "Trainer", capture: Callable[["Trainer"], Step]) -> 
         problem = _mismatch(start, eager, trial(replay))
     except Exception as error:
         problem = str(error).strip().partition("\n")[0] or type(error).__name__
-    trainer.restore(start)
+    trainer.rewind(start)
     if problem:
-        log.warning("Training eagerly, which is slower, because the step could not be captured: %s", problem)
+        log.warning(_EAGER, problem)
         return None
     return replay
 

@@ -38,6 +38,11 @@ class OptimizerSpec(NamedTuple):
 
     def check(self, steps: int = 1) -> None:
         """Make one step on one weight, to refuse before a launch what would stop a run of `steps`."""
+        if self.settings.get("capturable"):
+            raise InputError(
+                "optimizer.capturable is not needed: disweep captures Adam and AdamW on a GPU by itself, and "
+                "no other optimizer. Remove the key."
+            )
         weight = nn.Parameter(torch.zeros(2, 2))
         try:
             optimizer = self.build([("weight", weight)])
@@ -46,7 +51,7 @@ class OptimizerSpec(NamedTuple):
             optimizer.tensors()
             if (total := getattr(getattr(optimizer, "schedule", None), "total_steps", steps)) < steps:
                 raise ValueError(f"its total steps are {total:,}, and the run has {steps:,}")
-        except (TypeError, ValueError, RuntimeError, KeyError) as error:
+        except (TypeError, ValueError, RuntimeError, KeyError, AssertionError) as error:
             raise InputError(
                 f"The optimizer {self.kind.__name__}{' or its schedule' if self.schedule else ''} does not "
                 f"work with these settings: {str(error).rstrip('.')}. To leave one to the class, remove "
@@ -188,6 +193,7 @@ class AnyOptimizer:
                 if kind == "tensor" and tensor.shape == parameter.shape and key != "step":
                     # The parameter's layout in memory decides the last bits of an update.
                     value = torch.empty_like(parameter, dtype=tensor.dtype).copy_(tensor)
-                elif kind == "tensor" and tensor.ndim:
+                elif kind == "tensor" and (key != "step" or self._recipe.settings.get("fused")):
+                    # As in PyTorch's `load_state_dict`: only a fused optimiser counts steps on the device.
                     value = tensor.to(parameter.device, copy=True)
                 self._optimizer.state[parameter][key] = value

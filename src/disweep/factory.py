@@ -16,6 +16,7 @@ from disweep.common.errors import InputError
 from disweep.common.seeding import stream_seed
 from disweep.config import Component, Config
 from disweep.datasets.base import Dataset, ImageSet
+from disweep.results import user_code
 
 if TYPE_CHECKING:
     from disweep.models.base import Network, Objective, Sampler
@@ -23,19 +24,24 @@ if TYPE_CHECKING:
     from disweep.models.training.storage import Checkpoint
     from disweep.models.vae import VAE
 
+_ROWS_CHECKED = 64
+_ROUNDING = 1e-6
 
 import_paths: list[str] = []
 """The folders of a user's own modules. They are frozen with a plan, for the jobs that run elsewhere."""
 
 
 def allow_imports_from(config_dir: Path | None) -> None:
-    """A user's modules may lie in the config folder, beside it, or in the current folder."""
-    folders = [config_dir.resolve(), config_dir.resolve().parent] if config_dir else []
+    """Let a user's modules be imported from `config_dir`, the folder above it and the current folder."""
+    near = [config_dir.resolve(), config_dir.resolve().parent] if config_dir else []
+    folders = [str(folder) for folder in [*near, Path.cwd()]]
     import_paths.clear()
-    extend_import_paths(str(folder) for folder in [*folders, Path.cwd()])
+    user_code.search_in(folders)
+    extend_import_paths(folders)
 
 
 def extend_import_paths(folders: Iterable[str]) -> None:
+    """Let a user's modules be imported from `folders` too."""
     for folder in folders:
         if folder not in import_paths:
             import_paths.append(folder)
@@ -72,29 +78,27 @@ def _build(group: str, base: type, spec: Component, **given: Any) -> Any:
 
 
 def build_dataset(config: Config) -> Dataset:
+    """Build the dataset that `config` names, without opening it."""
     dataset: Dataset = _build("dataset", Dataset, config.dataset)
     return dataset
 
 
-def build_network(config: Config, shape: tuple[int, int, int]) -> "Network":
-    import torch
-
+def build_network(config: Config, shape: tuple[int, ...]) -> "Network":
+    """Build the network that `config` names for examples of `shape`, with its seed's first weights."""
     from disweep.models.base import Network
+    from disweep.models.training.generators import seeded
 
     # Weights are drawn on the CPU, so that they are the same on every device.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation", "network"))
+    with seeded(stream_seed(config.seed, "initialisation", "network")):
         network: Network = _build("network", Network, config.network, shape=shape, latents=config.latents)
     return network
 
 
 def _build_objective(config: Config) -> "Objective":
-    import torch
-
     from disweep.models.base import Objective, overrides
+    from disweep.models.training.generators import seeded
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(stream_seed(config.seed, "initialisation", "objective"))
+    with seeded(stream_seed(config.seed, "initialisation", "objective")):
         objective: Objective = _build("model", Objective, config.model)
         objective.setup(config.latents)
     if not any(overrides(objective, method) for method in ("regularizer", "terms", "loss")):
@@ -102,16 +106,25 @@ def _build_objective(config: Config) -> "Objective":
     return objective
 
 
-def build_vae(config: Config, shape: tuple[int, int, int]) -> "VAE":
+def build_vae(config: Config, shape: tuple[int, ...]) -> "VAE":
+    """Build the untrained model that `config` describes, for examples of `shape`."""
+    from disweep.models.base import overrides
     from disweep.models.vae import VAE
 
-    objective = _build_objective(config)
-    return VAE(build_network(config, shape), objective, bfloat16=config.precision == "bfloat16")
+    objective, network = _build_objective(config), build_network(config, shape)
+    vae = VAE(network, objective, bfloat16=config.precision == "bfloat16", likelihood=config.likelihood)
+    if not vae.has_decoder and (config.model.is_ours or not overrides(objective, "loss")):
+        raise InputError(
+            f"model={config.model.name} reconstructs its input, and network={config.network.name} has no "
+            "`decode`. Define one, or use a model whose own `loss` decodes nothing."
+        )
+    return vae
 
 
 def trained_vae(config: Config, weights: "Checkpoint") -> "VAE":
-    """The model that these weights describe, on the CPU, in float32 and in evaluation mode."""
-    from disweep.models.base import Objective
+    """Build the model of `config` with these `weights`, on the CPU, in float32 and in evaluation mode."""
+    from disweep.models.base import Objective, overrides
+    from disweep.models.training.generators import seeded
     from disweep.models.vae import VAE
 
     try:
@@ -121,14 +134,22 @@ def trained_vae(config: Config, weights: "Checkpoint") -> "VAE":
         if weights.notes.get("own_hooks"):
             raise
         objective = Objective()
-    vae = VAE(build_network(config, tuple(weights.notes["shape"])), objective)
+    shape = tuple(weights.notes["shape"])
+    vae = VAE(build_network(config, shape), objective, likelihood=config.likelihood).eval()
+    # A loss of the user's own may never use the decoder. Its weights are then still the seed's first ones.
+    may_be_unused = vae.has_decoder and overrides(objective, "loss") and not config.model.is_ours
+    with seeded(config.seed):
+        decoder = vae.decoder_parameters(shape) if may_be_unused else []
+    untrained = [parameter.detach().clone() for parameter in decoder]
     vae.load_weights(weights.tensors)
+    if decoder and all(now.allclose(first, rtol=1e-6) for now, first in zip(decoder, untrained, strict=True)):
+        vae.has_decoder = False
     vae.has_posterior = weights.notes.get("posterior", True)
-    return vae.eval()
+    return vae
 
 
 def split_rows(images: int, holdout: float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The rows that train and those that are held out. All seeds share one split."""
+    """Split so many `images` into rows that train and the share `holdout`, alike for all seeds."""
     held = round(images * holdout)
     if holdout and not 0 < held < images:
         raise InputError(f"holdout={holdout} of {images} images leaves none to train on, or none to test on.")
@@ -138,20 +159,24 @@ def split_rows(images: int, holdout: float) -> tuple[NDArray[np.int64], NDArray[
 
 
 def build_sampler(config: Config, data: ImageSet) -> "Sampler":
+    """Build a new sampler as `config` names it, set up for `data`."""
     from disweep.models.base import Sampler
+    from disweep.models.training.generators import seeded
 
-    sampler: Sampler = _build("sampler", Sampler, config.sampler)
     rows, _ = split_rows(len(data), config.holdout)
-    try:
-        sampler.setup(data, rows, config.seed)
-    except InputError as error:
-        raise InputError(
-            f"sampler={config.sampler.name} cannot draw from dataset={config.dataset.name}. {error}"
-        ) from error
+    with seeded(stream_seed(config.seed, "initialisation", "sampler")):
+        sampler: Sampler = _build("sampler", Sampler, config.sampler)
+        try:
+            sampler.setup(data, rows, config.seed)
+        except InputError as error:
+            raise InputError(
+                f"sampler={config.sampler.name} cannot draw from dataset={config.dataset.name}. {error}"
+            ) from error
     return sampler
 
 
 def optimizer_recipe(config: Config) -> "OptimizerSpec":
+    """Return the optimiser and the schedule that `config` names."""
     from torch.optim import Optimizer
     from torch.optim.lr_scheduler import LRScheduler
 
@@ -174,7 +199,9 @@ def optimizer_recipe(config: Config) -> "OptimizerSpec":
 
 
 def check_training(config: Config, data: ImageSet | None) -> None:
-    """Refuse what would stop a run at its start. A dry run has no `data`."""
+    """Refuse a `config` that would stop or spoil a run on `data`. A dry run has no `data`."""
+    if data is not None:
+        _check_range(config, data)
     optimizer_recipe(config).check(config.steps)
     _check_sampler(config, data)
     if config.scoring.distribution == "training" and config.scoring.disjoint:
@@ -185,6 +212,27 @@ def check_training(config: Config, data: ImageSet | None) -> None:
     if config.tensorboard and importlib.util.find_spec("tensorboard") is None:
         raise InputError(
             'tensorboard=true needs an extra. In the checkout, run: pip install ".[tensorboard]"'
+        )
+
+
+def _check_range(config: Config, data: ImageSet) -> None:
+    import torch
+
+    from disweep.models.base import Network
+    from disweep.models.losses import LIKELIHOODS
+
+    if _class_of("network", Network, config.network.target).decode is Network.decode:  # type: ignore[attr-defined]
+        return
+    # A dataset of the user's own may not have declared its range.
+    some = np.array(data.stored[:: max(1, len(data) // _ROWS_CHECKED)])
+    rendered = data.renderer(torch.device("cpu"))(torch.from_numpy(some), torch.Generator().manual_seed(0))
+    least, most = min(data.value_range[0], rendered.min()), max(data.value_range[1], rendered.max())
+    low, high = LIKELIHOODS[config.likelihood].value_range
+    if least < low - _ROUNDING or most > high + _ROUNDING:
+        raise InputError(
+            f"likelihood={config.likelihood} is for values from {low:g} to {high:g}, and dataset="
+            f"{config.dataset.name} has values from {least:.6g} to {most:.6g}. "
+            "Use likelihood=mse, or scale the data."
         )
 
 

@@ -6,7 +6,7 @@ import torch
 from disweep.datasets.base import ImageSet
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.few_labels import S2DIPVAEI, S2BetaTCVAE, S2BetaVAE, S2FactorVAE, Supervised
-from disweep.models.networks import ConvNetwork
+from disweep.models.networks import ConvNetwork, MLPNetwork
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
 from disweep.models.samplers import Correlated, Labelled, Pairs, Uniform
 from disweep.models.training.batches import Batches, Images
@@ -64,18 +64,21 @@ def prepared(sampler, factors, rows=None, names=()):
     return sampler
 
 
-def small_vae(model, **options):
+def small_vae(model, dense=False, **options):
+    """`model` is a name or an objective. A `dense` network has two layers, and is the quickest."""
     torch.manual_seed(0)
-    objective = (OBJECTIVES.get(model) or WITH_SAMPLERS[model][0])()
+    objective = (OBJECTIVES.get(model) or WITH_SAMPLERS[model][0])() if isinstance(model, str) else model
     objective.setup(LATENTS)
+    if dense:
+        return VAE(MLPNetwork((3, 16, 16), LATENTS, []), objective, **options)
     return VAE(ConvNetwork((3, 16, 16), LATENTS, [16, 32], [4, 2], hidden=16), objective, **options)
 
 
-def small_trainer(model, device="cpu", seed=0, optimizer=None, **options):
+def small_trainer(model, device="cpu", seed=0, optimizer=None, sampler=None, size=40, **options):
     stored = np.random.default_rng(0).integers(256, size=(50, 16, 16, 3), dtype=np.uint8)
     images = Images(stored, lambda rows, _: rows.permute(0, 3, 1, 2) / 255, torch.device(device))
-    sampler = prepared(WITH_SAMPLERS[model][1]() if model in WITH_SAMPLERS else Uniform(), grid(2, 5, 5))
-    batches = Batches(images, sampler, size=40, latents=LATENTS)
+    sampler = sampler or (WITH_SAMPLERS[model][1]() if model in WITH_SAMPLERS else Uniform())
+    batches = Batches(images, prepared(sampler, grid(2, 5, 5)), size=size, latents=LATENTS)
     optimizer = optimizer or OptimizerSpec(torch.optim.Adam, {"lr": 1e-3})
     return Trainer(small_vae(model, **options), batches, seed=seed, optimizer=optimizer)
 

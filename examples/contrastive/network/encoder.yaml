@@ -1,0 +1,3 @@
+name: encoder
+_target_: contrastive.Encoder
+hidden: 256
