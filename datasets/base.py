@@ -96,6 +96,10 @@ class Dataset(ABC):
         """
         return None
 
+    def declared_shape(self) -> tuple[int, ...] | None:
+        """Return the (features,) of a table of vectors, if that can be told without opening the data."""
+        return None
+
     @abstractmethod
     def open(self, data_dir: Path) -> ImageSet:
         """Check the data in `data_dir`, cache it if need be, and open it. Never downloads."""

@@ -1,6 +1,7 @@
 """The bases of the built-in datasets: find the sources, convert them once, and map the result."""
 
 import hashlib
+import multiprocessing
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from PIL import Image
 
+from disweep.common.console import warn_once
 from disweep.common.errors import InputError, unknown
 from disweep.datasets.base import Dataset, ImageSet, Render
 from disweep.datasets.io.cache import open_cache
@@ -36,15 +38,25 @@ _WIDTH_AND_HEIGHT_AT_64 = (350, 274)
 
 @dataclass(frozen=True)
 class Conversion:
+    """How a dataset's cache is made."""
+
     label: str
     recipe: dict[str, Any]
     """Everything that determines the contents. Each run records it."""
     read: Callable[[], Contents]
-    factors: Callable[[], StoredFactors | None] | None = None
-    """Reads a user's factors afresh, since a cache may hold what an earlier release made of them."""
+    factors: Callable[[], tuple[StoredFactors | None, list[str]]] | None = None
+    """Reads a user's factors and their notes afresh, as a cache may hold an earlier release's reading."""
+    is_vectors: bool = False
 
 
 class ConvertedDataset(Dataset):
+    """A dataset that is converted once and then read from its cache.
+
+    Args:
+        size: The side of the image that reaches the model.
+        variant: "color", "noisy" or "scream", for binary images.
+    """
+
     licence: ClassVar[str] = "your own"
 
     def __init__(self, size: int = 64, variant: str | None = None) -> None:
@@ -57,42 +69,50 @@ class ConvertedDataset(Dataset):
 
     @abstractmethod
     def conversion(self, data_dir: Path) -> Conversion:
-        """Find and check the sources, without reading their images yet."""
+        """Find and check the sources in `data_dir`, without reading their images yet."""
 
     def needed_files(self) -> tuple[Source, ...]:
-        """What `disweep data fetch` has to provide."""
+        """Return what `disweep data fetch` has to provide."""
         return (PAINTING,) if self.variant == "scream" else ()
 
     def advice(self, data_dir: Path) -> str:
-        """What to do about a source file that cannot be used."""
+        """Say what to do about a source file in `data_dir` that cannot be used."""
         return "Replace the file. docs/datasets.md says what it should hold."
 
     def verify(self, data_dir: Path) -> ImageSet:
-        """Open the dataset without trusting any remembered checksum."""
+        """Open the dataset in `data_dir` without trusting any remembered checksum."""
         return self.open(data_dir)
 
     def open(self, data_dir: Path) -> ImageSet:
+        """Check the data in `data_dir`, cache it if need be, open it, and say its notes."""
         with advising(self.advice(data_dir)):
             conversion = self.conversion(data_dir)
         provenance, painting = dict(conversion.recipe), None
         if self.variant == "scream":
             painting, provenance["painting"] = open_painting(data_dir, self.size)
         with advising(self.advice(data_dir)):
-            cached = open_cache(conversion.label, conversion.recipe, self.size, data_dir, conversion.read)
-            factors = conversion.factors() if conversion.factors else cached.factors
+            size = None if conversion.is_vectors else self.size
+            cached = open_cache(conversion.label, conversion.recipe, size, data_dir, conversion.read)
+            factors, notes = conversion.factors() if conversion.factors else (cached.factors, [])
         if self.variant and not cached.binary:
             raise InputError(
                 f"dataset.variant={self.variant} needs binary images, with one channel that is only black "
                 "or white. Threshold the images, or leave the variant out."
             )
+        notes = [*notes, *cached.notes]
+        # Workers open the dataset again, and would repeat what the command has said.
+        for note in notes if multiprocessing.parent_process() is None else ():
+            warn_once(note)
         return ImageSet(
             stored=cached.stored,
-            shape=(3 if self.variant else cached.channels, self.size, self.size),
-            renderer=partial(_renderer, size=self.size, variant=self.variant, painting=painting),
+            shape=(3 if self.variant else cached.channels, size, size) if size else (cached.channels,),
+            renderer=partial(_renderer, size=size, variant=self.variant, painting=painting),
             factors=factors.values if factors else None,
             factor_names=factors.names if factors else (),
             categorical=tuple(name in factors.categorical for name in factors.names) if factors else (),
             provenance=provenance,
+            value_range=cached.value_range,
+            notes=tuple(notes),
         )
 
 
@@ -104,8 +124,14 @@ def _renderer(device: "torch.device", **settings: Any) -> Render:
 
 
 class PublishedDataset(ConvertedDataset):
-    """With `checksum=False`, altered or smaller files in the same format are accepted, and their
-    content becomes part of a run's identity."""
+    """A dataset whose files have an address and perhaps a checksum.
+
+    Args:
+        size: The side of the image that reaches the model.
+        checksum: False accepts altered or smaller files in the same format. Their content then becomes
+            part of a run's identity.
+        variant: "color", "noisy" or "scream", for binary images.
+    """
 
     location_keys = ("checksum",)
     name: ClassVar[str]
@@ -119,7 +145,7 @@ class PublishedDataset(ConvertedDataset):
 
     @abstractmethod
     def read(self, *found: Found) -> Contents:
-        """Parse the files, which come in the order of `sources`."""
+        """Parse the `found` files, which come in the order of `sources`."""
 
     def needed_files(self) -> tuple[Source, ...]:
         return self.sources + super().needed_files()
@@ -151,12 +177,12 @@ class PublishedDataset(ConvertedDataset):
         return f"For a good copy, run `{fetch_command(self.name, data_dir)}`.{waiver}"
 
     def expect_count(self, path: Path, count: int, published: int, things: str = "images") -> None:
-        """Hold a file to its published length, which is all the check there is where no checksum is known."""
+        """Refuse the file `path` if its `count` of `things` is not the `published` one."""
         if count == 0 or (self.checksum and count != published):
             raise BadFileError(path, f"has {count:,} {things}, not {published:,}.")
 
     def expect_images(self, images: StoredArray, published: tuple[int, ...]) -> None:
-        """An altered file may have another length, height and width, but not another layout."""
+        """Refuse `images` that lack the `published` shape or, in an altered file, its layout."""
         same_layout = len(images.shape) == len(published) and images.shape[3:] == published[3:]
         fits = images.shape == published if self.checksum else same_layout and 0 not in images.shape
         if not fits or images.dtype != np.uint8:
@@ -167,7 +193,7 @@ class PublishedDataset(ConvertedDataset):
 
 
 def open_painting(data_dir: Path, size: int) -> tuple[Pixels, str]:
-    """The painting and its digest. A crop of `size` shows as much of it as the study's crop of 64."""
+    """Return the painting in `data_dir` and its digest. A crop of `size` shows what the study's crop does."""
     found, command = PAINTING.require(data_dir, "scream_sprites"), fetch_command("scream_sprites", data_dir)
     with advising(f"For a good copy, run `{command}`."), reading(found.path, "an image"):
         image = decode_image(found.path.read_bytes(), found.path).convert("RGB")

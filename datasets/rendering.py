@@ -17,7 +17,19 @@ from disweep.datasets.io.pixels import Pixels
 _Variant = Callable[[Tensor, Generator | None], Tensor]
 
 
-def renderer(device: torch.device, *, size: int, variant: str | None, painting: Pixels | None) -> Render:
+def renderer(
+    device: torch.device, *, size: int | None, variant: str | None, painting: Pixels | None
+) -> Render:
+    """Return the function that turns a cache's rows into a model's input.
+
+    Args:
+        device: Where the rows will be.
+        size: The side of an image, or None for vectors, which stay as they are.
+        variant: "color", "noisy", "scream" or None.
+        painting: The background of the variant "scream".
+    """
+    if size is None:
+        return lambda stored, _: stored
     copies = 3 if variant else 1
     bits_of_byte = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).repeat(copies, axis=1)
     bits = torch.tensor(bits_of_byte, dtype=torch.float32, device=device)

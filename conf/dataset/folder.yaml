@@ -3,5 +3,6 @@ name: folder
 _target_: disweep.datasets.folder.Folder
 path: null
 factors_path: null  # default: factors.csv in the folder, if there is one
+factors_key: null  # the array or sheet, if that file holds several
 size: 64
 variant: null  # for binary images: color, noisy or scream

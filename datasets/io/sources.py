@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from disweep import __version__
+from disweep.common.console import note, say
 from disweep.common.errors import InputError
 from disweep.common.files import ensure_writable
 from disweep.datasets.base import ImageSet
@@ -133,7 +134,7 @@ def fetch(
             cause = str(error).splitlines()[0]
             if source in fresh or (source.by_hand and not mirror):
                 raise InputError(f"{cause}\nRemove it and, by hand, {source.manually(data_dir)}.") from error
-            print(cause, file=sys.stderr)
+            say(cause)
             _download(source, data_dir, mirror, checksum)
             fresh.append(source)
 
@@ -147,7 +148,7 @@ def _download(source: Source, data_dir: Path, mirror: str | None, checksum: bool
     url = f"{mirror.rstrip('/')}/{source.file_name}" if mirror else source.url
     target = data_dir / source.published.path
     ensure_writable(data_dir)
-    print(f"Downloading {url}", file=sys.stderr)
+    say(f"Downloading {url}")
     # Staged outside the dataset's own folder, which may be the very thing that is set aside.
     staged = data_dir / f".{uuid.uuid4().hex[:12]}.partial.{target.name}"
     try:
@@ -184,7 +185,7 @@ def _transfer(url: str, file: Found, checksum: bool) -> None:
             status = _status(error) or 500
             if attempt == _ATTEMPTS or (status < 500 and status not in _WORTH_ASKING_AGAIN):
                 raise
-            print(f"Trying again: {_describe(error)}", file=sys.stderr)
+            say(f"Trying again: {_describe(error)}")
             time.sleep(_FIRST_PAUSE_SECONDS * attempt)
 
 
@@ -192,7 +193,7 @@ def _set_aside(path: Path) -> None:
     """Keep what a download replaces: someone may have altered it on purpose."""
     kept = path.with_name(f"{path.name}.rejected-{uuid.uuid4().hex[:6]}")
     path.rename(kept)
-    print(f"Moved {path} to {kept.name}.", file=sys.stderr)
+    note(f"Moved {path} to {kept.name}.")
 
 
 def _status(error: Exception) -> int | None:

@@ -1,6 +1,5 @@
 """`disweep.score`."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -15,12 +14,10 @@ from disweep.metrics.core.columns import TEST_ROWS, Binning, Indices, default_si
 from disweep.metrics.core.sample import Kind, Sample
 from disweep.metrics.user import inputs
 from disweep.metrics.user.evaluate import Metrics, Request, Settings, choose_metrics, grade, require_factors
-from disweep.metrics.user.scorecard import Scorecard
+from disweep.metrics.user.scorecard import Scorecard, ScoreWarning, warn
 from disweep.tables.row_ids import paired
 
-
-class ScoreWarning(UserWarning):
-    """The scores were computed, but may mislead."""
+__all__ = ["ScoreWarning", "check_row_counts", "score", "warn"]
 
 
 def score(
@@ -41,11 +38,13 @@ def score(
     interval: bool = False,
     pca: int | None = None,
     by_position: bool = False,
+    drop_unlabelled: bool = False,
 ) -> Scorecard:
     """Score a representation against the factors that it should capture.
 
     Args:
-        codes: An array, tensor or DataFrame with a row per example and a column per latent.
+        codes: An array, tensor or DataFrame with a row per example and a column per latent. Of codes shaped
+            (rows, units, width), each unit counts by its first principal component.
         factors: The same examples' factors: integers, words or real values. Rows are joined by their
             labels, such as an index, if both tables have them, and else paired by position.
         metrics: Names of sets ("all", "six", "kumar"), metrics or score keys, and your own functions of
@@ -63,6 +62,7 @@ def score(
         interval: Also give 95% intervals.
         pca: Score this many principal components of the codes, which may then be wider than the limit.
         by_position: Pair the rows by position, whatever labels they carry.
+        drop_unlabelled: Leave out the rows in which a factor is missing, which are otherwise refused.
 
     Raises:
         InputError: If the input cannot be scored; the message names the cause and the cure.
@@ -72,28 +72,37 @@ def score(
     request = Request(
         choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval, pca
     )
+    code_table = inputs.as_table(codes, "codes")
     if factors is None:
-        require_factors(request, "No factors were given (--factors, --factor-columns).")
+        missing = "No factors were given (--factors, --factors-key, --factor-columns)."
+        require_factors(request, " ".join([missing, *code_table.notes]))
     kinds = {str(name): kind for name, kind in (kinds or {}).items()}
     table = None if factors is None else inputs.as_table(factors, "factors", factor_names)
     code_frame, factor_frame, order, notes = paired(
-        inputs.as_table(codes, "codes"),
-        table and replace(table, kept={*table.kept, *kinds}),
-        by_position=by_position,
+        code_table, table and replace(table, kept={*table.kept, *kinds}), by_position=by_position
     )
     inputs.check_shape("codes", code_frame.shape, request.most_latents)
-    described = None if factor_frame is None else inputs.to_factors(factor_frame, kinds).rows(order)
-    fit, test = _split_rows(len(code_frame), fit_rows, test_rows, seed if shuffle else None)
-    sample = Sample(inputs.to_codes(code_frame), described, fit, test, seed, binning=binning)
+    if code_table.vectors is None:
+        pool = inputs.to_codes(code_frame)
+    else:
+        pool = inputs.checked_codes(code_table.vectors[:, code_frame.columns.astype(int)])
+
+    described = None
+    if factor_frame is not None:
+        described = inputs.to_factors(factor_frame, kinds, notes, drop_unlabelled=drop_unlabelled).rows(order)
+        if not (labelled := ~np.isnan(described.values).any(axis=1)).all():
+            notes.append(f"Dropped, as they lack a factor: {(~labelled).sum():,} of {len(pool):,} rows.")
+            pool, described = pool[labelled], described.rows(np.flatnonzero(labelled))
+            inputs.check_shape("labelled codes", pool.shape[:2])
+    elif kinds or factor_names:
+        notes.append("The factors' names and kinds are ignored, because there are no factors.")
+    fit, test = _split_rows(len(pool), fit_rows, test_rows, seed if shuffle else None)
+    sample = Sample(pool, described, fit, test, seed, binning=binning)
     return grade(sample, list(code_frame.columns), request, warn, notes)
 
 
-def warn(message: str) -> None:
-    """Called by `grade`, which is called by the function that the user called."""
-    warnings.warn(message, ScoreWarning, stacklevel=4)
-
-
 def check_row_counts(fit_rows: int, test_rows: int) -> None:
+    """Refuse `fit_rows` or `test_rows` that are too few to score."""
     for what, count, least in (("fitting", fit_rows, 10), ("test", test_rows, 5)):
         if not isinstance(count, Integral) or count < least:
             raise InputError(

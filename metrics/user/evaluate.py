@@ -13,7 +13,8 @@ from tqdm import tqdm
 
 from disweep.common.errors import InputError, unknown
 from disweep.common.seeding import stream_seed
-from disweep.common.text import counted
+from disweep.common.text import counted, listed
+from disweep.common.vector_codes import UnitComponents
 from disweep.metrics.catalog import check_metrics, select
 from disweep.metrics.core.columns import Array, Binning, Floats, Indices, standardised, varies
 from disweep.metrics.core.definition import Metric, MetricResult, Spec, resolve
@@ -22,7 +23,7 @@ from disweep.metrics.core.sample import BINS, Sample
 from disweep.metrics.core.scoring import evaluate, one_thread, widened
 from disweep.metrics.information import information_matrix
 from disweep.metrics.user.inputs import MAX_LATENTS, check_work
-from disweep.metrics.user.scorecard import FactorSummary, Scorecard
+from disweep.metrics.user.scorecard import FactorSummary, Scorecard, ScoreNote, ScoreWarning
 from disweep.tables.reading import MAX_COLUMNS
 
 # Names of sets, metrics or score keys, and a user's own functions of (codes, factors).
@@ -39,6 +40,8 @@ Scores = Mapping[str, float | None]
 
 @dataclass(frozen=True)
 class Chosen:
+    """A metric that the user asked for."""
+
     metric: Metric
     keys: set[str] | None
     """The scores to report, or None for all."""
@@ -46,6 +49,8 @@ class Chosen:
 
 @dataclass(frozen=True)
 class Request:
+    """What to score and how. The fields are the arguments of `disweep.score`."""
+
     metrics: dict[str, Chosen]
     seed: int
     standardise: bool
@@ -62,14 +67,17 @@ class Request:
 
     @property
     def most_latents(self) -> int:
+        """The limit on the columns of the codes."""
         return MAX_LATENTS if self.pca is None else MAX_COLUMNS
 
     @property
     def needs_factors(self) -> bool:
+        """Whether any of the metrics uses factors."""
         return any(chosen.metric.traits.factors != "unused" for chosen in self.metrics.values())
 
 
 def choose_metrics(metrics: Metrics, settings: Settings | None, binning: Binning) -> dict[str, Chosen]:
+    """Resolve and check the `metrics`, `settings` and `binning` that `disweep.score` takes."""
     if binning not in get_args(Binning):
         raise unknown("binning", str(binning), get_args(Binning))
     if isinstance(metrics, str):
@@ -91,7 +99,7 @@ def choose_metrics(metrics: Metrics, settings: Settings | None, binning: Binning
         name: {**spec, **_narrowed(spec, keys, binning), **settings.get(name, {})}
         for name, (spec, keys) in specs.items()
     }
-    check_metrics(full)
+    check_metrics(full, in_run=False)
     return {name: _chosen(full[name], keys) for name, (_, keys) in specs.items()}
 
 
@@ -114,20 +122,33 @@ def grade(
     sample: Sample,
     latent_names: Sequence[str],
     request: Request,
-    warn: Callable[[str], None],
+    warn: Callable[[str, type[Warning]], None],
     notes: Sequence[str] = (),
 ) -> Scorecard:
-    """`notes` and further warnings go to `warn` before the long work starts, and into the scorecard."""
+    """Score a sample. Every note and warning goes to `warn`, and into the scorecard.
+
+    Args:
+        sample: The codes and factors. Its pool may have the shape (rows, units, width).
+        latent_names: A name for each latent or unit.
+        request: What to score and how.
+        warn: Is given a message and its category, before the long work starts where possible.
+        notes: What was picked, paired anew, dropped or ignored in making the sample.
+    """
     _check(sample, request)
-    warnings = list(notes)
+    notes = [*notes, *_ignored(sample, request)]
+    if sample.pool.ndim == 3:
+        components = UnitComponents(sample.pool[sample.fit])
+        sample, notes = _transformed(sample, components), [*notes, components.note]
     if request.pca is not None:
         sample, note = _principal_components(sample, request.pca)
-        latent_names, warnings = [f"pc{number + 1}" for number in range(request.pca)], [*warnings, note]
+        latent_names, notes = [f"pc{number + 1}" for number in range(request.pca)], [*notes, note]
     if request.standardise:
         sample = _transformed(sample, partial(standardised, like=sample.pool[sample.fit]))
-    warnings += table_warnings(sample, latent_names)
+    warnings = table_warnings(sample, latent_names)
+    for note in notes:
+        warn(note, ScoreNote)
     for warning in warnings:
-        warn(warning)
+        warn(warning, ScoreWarning)
 
     makers = {"shuffled": shuffled, "perfect": perfect}
     makers = makers if request.baselines and sample.varying else {}
@@ -147,7 +168,7 @@ def grade(
     matrices = {"mutual_information": information, **result.matrices} if sample.varying else {}
     names = list(sample.factors.names) if sample.factors else []
     for warning in result.warnings:
-        warn(warning)
+        warn(warning, ScoreWarning)
     return Scorecard(
         scores=result.values,
         reasons=result.reasons,
@@ -155,16 +176,27 @@ def grade(
         baselines=baselines,
         factors=_summaries(sample, information / entropies, latent_names),
         matrices={key: pd.DataFrame(matrix, list(latent_names), names) for key, matrix in matrices.items()},
-        warnings=warnings + result.warnings,
+        warnings=notes + warnings + result.warnings,
         setup=_setup(sample, request),
     )
 
 
 def require_factors(request: Request, cause: str) -> None:
+    """Refuse a `request` that needs factors, with the `cause` of there being none."""
     if request.needs_factors:
         raise InputError(
             f"{cause} Without factors only the label-free scores exist (--metrics unsupervised)."
         )
+
+
+def _ignored(sample: Sample, request: Request) -> list[str]:
+    notes = []
+    if request.baselines and not sample.varying:
+        notes.append("There are no baselines, because there are no factors that vary.")
+    choosing = [name for name, chosen in request.metrics.items() if chosen.metric.traits.choose]
+    if request.interval and choosing:
+        notes.append(f"A metric that draws its own rows gets no interval: {listed(choosing)}.")
+    return notes
 
 
 def _check(sample: Sample, request: Request) -> None:
@@ -270,18 +302,18 @@ def _setup(sample: Sample, request: Request) -> dict[str, Any]:
 
 
 def shuffled(sample: Sample) -> Sample:
-    """The same codes, with no relation to the factors."""
+    """Return `sample` with its codes in a random order, unrelated to the factors."""
     random = np.random.default_rng(stream_seed(sample.seed, "scoring", "shuffled codes"))
     return replace(sample, pool=random.permutation(sample.pool), extras={})
 
 
 def perfect(sample: Sample) -> Sample:
-    """One latent per factor, which is that factor at a VAE's scale."""
+    """Return `sample` with one latent per factor, which is that factor at a VAE's scale."""
     return replace(sample, pool=standardised(sample.factor_values(binned=False)), extras={})
 
 
 def half(sample: Sample, repeat: int) -> Sample:
-    """A random half of the fitting rows, of the test rows and of the others.
+    """Return a random half, seeded by `repeat`, of `sample`'s fitting rows, test rows and others.
 
     A score varies between such halves as much as it would between new tables of the full size (the
     delete-half jackknife). A bootstrap would repeat rows, which inflates mutual information.
@@ -301,13 +333,13 @@ def half(sample: Sample, repeat: int) -> Sample:
 
 
 def intervals(scores: Scores, halves: Sequence[Scores]) -> dict[str, tuple[float, float]]:
-    """95% intervals, for the scores that the whole and every half have."""
-    found = {}
+    """Return 95% intervals for those of the `scores` that each of the `halves` has too."""
+    bounds = {}
     for key, score in scores.items():
         values = [value for each in halves if (value := each.get(key)) is not None]
         if score is not None and len(values) == len(halves):
             reach = _T_QUANTILE * float(np.std(values, ddof=1))
             floor = 0.0 if min(score, *values) >= 0 else -np.inf
             bounded = score <= 1 and _AT_MOST_ONE.match(key)
-            found[key] = max(score - reach, floor), min(score + reach, 1.0 if bounded else np.inf)
-    return found
+            bounds[key] = max(score - reach, floor), min(score + reach, 1.0 if bounded else np.inf)
+    return bounds

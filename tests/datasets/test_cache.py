@@ -4,6 +4,7 @@ import shutil
 import signal
 import time
 import tracemalloc
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -51,6 +52,16 @@ def test_a_hundred_jobs_that_start_together_convert_once(tmp_path, cache):
 
     assert in_processes(100, job) == [0] * 100
     assert len(list(tmp_path.glob("converted-by-*"))) == 1
+
+
+def test_builders_whose_locks_do_not_hold_leave_each_other_alone(tmp_path, cache, monkeypatch):
+    monkeypatch.setattr("disweep.datasets.io.cache._acquire", lambda *_: nullcontext())
+    overtaking = []
+    first = open_toy(tmp_path, lambda: overtaking.append(open_toy(tmp_path)))
+    for opened in (first, *overtaking):
+        np.testing.assert_array_equal(opened.stored, IMAGES)
+    (folder,) = cache.iterdir()
+    assert sorted(path.name for path in folder.iterdir()) == ["description.json", "images.bin"]
 
 
 def test_what_a_killed_conversion_left_is_cleared_away(tmp_path, cache):

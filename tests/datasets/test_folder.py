@@ -101,12 +101,11 @@ def test_factors_that_an_earlier_release_misread_are_not_taken_from_its_cache(tm
     np.testing.assert_array_equal(open_dataset("folder", path=tmp_path).factors, right)
 
 
-def test_files_and_frames_that_are_not_read_are_named(tmp_path, capsys):
+def test_files_and_frames_that_are_not_read_are_named(tmp_path):
     write_members(tmp_path, {"labels.csv": b"", "photo.heic": b""})
     first, *later = map(Image.fromarray, PICTURES)
     first.save(tmp_path / "stack.tif", save_all=True, append_images=later)
-    open_dataset("folder", path=tmp_path)
-    err = capsys.readouterr().err
+    err = " ".join(open_dataset("folder", path=tmp_path).notes)
     assert all(
         part in err
         for part in ("labels.csv and photo.heic", "factors_path", "first frame is used of stack.tif")
@@ -209,8 +208,7 @@ def test_the_files_numbers_out_of_order_under_another_name_are_refused(tmp_path)
 
 
 @pytest.mark.parametrize(("brightest", "warned"), [(4095, True), (60_000, False)])
-def test_deep_images_that_come_out_nearly_black_get_a_warning(tmp_path, capsys, brightest, warned):
+def test_deep_images_that_come_out_nearly_black_get_a_warning(tmp_path, brightest, warned):
     for number in range(3):
         Image.fromarray(np.full((8, 8), brightest - number, np.uint16)).save(tmp_path / f"{number}.png")
-    open_dataset("folder", path=tmp_path)
-    assert ("nearly black" in capsys.readouterr().err) == warned
+    assert any("nearly black" in note for note in open_dataset("folder", path=tmp_path).notes) == warned

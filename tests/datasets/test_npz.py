@@ -70,9 +70,10 @@ def test_transparency_is_laid_over_black(opened):
     np.testing.assert_array_equal(images.stored[..., 0], GREY * MASKS)
 
 
-def test_images_that_are_all_alike_get_a_warning(opened, capsys):
-    opened(images=np.stack([0 * GREY, GREY], axis=-1))
-    assert "all images of npz are the same" in capsys.readouterr().err
+def test_images_that_are_all_alike_get_a_warning(opened):
+    for _ in ("converted", "cached"):
+        alpha, alike = opened(images=np.stack([0 * GREY, GREY], axis=-1)).notes
+        assert ("taken as alpha" in alpha, "all images of npz are the same" in alike) == (True, True)
 
 
 @pytest.mark.parametrize("shape", [(28, 28), (100, 40), (128, 128)])
@@ -103,9 +104,10 @@ def test_words_become_categories_and_numbers_beside_them_stay_numbers(opened):
     assert images.categorical == (True, False)
 
 
-def test_words_that_differ_only_in_case_stay_apart_with_a_warning(opened, capsys):
-    assert opened(images=GREY, factors=["Red", "red", "blue"] * 2).factors.max() == 2
-    assert "'Red' and 'red'" in capsys.readouterr().err
+def test_words_that_differ_only_in_case_stay_apart_with_a_warning(opened):
+    images = opened(images=GREY, factors=["Red", "red", "blue"] * 2)
+    assert images.factors.max() == 2
+    assert "'Red' and 'red'" in images.notes[0]
 
 
 def test_one_factor_may_be_a_vector_and_none_is_needed(opened):
@@ -113,18 +115,18 @@ def test_one_factor_may_be_a_vector_and_none_is_needed(opened):
     assert opened(images=GREY).factors is None
 
 
-def test_dsprites_real_valued_factors_are_read_and_other_arrays_are_named(opened, capsys):
-    assert opened(images=GREY, latents_values=np.eye(6, 2) / 2).factors.max() == 0.5
-    assert capsys.readouterr().err == ""
-    for _ in ("converted", "cached"):
-        assert opened(images=GREY, labels=np.eye(6, 2)).factors is None
-        assert re.search("Not read from .*: labels.*latents_values", capsys.readouterr().err)
+def test_dsprites_real_valued_factors_are_read_and_other_arrays_are_named(opened):
+    images = opened(images=GREY, latents_values=np.eye(6, 2) / 2)
+    assert (images.factors.max(), images.notes) == (0.5, ())
+    images = opened(images=GREY, y=np.eye(6, 2))
+    assert images.factors is None
+    assert re.search("Not read from .*: y.*latents_values.*dataset.factors_key", images.notes[0])
 
 
-def test_a_column_of_ids_is_no_factor(opened, capsys):
+def test_a_column_of_ids_is_no_factor(opened):
     images = opened(images=GREY, factors=np.column_stack([range(6), [0, 1] * 3]), factor_names=["id", "kind"])
     assert images.factor_names == ("kind",)
-    assert "and are no factors: id" in capsys.readouterr().err
+    assert "and are no factors: id" in images.notes[0]
 
 
 def test_a_record_array_names_its_factors(opened):
@@ -155,7 +157,7 @@ def test_pickles_are_never_loaded(opened):
     ("saved", "cause"),
     [
         ({"x": GREY}, "no array 'imgs' or 'images'. It has: x"),
-        ({"images": GREY.reshape(6, -1)}, r"shape \(6, 4096\)"),
+        ({"images": GREY.ravel()}, r"shape \(24576,\)"),
         ({"images": GREY[:0]}, r"shape \(0, 64, 64\)"),
         ({"images": np.zeros((6, 64, 64, 5))}, "1 to 4 channels"),
         ({"images": GREY.astype(int) + 100}, "integers in"),
@@ -163,7 +165,7 @@ def test_pickles_are_never_loaded(opened):
         ({"images": GREY, "factors": np.zeros((2, 6))}, "a row for each of the 6 images"),
         ({"images": GREY, "factors": [0, 1, np.nan, 3, 4, 5]}, "'factor_0' is missing .* image 2"),
         ({"images": GREY, "factors": np.eye(6, 2), "factor_names": ["a"]}, "each of the 2 factors"),
-        ({"images": GREY, "factors": np.eye(6, 2), "factor_names": ["a", "a"]}, "two factors named 'a'"),
+        ({"images": GREY, "factors": np.eye(6, 2), "factor_names": ["a", "a"]}, "2 factors are called 'a'"),
     ],
 )
 def test_bad_arrays_are_refused(opened, saved, cause):

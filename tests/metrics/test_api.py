@@ -124,7 +124,7 @@ def with_cell(table, value):
     [
         (CODES[:-1], FACTORS, {}, "599 rows and the factors 600.*header"),
         (CODES.T, FACTORS, {}, "transpose"),
-        (CODES.reshape(600, 3, 1), FACTORS, {}, "reshape"),
+        (CODES.reshape(600, 3, 1, 1), FACTORS, {}, "reshape"),
         ([[1, 2], [3]], FACTORS, {}, "differ in length"),
         (CODES * 1j, FACTORS, {}, "not real numbers"),
         ("codes.npy", FACTORS, {}, "Load the file"),

@@ -102,7 +102,7 @@ def test_every_layout_gives_the_same_scores(run, words):
         ("twice.npy", "saved to more than once"),
         ("twice.npz", "saved to more than once"),
         ("huge.npz", "over the limit"),
-        ("several.npz", "It has: mean, sampled, labels"),
+        ("several.npz", "Not read from several.npz: labels"),
         ("codes.csv", "--factors"),
         ("codes.csv --codes-key mean", "not one"),
         ("codes.csv --factors short.csv", "600 rows and the factors 597"),

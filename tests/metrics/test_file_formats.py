@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -33,6 +34,31 @@ class Trap:
         return pytest.fail, ("a pickle was loaded",)
 
 
+def save_matlab_73(path, **variables):
+    """A list becomes a cell of texts, an array of words a char matrix, and None a table."""
+
+    def text(name, words):
+        letters = np.array([[ord(letter) for letter in word] for word in words], np.uint16)
+        file.create_dataset(name, data=letters.T).attrs["MATLAB_class"] = np.bytes_("char")
+        return file[name].ref
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            if value is None:
+                file[name] = np.zeros((1, 6), np.uint32)
+                file[name].attrs.update(MATLAB_class=np.bytes_("table"), MATLAB_object_decode=3)
+            elif isinstance(value, list):
+                cells = [[text(f"#refs#/{name}{at}", [word]) for at, word in enumerate(value)]]
+                file.create_dataset(name, data=cells, dtype=h5py.ref_dtype)
+                file[name].attrs["MATLAB_class"] = np.bytes_("cell")
+            elif value.dtype.kind == "U":
+                text(name, value)
+            else:
+                file[name] = value.T
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     import anndata
@@ -53,10 +79,29 @@ def folder(tmp_path_factory):
         file.create_dataset("codes", (10**9, 10), "f4", chunks=True)
     savemat(folder / "both.mat", arrays | {"factor_names": np.array(["shape", "size"], object)})
     savemat(folder / "vector.mat", {"z": CODES, "y": FACTORS[:, 0]})
-    with h5py.File(folder / "v73.mat", "w", userblock_size=512) as file:
-        file.update({name: array.T for name, array in arrays.items()})
-    with (folder / "v73.mat").open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    savemat(folder / "struct.mat", {"run": {"codes": CODES, "truth": {"factors": FACTORS}}})
+    savemat(folder / "nested.mat", {"codes": np.array([CODES, CODES[1:]], object), "factors": FACTORS})
+    save_matlab_73(folder / "v73.mat", **arrays)
+    save_matlab_73(folder / "v73_codes.mat", codes=CODES, ids=CELLS)
+    save_matlab_73(folder / "v73_factors.mat", factors=FACTORS[::-1], ids=CELLS[::-1])
+    save_matlab_73(folder / "v73_names.mat", **arrays, factor_names=["shape", "size"])
+    save_matlab_73(
+        folder / "v73_text.mat", codes=CODES, factors=np.array(["box", "ovo", "hut"])[FACTORS[:, 0]]
+    )
+    save_matlab_73(folder / "v73_table.mat", codes=CODES, factors=None)
+    torch.save(tensors, folder / "protocol3.pt", pickle_protocol=3)
+    torch.save(tensors, folder / "protocol4.pt", pickle_protocol=4)
+    torch.save(tensors, folder / "legacy4.pt", pickle_protocol=4, _use_new_zipfile_serialization=False)
+    with h5py.File(folder / "old.h5ad", "w") as file:
+        file.update(X=CODES, obs=np.rec.fromarrays(FACTORS.T, names="index,size"))
+    (folder / "cells.zarr").mkdir()
+    (folder / "cells.zarr/.zgroup").write_text("{}")
+    shutil.make_archive(folder / "zipped", "zip", folder / "cells.zarr")
+    sparse.save_npz(folder / "sparse.npz", sparse.csr_matrix(CODES))
+    LABELS.reset_index().to_feather(folder / "labels.feather")
+    np.savez(folder / "both.npz", **arrays)
+    for name, ending in (("both.npz", "npy"), ("dict.pt", "bin"), ("both.h5", "dat"), ("both.mat", "txt")):
+        shutil.copy(folder / name, folder / f"misnamed.{ending}")
     with pd.option_context("future.infer_string", False):
         obs = pd.DataFrame(LABELS.to_dict("list"), CELLS).assign(counts=CODES[:, 2])
         cells = anndata.AnnData(sparse.csr_matrix(CODES), obs, obsm={"X_vae": CODES, "X_umap": CODES[:, :2]})
@@ -77,7 +122,9 @@ def folder(tmp_path_factory):
 def run(folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
 
-    def run(words):
+    def run(words, anyway=False):
+        if torch.__version__ < "2.10" and ".pt" in words.replace(".bin", ".pt") and not anyway:
+            pytest.skip("this PyTorch cannot load files safely")
         status = main(["score", *words.split(), "--metrics", "mig", "--json"])
         out, err = capsys.readouterr()
         return (json.loads(out), err) if status == 0 else (None, err)
@@ -94,7 +141,15 @@ def run(folder, monkeypatch, capsys):
         "both.safetensors",
         "both.h5 --codes-key model/mean --factor-columns shape,size",
         "both.mat --factor-columns shape,size",
+        "struct.mat --codes-key run/codes --factors-key run/truth/factors",
         "v73.mat",
+        "v73_codes.mat --factors v73_factors.mat",
+        "v73_names.mat --factor-columns shape,size",
+        "protocol3.pt",
+        "misnamed.npy",
+        "misnamed.bin",
+        "misnamed.txt",
+        "misnamed.dat --codes-key model/mean",
         "cells.h5ad --codes-key X_vae --factor-columns shape,size",
         "cells.h5ad --codes-key X --factor-columns s*",
         "cells.h5ad --codes-key obsm/X_vae --factors labels.csv",
@@ -103,7 +158,7 @@ def run(folder, monkeypatch, capsys):
 )
 def test_every_format_gives_the_same_score(run, words):
     card, err = run(words)
-    assert err == ""
+    assert all(line.startswith("note: Rows are paired by") for line in err.splitlines())
     assert card["scores"] == EXPECTED
 
 
@@ -111,12 +166,36 @@ def test_half_precision_and_matlabs_row_vectors(run):
     assert run("half.safetensors")[0]["scores"] == pytest.approx(EXPECTED, abs=0.02)
     expected = score(CODES, FACTORS[:, 0], metrics="mig").scores
     assert run("vector.mat --codes-key z --factors-key y")[0]["scores"] == expected
+    assert run("v73_text.mat")[0]["scores"] == expected
+
+
+def test_a_pytorch_whose_safe_loading_is_unsafe_loads_nothing(run, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1+cu128"))
+    monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("the file was loaded"))
+    assert "Upgrade to 2.10" in run("dict.pt", anyway=True)[1]
+
+
+def test_the_reported_matlab_files(run, shared):
+    card, err = run(f"{shared}/faults/v73c.mat --factors {shared}/faults/v73f.mat")
+    assert card["scores"]["mig"] == pytest.approx(0.895, abs=0.001)
+    assert "Rows are paired by the codes' 'ids' and the factors' 'ids'" in err
+    assert len(run(f"{shared}/faults/v73ch.mat")[0]["factors"]) == 1
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("trap.pt", "a pickle is never loaded"),
+        ("protocol4.pt", "pickle protocol 4"),
+        ("legacy4.pt", "pickle protocol 4"),
+        ("old.h5ad --codes-key X", "before anndata 0.7"),
+        ("cells.zarr", "write_h5ad"),
+        ("zipped.zip", "write_h5ad"),
+        ("sparse.npz", "sparse matrix"),
+        ("both.npz --factors labels.feather", "Feather"),
+        ("struct.mat", "It has: run/codes, run/truth/factors"),
+        ("nested.mat", "'codes' as a MATLAB object"),
+        ("v73_table.mat", "'factors' as a MATLAB object"),
         ("huge.pt", "over the limit"),
         ("huge.h5", "over the limit"),
         ("cells.h5ad", "It has: X_umap, X_vae, X, obs"),

@@ -193,16 +193,24 @@ def test_levels_are_matched_by_name_with_levels_or_columns():
 
 
 @pytest.mark.parametrize(
-    ("name", "labels"), [("image_names", NAMES), ("indices", ROWS), ("subject", ROWS**2)]
+    ("name", "labels", "flags"),
+    [
+        ("image_names", NAMES, []),
+        ("who", ROWS**2, []),
+        ("indices", ROWS, ["--factor-ids", "who"]),
+        ("subject", ROWS**2, ["--code-ids", "test/subject"]),
+    ],
 )
-def test_an_array_of_labels_is_found_under_any_name_in_the_group_of_the_codes(run, tmp_path, name, labels):
-    arrays = {"test/mu": CODES, f"test/{name}": labels, "train/ids": SHUFFLED, "ids": SHUFFLED}
+def test_an_array_of_labels_is_found_in_the_group_of_the_codes(run, tmp_path, name, labels, flags):
+    arrays = {"test/mu": CODES, f"test/{name}": labels, "train/ids": SHUFFLED}
+    arrays |= {} if name == "who" else {"ids": SHUFFLED}
     np.savez(tmp_path / "codes.npz", **arrays)
     FACTORS.assign(who=labels).iloc[SHUFFLED].to_csv(tmp_path / "factors.csv", index=False)
-    card = run(tmp_path / "codes.npz", "--codes-key", "test/mu", "--factors", tmp_path / "factors.csv")
-    assert card["scores"]["mig"] == MIG
+    words = tmp_path / "codes.npz", "--codes-key", "test/mu", "--factors", tmp_path / "factors.csv"
+    assert run(*words, *flags)["scores"]["mig"] == MIG
+    assert not flags or "--by-position" in run(*words)
 
 
 def test_pickled_labels_are_named(run, tmp_path):
     np.savez(tmp_path / "both.npz", mu=CODES, factors=FACTORS, ids=np.array(NAMES, object))
-    assert "'ids' is a pickle" in run(tmp_path / "both.npz", "--codes-key", "mu")["warnings"][0]
+    assert "not joined by 'ids'" in run(tmp_path / "both.npz", "--codes-key", "mu")["warnings"][0]

@@ -2,6 +2,7 @@
 
 Both are tables with a row per example: npz, npy, CSV, TSV, Parquet, xlsx, pt, safetensors, HDF5,
 h5ad or mat. Factors may be integers, words or real values. Rows that carry labels are joined by them.
+Codes shaped (rows, units, width) are scored by each unit's first principal component.
 docs/your-codes.md is the guide.
 
 examples:
@@ -17,14 +18,15 @@ limits: 15 rows or more, 2,048 latents, 100 factors, 1,000 classes a factor, 100
 
 import argparse
 import json
-import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
+from disweep.common.console import note, say, warn
 from disweep.common.errors import InputError
+from disweep.common.outputs import refuse_foreign
 
-_PASSED_ON = "seed shuffle fit_rows test_rows standardise binning baselines interval pca by_position"
+_PASSED_ON = "seed shuffle fit_rows test_rows standardise binning baselines interval pca"
 _KINDS = {
     "categorical": "classes without an order",
     "ordinal": "ordered classes",
@@ -33,6 +35,7 @@ _KINDS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options to `parser`."""
     names: dict[str, Any] = {"type": _names, "action": "extend", "default": [], "metavar": "A,B"}
     parser.add_argument("codes", type=Path, help="the codes, perhaps with the factors")
 
@@ -47,6 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether tables start with names (default: guess)",
     )
+    add("--code-ids", **names, help="the column or array that labels the rows of the codes")
+    add("--factor-ids", **names, help="the column or array that labels the rows of the factors")
+    add("--drop-unlabelled", action="store_true", help="leave out the rows in which a factor is missing")
     add("--by-position", action="store_true", help="pair rows by position, whatever labels they carry")
     for kind, meaning in _KINDS.items():
         add(f"--{kind}", **names, help=f"take these factors as {meaning}")
@@ -70,6 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Score the files that `arguments` name, and print the scorecard."""
     try:
         _score(arguments)
     except MemoryError as error:
@@ -80,37 +87,43 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    from disweep.metrics.user.api import ScoreWarning, score
+    from disweep.metrics.user.api import score
     from disweep.metrics.user.evaluate import choose_metrics
-    from disweep.tables.codes import Source, load
+    from disweep.metrics.user.scorecard import ScoreNote, ScoreWarning
+    from disweep.tables.codes import TableSource, load
 
+    options = {name: getattr(arguments, name) for name in _PASSED_ON.split()}
+    options |= {"by_position": arguments.by_position, "drop_unlabelled": arguments.drop_unlabelled}
     metrics, settings, kinds = arguments.metrics or "all", _settings(arguments.set), _kinds(arguments)
     # A slip in the options should not have to wait for a large file.
     choose_metrics(metrics, settings, arguments.binning)
+    if arguments.by_position and (arguments.code_ids or arguments.factor_ids):
+        raise InputError("--by-position would ignore --code-ids and --factor-ids. Give one or the other.")
     if arguments.plot:
         from disweep.metrics.core.drawing import check_picture_path
 
         check_picture_path(arguments.plot)
-    loaded = load(
-        Source(arguments.codes, arguments.codes_key, arguments.code_columns),
-        Source(arguments.factors or arguments.codes, arguments.factors_key, arguments.factor_columns),
+        refuse_foreign(arguments.plot.parent, [arguments.plot.name])
+    factor_file = arguments.factors or arguments.codes
+    codes, factors = load(
+        TableSource(arguments.codes, arguments.codes_key, arguments.code_columns, arguments.code_ids),
+        TableSource(factor_file, arguments.factors_key, arguments.factor_columns, arguments.factor_ids),
         header=arguments.header,
         classes=arguments.categorical + arguments.ordinal,
     )
-    for warning in loaded.warnings:
-        _show_warning(warning)
-    if arguments.plot and loaded.factors is None:
+    if arguments.plot and factors is None:
         raise InputError("--plot draws latents against factors, and there are none. Give --factors.")
 
-    options = {name: getattr(arguments, name) for name in _PASSED_ON.split()}
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        (note if isinstance(message, ScoreNote) else warn)(str(message))
+
     with warnings.catch_warnings(action="always", category=ScoreWarning):
-        warnings.showwarning = _show_warning
-        card = score(loaded.codes, loaded.factors, metrics=metrics, settings=settings, kinds=kinds, **options)
-    card.warnings[:0] = loaded.warnings
+        warnings.showwarning = show
+        card = score(codes, factors, metrics=metrics, settings=settings, kinds=kinds, **options)
     print(json.dumps(card.to_dict(), allow_nan=False) if arguments.json else card)
     if arguments.plot:
         card.draw(arguments.plot)
-        print(f"Drew {arguments.plot}", file=sys.stderr)
+        say(f"Drew {arguments.plot}")
 
 
 def _names(text: str) -> list[str]:
@@ -142,7 +155,3 @@ def _settings(assignments: list[str]) -> dict[str, dict[str, Any]]:
             value = text
         settings.setdefault(metric, {})[key] = value
     return settings
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)

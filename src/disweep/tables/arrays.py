@@ -18,15 +18,17 @@ from numpy.typing import NDArray
 
 from disweep.common.errors import InputError
 
+IMAGE_KEYS = ("imgs", "images")
 FACTOR_KEYS = ("latents_classes", "factors", "latents_values", "latents/classes", "latents/values")
 """The names of an array of factors, in order of preference. All but one are those of dSprites' files."""
+HDF5_MAGIC = b"\x89HDF"
 _BATCH_BYTES = 16 << 20
 _LARGEST_BATCH_BYTES = 512 << 20
 _LARGEST_WHOLE_BYTES = 4 * 10**9
 
 
 class BadFileError(InputError):
-    """A source file that cannot be used, and that another download may mend."""
+    """A file that cannot be used. The message is its `path`, followed by the `problem`."""
 
     def __init__(self, path: Path, problem: str) -> None:
         super().__init__(path, problem)
@@ -36,13 +38,16 @@ class BadFileError(InputError):
         return f"{self.path} {self.problem}"
 
 
-class PickleError(BadFileError):
-    """An array of Python objects, which only unpickling could read."""
+class UnreadableArrayError(BadFileError):
+    """An array of objects, such as a pickle or a MATLAB table. The file's other arrays can be read."""
 
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Wrap calls into a parser. They raise nearly any type on bad bytes, so all are caught."""
+    """Turn a parser's errors into a message that `path` is damaged or not `kind`, such as "an npz file".
+
+    Parsers raise nearly any type on bad bytes, so all are caught.
+    """
     try:
         yield
     except InputError:
@@ -63,7 +68,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 @contextmanager
 def advising(cure: str) -> Iterator[None]:
-    """Add to a bad file's message the cure, which its parser does not know."""
+    """Add `cure`, which the parser does not know, to a bad file's message."""
     try:
         yield
     except BadFileError as error:
@@ -71,7 +76,7 @@ def advising(cure: str) -> Iterator[None]:
 
 
 def refuse_placeholder(path: Path) -> None:
-    """Name the things that a failed download leaves in a file's place."""
+    """Raise if `path` is what a failed download leaves: nothing, a web page or a Git LFS pointer."""
     if not path.is_file():
         return
     with path.open("rb") as file:
@@ -86,6 +91,8 @@ def refuse_placeholder(path: Path) -> None:
 
 
 class StoredArray(ABC):
+    """The array `name` in the file `path`, of which only the shape and the type have been read."""
+
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
@@ -94,17 +101,21 @@ class StoredArray(ABC):
 
     @property
     def size(self) -> int:
+        """The number of bytes."""
         return math.prod(self.shape) * self.dtype.itemsize
 
     @abstractmethod
-    def batches(self) -> Iterator[NDArray[Any]]: ...
+    def batches(self) -> Iterator[NDArray[Any]]:
+        """Yield the rows, some 16 MB at a time."""
 
     def read(self) -> NDArray[Any]:
+        """Return the whole array."""
         if not self.shape or self.shape[0] <= 0:
             raise self.refusal("with no rows")
         return np.concatenate(list(self.batches()))
 
     def refusal(self, reason: str) -> BadFileError:
+        """Return an error that gives the array's type and shape, and then `reason`."""
         what = f"has '{self.name}' as" if self.name else "holds"
         return BadFileError(self.path, f"{what} {self.dtype} of shape {self.shape}, {reason}.")
 
@@ -125,7 +136,7 @@ class StoredArray(ABC):
 
 
 class NumpyArray(StoredArray):
-    """An array of an npz file or, without a name, an npy file."""
+    """The array `name` of the npz file `path` or, without a name, an npy file."""
 
     def __init__(self, path: Path, name: str = "") -> None:
         super().__init__(path, name)
@@ -140,13 +151,15 @@ class NumpyArray(StoredArray):
             raise _saved_repeatedly(path)
         if self.dtype.hasobject:
             cure = "a pickle, which is never loaded; convert it with .astype(float) or .astype(str)"
-            raise PickleError(path, self.refusal(cure).problem)
+            raise UnreadableArrayError(path, self.refusal(cure).problem)
 
     def read(self) -> NDArray[Any]:
+        """Return the whole array."""
         with self._opened() as file:
             return npy.read_array(file, allow_pickle=False)
 
     def batches(self) -> Iterator[NDArray[Any]]:
+        """Yield the rows, some 16 MB at a time."""
         if self._column_major:  # no row is whole before the end
             if self.size > _LARGEST_WHOLE_BYTES:
                 raise self.refusal(
@@ -173,7 +186,10 @@ class _Hdf5Array(StoredArray):
         super().__init__(path, name)
         with reading(path, "an HDF5 file"), open_hdf5(path) as file:
             self.shape, self.dtype, self._chunk = file[name].shape, file[name].dtype, file[name].chunks
-        if self.dtype.hasobject:  # strings of varying length
+        if self.dtype.hasobject:
+            if "vlen" not in (self.dtype.metadata or {}) or self.dtype.metadata["vlen"] not in (str, bytes):
+                cure = "not plain numbers or words; save it as one of those"
+                raise UnreadableArrayError(path, self.refusal(cure).problem)
             self.dtype = np.dtype(bytes)
 
     def batches(self) -> Iterator[NDArray[Any]]:
@@ -187,10 +203,17 @@ class _Hdf5Array(StoredArray):
 
 
 class ArrayFile:
+    """The npz or HDF5 file `path`, whose arrays are listed in `names`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.names: list[str] = []
-        self._is_hdf5 = path.suffix.lower() in (".h5", ".hdf5", ".hdf", ".mat")
+        start = first_bytes(path)
+        if start.startswith(b"MATLAB"):
+            cure = "Save its arrays with numpy.savez, with a row per example."
+            raise BadFileError(path, f"is a MATLAB file, not an npz or HDF5 file. {cure}")
+        has_ending = path.suffix.lower() in (".h5", ".hdf5", ".hdf")
+        self._is_hdf5 = start.startswith(HDF5_MAGIC) or (has_ending and not start.startswith(b"PK"))
         if self._is_hdf5:
             with reading(path, "an HDF5 file"), open_hdf5(path) as file:
                 file.visititems(
@@ -201,21 +224,31 @@ class ArrayFile:
                 self.names = [name.removesuffix(".npy") for name in archive.namelist()]
 
     def find(self, *names: str) -> StoredArray | None:
-        """The first of `names` that the file has."""
+        """Return the first of `names` that the file has."""
         kind = _Hdf5Array if self._is_hdf5 else NumpyArray
         return next((kind(self.path, name) for name in names if name in self.names), None)
 
-    def require(self, *names: str) -> StoredArray:
+    def require(self, *names: str, cure: str = "") -> StoredArray:
+        """Return the first of `names` that the file has, or raise an error that ends with `cure`."""
         if array := self.find(*names):
             return array
         wanted = " or ".join(f"'{name}'" for name in names)
         present = ", ".join(self.names[:20]) or "none"
-        raise BadFileError(self.path, f"has no array {wanted}. It has: {present}.")
+        raise BadFileError(self.path, f"has no array {wanted}. It has: {present}. {cure}".rstrip())
+
+
+def first_bytes(path: Path) -> bytes:
+    """Return the start of the file `path`, which tells its format."""
+    # A pipe can be read only once, so it is left whole for the table reader.
+    if not path.is_file():
+        return b""
+    with reading(path, "readable"), path.open("rb") as file:
+        return file.read(8)
 
 
 @contextmanager
 def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
-    """Python would read only the last of several archives in one file, or of several members of one name."""
+    """Open the archive `path`, unless it was saved to repeatedly, when Python would read the last part."""
     with zipfile.ZipFile(path) as archive:
         members, names = archive.infolist(), archive.namelist()
         if len(set(names)) < len(names) or min((member.header_offset for member in members), default=0):
@@ -229,6 +262,7 @@ def _saved_repeatedly(path: Path) -> BadFileError:
 
 
 def open_hdf5(path: Path) -> Any:
+    """Open the HDF5 file `path` for reading."""
     import h5py
 
     # Cluster file systems and read-only mounts often refuse HDF5's locks, which a reader does not need.
@@ -236,7 +270,7 @@ def open_hdf5(path: Path) -> Any:
 
 
 def as_array(values: Any) -> NDArray[Any]:
-    """An array from a tensor, a sparse matrix or a list. What a mask hides becomes NaN."""
+    """Convert `values`, which may be a tensor, a sparse matrix or a list. What a mask hides becomes NaN."""
     if hasattr(values, "detach"):
         # A torch tensor, perhaps on a GPU, with a gradient, or of a half precision that numpy lacks.
         values = values.detach().cpu().to_dense()

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from disweep.common.errors import InputError
-from disweep.tables.text import Row, Text
+from disweep.tables.text import Text, TextRow
 from disweep.tables.values import has_decimal_point, is_number, is_text, is_word
 
 _SAMPLE_CELLS = 20_000
@@ -20,20 +20,26 @@ _BATCH_CELLS = 500_000
 
 @dataclass(frozen=True)
 class Layout:
-    """`names` is None without a header. `real` lists the columns seen to have decimal points."""
+    """Where a table lies in its text."""
 
     names: list[str] | None
+    """None without a header."""
     first_line: int
     width: int
     real: list[int]
+    """The columns that were seen to have decimal points."""
+    titles: list[int]
+    """The lines above the table."""
 
 
 def find_layout(text: Text, header: bool | None) -> Layout:
+    """Find the table in `text`. `header` says whether its first row holds names; None works it out."""
     rows = _sample(text)
     if not rows:
         raise InputError(f"{text.path} is empty. Save the table again.")
     shape = _Shape(rows)
-    first, *rest = rows[_title_rows(rows, shape) :]
+    titles = [row.line for row in rows[: _title_rows(rows, shape)]]
+    first, *rest = rows[len(titles) :]
     if header is None:
         header = shape.holds_names(first, rest)
     if header and not rest:
@@ -42,21 +48,23 @@ def find_layout(text: Text, header: bool | None) -> Layout:
     names = _names(text, first, body, shape) if header else _names_in_remark(text, first, shape.width)
     regular = [row.cells for row in body[:_SAMPLE_ROWS] if len(row.cells) == shape.width]
     real = [at for at, cells in enumerate(zip(*regular, strict=True)) if any(map(has_decimal_point, cells))]
-    return Layout(names, body[0].line, shape.width, real)
+    if names and not header:
+        text.comments.discard(first.line - 1)
+    return Layout(names, body[0].line, shape.width, real, titles)
 
 
-def _sample(text: Text) -> list[Row]:
+def _sample(text: Text) -> list[TextRow]:
     rows = text.rows()
     sample = list(islice(rows, _SAMPLE_ROWS))
     if sample:
         sample += islice(rows, _SAMPLE_CELLS // len(sample[-1].cells))
-    return [Row(line, [cell.strip() for cell in cells]) for line, cells in sample]
+    return [TextRow(line, [cell.strip() for cell in cells]) for line, cells in sample]
 
 
 class _Shape:
     """What the rows of data look like, judged by the later half of the sample."""
 
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[TextRow]) -> None:
         later = [row.cells for row in rows[len(rows) // 2 :]]
         widths = Counter(len(row.cells) for row in rows)
         self.width = max(sorted({len(cells) for cells in later}, reverse=True), key=widths.__getitem__)
@@ -66,7 +74,7 @@ class _Shape:
             at for at, cells in enumerate(columns) if sum(map(is_number, cells)) > sum(map(is_word, cells))
         ]
 
-    def aligned(self, row: Row) -> list[str] | None:
+    def aligned(self, row: TextRow) -> list[str] | None:
         """A header's cells, one above each column; None if their number rules that out."""
         cells = row.cells
         if len(cells) > self.used[-1] and not any(cells[self.width :]):
@@ -74,12 +82,12 @@ class _Shape:
         # R writes no name above its row names.
         return ["", *cells] if len(cells) == self.width - 1 > 1 else None
 
-    def is_full(self, row: Row) -> bool:
+    def is_full(self, row: TextRow) -> bool:
         """The first column may be an index, which has no name."""
         cells = self.aligned(row)
         return cells is not None and all(cells[at] for at in self.used[1:])
 
-    def holds_names(self, row: Row, below: list[Row]) -> bool:
+    def holds_names(self, row: TextRow, below: list[TextRow]) -> bool:
         cells = self.aligned(row) or row.cells
         regular = [other.cells for other in below if len(other.cells) == len(cells)]
         words = [at for at, cell in enumerate(cells) if is_word(cell)]
@@ -104,7 +112,7 @@ def _counts_columns(cells: list[str], numbers: list[int], below: list[list[str]]
     return not cells[0] or len(numbers) >= 3 or fractions_below
 
 
-def _title_rows(rows: list[Row], shape: _Shape) -> int:
+def _title_rows(rows: list[TextRow], shape: _Shape) -> int:
     """How many rows lie above the table: titles, export details and names of column groups."""
     full = [at for at, row in enumerate(rows[:_SAMPLE_ROWS]) if shape.is_full(row)]
 
@@ -123,7 +131,7 @@ def _title_rows(rows: list[Row], shape: _Shape) -> int:
     return len(rows) - 1
 
 
-def _names(text: Text, header: Row, body: list[Row], shape: _Shape) -> list[str]:
+def _names(text: Text, header: TextRow, body: list[TextRow], shape: _Shape) -> list[str]:
     names = shape.aligned(header)
     shifted = names is not None and len(header.cells) <= shape.used[-1]
     if names is None or (shifted and len({row.cells[0] for row in body}) < len(body)):
@@ -135,7 +143,7 @@ def _names(text: Text, header: Row, body: list[Row], shape: _Shape) -> list[str]
     return names
 
 
-def _names_in_remark(text: Text, first: Row, width: int) -> list[str] | None:
+def _names_in_remark(text: Text, first: TextRow, width: int) -> list[str] | None:
     """numpy.savetxt writes its header as a comment."""
     above = text.line(first.line - 1) if first.line > 1 else ""
     cells = above.lstrip("#").split(text.separator.strip() or None)
@@ -144,7 +152,7 @@ def _names_in_remark(text: Text, first: Row, width: int) -> list[str] | None:
 
 
 def read_cells(text: Text, layout: Layout) -> list[pa.ChunkedArray]:
-    """A column per cell of a row: float64 where that was plain to see, else trimmed text.
+    """Read the columns that `layout` found in `text`: float64 where that was plain to see, else text.
 
     Its rows are those of `text.rows(layout.first_line)`, so a row's line can be found again.
     """

@@ -19,7 +19,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from disweep.common.console import note
 from disweep.common.errors import InputError
+from disweep.common.text import counted, some
 from disweep.tables.arrays import open_zip, reading
 from disweep.tables.layout import Layout, find_layout, read_cells
 from disweep.tables.row_ids import DISTINCT_SHARE, Labels, Table, joined
@@ -41,6 +43,10 @@ _OTHER_FORMATS = {
     rb"\x93NUMPY": "a NumPy array",
     rb"\x89HDF": "an HDF5 file",
     rb"\x80[\x02-\x05]": "a pickle",
+    rb"ARROW1|FEA1|\xff{4}": "an Arrow or Feather file",
+    rb"RD[XA][23]\n|X\n\x00\x00\x00[\x02\x03]": "a file of R objects",
+    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed with bzip2, xz, zstd or 7z",
+    rb"%%MatrixMarket": "a sparse matrix",
     rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML",
     rb'\s*(\{\s*"|\[\s*[\[{])': "JSON",
     rb"version https://git-lfs": "a Git LFS pointer",
@@ -53,10 +59,17 @@ _ROWS_TO_PROVE_AN_INDEX = 20
 def read_table(path: Path, *, header: bool | None = None) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet or xlsx file. Numbers come back numeric, and other columns as strings.
 
-    `header` says whether the first row holds names; None works it out. Without names, the columns are
-    called "0", "1", ... An index column is dropped, and a missing value is NaN.
+    An index column is dropped, and a missing value is NaN. Lines that are skipped get a note.
+
+    Args:
+        path: The file.
+        header: Whether the first row holds names; None works it out. Without names, the columns are
+            called "0", "1", ...
     """
-    return read_labelled(path, header).frame
+    table = read_labelled(path, header)
+    for text in table.notes:
+        note(text)
+    return table.frame
 
 
 def read_labelled(
@@ -66,9 +79,14 @@ def read_labelled(
     is_used: Callable[[str], bool] = lambda _: True,
     classes: Collection[str] | None = None,
 ) -> Table:
-    """`read_table`, with the index kept.
+    """Read a table as `read_table` does, but keep its index and leave its notes to the caller.
 
-    A column that is not used is never refused, and one among `classes` may mix words and numbers.
+    Args:
+        path: The file.
+        header: Whether the first row holds names; None works it out.
+        sheet: Which sheet of a workbook, if it has several.
+        is_used: Tells by its name whether a column is used. One that is not is never refused.
+        classes: The columns that may mix words and numbers; None where the user has no way to say so.
     """
     if _is_workbook(path):
         text = _sheet_as_text(path, sheet)
@@ -88,11 +106,23 @@ def read_labelled(
 
     columns, indexes = _named(text, layout, read_cells(text, layout))
     _refuse_total_row(next(iter(columns.values())), error)
-    return Table(pd.DataFrame(convert_columns(columns, text.separator, error, is_used, classes)), indexes)
+    frame = pd.DataFrame(convert_columns(columns, text.separator, error, is_used, classes))
+    notes = []
+    if skipped := [str(line) for line in sorted({*layout.titles, *text.comments})]:
+        lines = counted(len(skipped), "line")
+        notes.append(f"Skipped in {path} as titles or comments: {lines} ({some(skipped, 5)}).")
+    # Above whole numbers, the names 0, 1, 2 could be a row like any other.
+    could_be_data = all(map(str.isdigit, layout.names or "-")) and all(t.kind == "i" for t in frame.dtypes)
+    if header is None and could_be_data:
+        cure = "" if classes is None else " If it is data, add --no-header."
+        notes.append(f"The first row of {path} counts 0, 1, 2, ..., and is taken as the header.{cure}")
+    if any(layout.names is None or index.has_duplicates for index in indexes):
+        notes.append(f"The first column of {path} has no name, and is taken as row labels, not as data.")
+    return Table(frame, indexes, notes=notes)
 
 
 def check_size(path: Path, values: float, size: float = 0) -> None:
-    """Refuse a table of that many values or bytes, before it is loaded."""
+    """Refuse the table in `path`, before it is loaded, if it has too many `values` or bytes of `size`."""
     if values > MAX_VALUES or size > MAX_BYTES:
         limit = f"{MAX_VALUES:,} values" if values > MAX_VALUES else f"{MAX_BYTES / 1e9:g} GB"
         raise InputError(
@@ -101,6 +131,7 @@ def check_size(path: Path, values: float, size: float = 0) -> None:
 
 
 def optional_library(module: str, extra: str, path: Path) -> Any:
+    """Import `module`, or say that reading `path` needs the `extra` installed."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -173,7 +204,7 @@ def _is_index(name: str, column: pa.ChunkedArray, *, has_header: bool) -> bool:
 
 def _as_indexes(levels: list[pa.ChunkedArray]) -> list[Labels]:
     """Several are the levels of one index, unless one tells the rows apart by itself."""
-    indexes = [pd.Index(level.to_pandas(), name=None) for level in levels]
+    indexes = [pd.Index(level.to_pandas()).rename(None) for level in levels]
     if len(indexes) > 1 and not any(index.is_unique for index in indexes):
         return [joined(pd.DataFrame(dict(enumerate(indexes)))).rename(None)]
     return indexes
@@ -242,7 +273,7 @@ def _plain_columns(path: Path, name: str, column: pa.ChunkedArray, used: bool) -
 
 
 def sheet_names(path: Path, least_rows: int = 1) -> list[str]:
-    """The sheets of a workbook that have that many rows; for another table, the one name ""."""
+    """List the sheets of the workbook `path` that have `least_rows`. Another table has the one name ""."""
     if not _is_workbook(path):
         return [""]
     with _workbook(path) as book:

@@ -17,13 +17,17 @@ from disweep.common.text import some
 
 Column: TypeAlias = "pd.Series[Any]"
 Labels: TypeAlias = "pd.Index[Any]"
-Pair: TypeAlias = "tuple[Labels, Labels]"
-"""The labels of the codes, and those of the factors."""
 
 NAMES_THE_ROWS = re.compile(
     r"(?i:(.*[ _.-])?(id|idx|index|indice|row|barcode|file|filename|path|number|no|nr)s?\.?|#|sample)"
     r"|.*[a-z]I[dD]"
 )
+"""The names of columns that are not scored if their values differ."""
+ID_NAME = re.compile(
+    r"(?i)((row|obs|sample|example|image|img|file|cell|codes?|factors?)[ _.-]?)?"
+    r"(id|idx|index|indice|name|barcode|file|path)s?|row_labels"
+)
+"""The names that can only mean a row's own label, unlike `sort_index` or `nearest_id`."""
 # Labels with a few repeats are still labels, to be refused for that and not scored as a factor.
 DISTINCT_SHARE = 0.9
 # In fewer rows than this, a factor's values could all differ by chance.
@@ -44,19 +48,38 @@ class Table:
     """The columns that were picked, if not all."""
     kept: Collection[str] = ()
     """The columns that are to be scored even if they look like labels."""
+    neighbours: Sequence[Labels] = ()
+    """Other arrays of the file that could label the rows, though their names do not say so."""
+    ids_given: bool = False
+    """Whether the user has named the labels, which are then the only index."""
+    vectors: NDArray[Any] | None = None
+    """Codes of shape (rows, units, width). `frame` then stands for them with a column per unit."""
+    notes: Sequence[str] = ()
+    """What was picked, dropped or ignored in reading the table. Whoever uses the table says these."""
+
+    @classmethod
+    def of_array(cls, array: NDArray[Any]) -> "Table":
+        """Wrap an `array` of up to three axes. Its columns are called "0", "1", ... unless it has fields."""
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        vectors = array if array.ndim == 3 else None
+        frame = pd.DataFrame(array if vectors is None else vectors[:, :, 0], copy=False)
+        return cls(frame.rename(columns=str), named=bool(array.dtype.names), vectors=vectors)
 
     @cached_property
     def label_columns(self) -> list[str]:
+        """The names of the columns that label the rows."""
         columns = self.frame.items() if self.named else ()
         return [str(name) for name, column in columns if _holds_labels(str(name), column)]
 
     @cached_property
     def labels(self) -> list[Labels]:
-        columns = [pd.Index(column) for name, column in self.frame.items() if name in self.label_columns]
+        """The indexes and the columns of labels, in a form that compares across formats."""
+        names = () if self.ids_given else self.label_columns
+        columns = [pd.Index(column) for name, column in self.frame.items() if name in names]
         return [_comparable(labels) for labels in (*self.indexes, *columns)]
 
     def data(self, also_labels: Collection[str] = ()) -> tuple[pd.DataFrame, list[str]]:
-        """The columns to score, and the names of those that are left out as labels."""
+        """Return the columns to score, and the names of those left out as labels, such as `also_labels`."""
         frame = self.frame if self.used is None else self.frame[self.used]
         labels = {*self.label_columns, *also_labels}.difference(self.kept)
         left_out = [name for name in frame.columns if name in labels]
@@ -64,6 +87,8 @@ class Table:
 
 
 class Pairing(NamedTuple):
+    """The data of two tables, which of their rows belong together, and what the user must be told."""
+
     codes: pd.DataFrame
     factors: pd.DataFrame | None
     """In the order in which they were given, so that a message can name a row."""
@@ -72,9 +97,20 @@ class Pairing(NamedTuple):
     notes: list[str]
 
 
+class _Key(NamedTuple):
+    """The labels of the codes and of the factors by which rows could be joined."""
+
+    codes: Labels
+    factors: Labels
+    certain: bool = True
+    """False if the two could agree in their values without being labels."""
+    columns: Sequence[str] = ()
+    """The columns that the key is made of."""
+
+
 def paired(codes: Table, factors: Table | None, *, by_position: bool) -> Pairing:
-    """The data of both tables, which rows belong together, and what the user should know of that."""
-    notes: list[str] = []
+    """Pair the rows of `codes` and `factors` by their labels, unless they have none or `by_position`."""
+    notes = list(dict.fromkeys([*codes.notes, *(factors.notes if factors else ())]))
     if factors is None or factors.frame is codes.frame:
         code_data = _data(codes, "codes", (), notes)
         same_rows = None if factors is None else _data(factors, "factors", (), notes)
@@ -82,46 +118,103 @@ def paired(codes: Table, factors: Table | None, *, by_position: bool) -> Pairing
     factors = _with_levels_of(codes, factors)
     codes = _with_levels_of(factors, codes)
     shared = [] if by_position else _shared_columns(codes, factors)
-    pair, key = (None, []) if by_position else _labels_to_join(codes, factors, shared)
-    order = _join(*pair) if pair else _by_position(codes, factors, [] if by_position else notes)
+    key = None if by_position else _find_key(codes, factors, shared)
+    order = _join(key, notes) if key else _by_position(codes, factors, [] if by_position else notes)
 
-    code_data, factor_data = _data(codes, "codes", key, notes), _data(factors, "factors", key, notes)
+    used_up = key.columns if key and key.certain else ()
+    code_data, factor_data = _data(codes, "codes", used_up, notes), _data(factors, "factors", used_up, notes)
     for name in shared:
-        ours, theirs = _comparable(pd.Index(codes.frame[name])), _comparable(pd.Index(factors.frame[name]))
-        if not ours.equals(theirs[order]) and ours.sort_values().equals(theirs.sort_values()):
+        in_codes, in_factors = (_comparable(pd.Index(table.frame[name])) for table in (codes, factors))
+        if in_codes.equals(in_factors[order]):
+            if name in code_data and name not in codes.kept:
+                notes.append(f"'{name}' is in both tables, and is scored as a latent. See --code-columns.")
+        elif in_codes.sort_values().equals(in_factors.sort_values()):
             raise InputError(
                 f"The codes and the factors both have a column '{name}', with its values in different "
                 f"orders. Give both a column that labels the rows. {_BY_POSITION}"
             )
-        if name in code_data and name not in codes.kept and ours.equals(theirs[order]):
-            notes.append(f"'{name}' is in both tables, and is scored as a latent. See --code-columns.")
     return Pairing(code_data, factor_data, order, notes)
 
 
-def _labels_to_join(codes: Table, factors: Table, shared: list[str]) -> "tuple[Pair | None, list[str]]":
-    """The labels of both tables, from the surest sign to the least, and the columns that they use up."""
-    if pair := _best_pair(codes, factors):
-        return pair, []
-    if shared and not codes.frame.duplicated(shared).any():
-        return (joined(codes.frame[shared]), joined(factors.frame[shared])), shared
-    if pair := _pair_with_same_values(codes, factors):
-        return pair, [str(labels.name) for labels in pair]
-    return _pair_with_counter(codes, factors), []
+def _find_key(codes: Table, factors: Table, shared: list[str]) -> _Key | None:
+    """Try the signs of a key, from the surest to the least."""
+    given = codes.ids_given or factors.ids_given
+
+    def key(first: Labels, second: Labels) -> _Key:
+        return _Key(first, second, given or _is_certain(first, second), [str(first.name), str(second.name)])
+
+    def strength(pair: tuple[Labels, Labels]) -> tuple[bool, ...]:
+        first, second = pair
+        words, match = "i" not in (first.dtype.kind, second.dtype.kind), bool(first.isin(second).all())
+        same_name = bool(first.name) and first.name == second.name
+        return words and match, same_name, words, match, _is_certain(first, second)
+
+    # These need not match: a pair that should match and does not is refused.
+    telling = ([labels for labels in table.labels if not is_counter(labels)] for table in (codes, factors))
+    if pair := max(((first, second) for first, second in product(*telling)), key=strength, default=None):
+        return key(*pair)
+    if shared and not given and not codes.frame.duplicated(shared).any():
+        return _Key(joined(codes.frame[shared]), joined(factors.frame[shared]), columns=shared)
+
+    keys = []
+    for second, second_is_doubtful in _distinct_values(factors):
+        for first, first_is_doubtful in _distinct_values(codes, among=second):
+            if len(first) == len(second) and first.isin(second).all():
+                keys.append(key(first, second))
+                if not given and (first_is_doubtful or second_is_doubtful):
+                    # Codes that are all named after factors are predictions of them.
+                    predicted = first.name in codes.frame and set(codes.frame) <= set(factors.frame)
+                    keys[-1] = keys[-1]._replace(certain=first.name == second.name and not predicted)
+    # A default index labels its rows too, if the other table has what sorting or filtering leaves of one.
+    for first, second in product(*([*table.labels, *table.neighbours] for table in (codes, factors))):
+        table, labels, counter = (factors, second, first) if is_counter(first) else (codes, first, second)
+        if not is_counter(counter) or is_counter(labels) or labels.dtype.kind != "i" or not labels.is_unique:
+            continue
+        if not labels.name or (counter.isin(labels).all() and not any(map(is_counter, table.labels))):
+            keys.append(key(first, second))
+    if given and not keys:
+        raise InputError("The other table has no labels with those values. Give --code-ids and --factor-ids.")
+    return max(keys, key=lambda each: (each.certain, not each.codes.equals(each.factors)), default=None)
+
+
+def _is_certain(first: Labels, second: Labels) -> bool:
+    """Any ranking holds the numbers 0, 1, 2, ... once each, so only names prove that those are labels."""
+    named = all(not labels.name or ID_NAME.fullmatch(str(labels.name)) for labels in (first, second))
+    counts = first.dtype.kind == "i" and first.min() in (0, 1) and first.max() - first.min() < len(first)
+    return named or first.name == second.name or not counts
+
+
+def _distinct_values(table: Table, among: "Labels | None" = None) -> Iterator[tuple[Labels, bool]]:
+    """Yield each index, column and neighbour that repeats no value, and whether it may be something else.
+
+    A neighbour may be sorted by anything, and perfect codes repeat a real-valued factor.
+    """
+    yield from ((labels, False) for labels in table.labels if not is_counter(labels) and labels.is_unique)
+    yield from ((_comparable(labels), True) for labels in table.neighbours)
+    frame = table.frame if table.named and not table.ids_given else table.frame.iloc[:, :0]
+    # Every real-valued latent is without repeats, and its first value rules out nearly all of them.
+    if among is not None:
+        known = {str(label).removesuffix(".0") for label in among.tolist()}
+        firsts = frame.iloc[:1].astype(object).iloc[0]
+        frame = frame.loc[:, [str(cell).removesuffix(".0") in known for cell in firsts]]
+    for _, column in frame.items():
+        if column.iloc[:200].is_unique and column.is_unique:
+            yield _comparable(pd.Index(column)), _is_real(column)
 
 
 def _with_levels_of(other: Table, table: Table) -> Table:
-    """`table`, labelled by the levels of `other`'s index in their order, if it has them under those names."""
+    """Label `table` by the levels of `other`'s index, in their order, if it has them under those names."""
     for names in (index.names for index in other.indexes if index.nlevels > 1 and None not in index.names):
         parts: dict[Any, Any] = {name: column for name, column in table.frame.items() if name in names}
-        for own in table.indexes:
-            parts |= {name: own.get_level_values(level) for level, name in enumerate(own.names)}
+        for index in table.indexes:
+            parts |= {name: index.get_level_values(level) for level, name in enumerate(index.names)}
         if parts.keys() >= set(names):
             return replace(table, indexes=[pd.MultiIndex.from_arrays([parts[n] for n in names], names=names)])
     return table
 
 
 def joined(levels: pd.DataFrame) -> Labels:
-    """One label a row, from several columns that only together tell the rows apart."""
+    """Make one label a row from the columns of `levels`, which only together tell the rows apart."""
     parts = [map(str, _comparable(pd.Index(column)).tolist()) for _, column in levels.items()]
     return pd.Index(
         [", ".join(row) for row in zip(*parts, strict=True)], dtype=object, name=", ".join(map(str, levels))
@@ -129,12 +222,18 @@ def joined(levels: pd.DataFrame) -> Labels:
 
 
 def is_counter(labels: Labels) -> bool:
-    """Whether these are the 0, 1, ... or 1, 2, ... that pandas and R write for rows that have no labels."""
+    """Return True if `labels` are the 0, 1, ... or 1, 2, ... that pandas and R write by default."""
     counts = labels.dtype.kind == "i" and labels[0] in (0, 1) and (np.diff(labels) == 1).all()
     return bool(counts) and labels.name in (None, "", "index")
 
 
-def numbers_the_rows(values: NDArray[Any]) -> bool:
+def as_word(cell: Any) -> str:
+    """Return `cell` as trimmed text with composed accents, since macOS would make one word two."""
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def _numbers_the_rows(values: NDArray[Any]) -> bool:
     """Whether these are consecutive whole numbers, in any order."""
     if values.dtype.kind not in "iuf" or len(values) < _ROWS_TO_PROVE_LABELS:
         return False
@@ -153,7 +252,7 @@ def _holds_labels(name: str, column: Column) -> bool:
         return True
     numbers = pd.to_numeric(column.astype(object), errors="coerce")
     is_words = numbers.isna().mean() > 0.5 and len(column) >= _ROWS_TO_PROVE_LABELS
-    return bool(is_words) or numbers_the_rows(numbers.to_numpy())
+    return bool(is_words) or _numbers_the_rows(numbers.to_numpy())
 
 
 def _is_real(column: Column) -> bool:
@@ -166,25 +265,21 @@ def _comparable(labels: Labels) -> Labels:
         return joined(labels.to_frame(index=False, allow_duplicates=True))
     if labels.dtype.kind in "iuf" and not labels.hasnans and (labels % 1 == 0).all():
         return labels.astype(np.int64)
-    cells = (
-        cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in labels.tolist()
-    )
-    words = [unicodedata.normalize("NFC", cell).strip() for cell in cells]
-    whole = all(re.fullmatch(r"-?[0-9]{1,18}(\.0)?", word) for word in words)
-    if whole:
+    words = [as_word(cell) for cell in labels.tolist()]
+    if all(re.fullmatch(r"-?[0-9]{1,18}(\.0)?", word) for word in words):
         return pd.Index([int(word.removesuffix(".0")) for word in words], name=labels.name)
     return pd.Index(words, dtype=object, name=labels.name)  # pandas' own strings are slow to look up
 
 
 def _data(table: Table, what: str, key: Collection[str], notes: list[str]) -> pd.DataFrame:
-    frame, left_out = table.data(key)
+    frame, left_out = table.data(key if table.named else ())
     if left_out:
         notes.append(
             f"Taken as row labels of the {what}, and not scored: {some([repr(n) for n in left_out], 5)}. "
             f"To score such a column, name it in --{what[:-1]}-columns{' or kinds=' * (what == 'factors')}."
         )
     for name, column in frame.items():
-        if name not in table.kept and numbers_the_rows(column.to_numpy()):
+        if name not in table.kept and _numbers_the_rows(column.to_numpy()):
             notes.append(f"Column '{name}' of the {what} numbers the rows. If it is only a label, drop it.")
     return frame
 
@@ -198,98 +293,47 @@ def _shared_columns(codes: Table, factors: Table) -> list[str]:
     return shared if len(names) < codes.frame.shape[1] else []
 
 
-def _best_pair(codes: Table, factors: Table) -> "Pair | None":
-    """The labels to join by. They need not match: a pair that should and does not is to be refused."""
-
-    def strength(pair: Pair) -> tuple[bool, ...]:
-        ours, theirs = pair
-        words, match = "i" not in (ours.dtype.kind, theirs.dtype.kind), bool(ours.isin(theirs).all())
-        return words and match, bool(ours.name) and ours.name == theirs.name, words, match
-
-    telling = ([labels for labels in table.labels if not is_counter(labels)] for table in (codes, factors))
-    return max(((ours, theirs) for ours, theirs in product(*telling)), key=strength, default=None)
-
-
-def _pair_with_same_values(codes: Table, factors: Table) -> "Pair | None":
-    """Under any names, a column or index of each table in which the same values stand once each."""
-
-    def candidates(table: Table, among: "Labels | None" = None) -> Iterator[tuple[Labels, bool]]:
-        yield from ((labels, False) for labels in table.labels if not is_counter(labels) and labels.is_unique)
-        frame = table.frame if table.named else table.frame.iloc[:, :0]
-        # Every real-valued latent is without repeats, and its first value rules out nearly all of them.
-        if among is not None:
-            known = {str(label).removesuffix(".0") for label in among.tolist()}
-            firsts = frame.iloc[:1].astype(object).iloc[0]
-            frame = frame.loc[:, [str(cell).removesuffix(".0") in known for cell in firsts]]
-        for _, column in frame.items():
-            if column.iloc[:200].is_unique and column.is_unique:
-                yield _comparable(pd.Index(column)), _is_real(column)
-
-    for theirs, is_real in candidates(factors):
-        for ours, _ in candidates(codes, theirs):
-            if len(ours) != len(theirs) or not ours.isin(theirs).all():
-                continue
-            # Perfect codes also repeat a real-valued factor, and must not be paired by it.
-            if not is_real or (
-                ours.name == theirs.name and not codes.frame.columns.isin(factors.frame.columns).all()
-            ):
-                return ours, theirs
-            if not ours.equals(theirs):
-                raise InputError(
-                    f"The codes' '{ours.name}' and the factors' '{theirs.name}' have the same values in "
-                    f"different orders. If they label the rows, make them the index. {_BY_POSITION}"
-                )
-    return None
-
-
-def _pair_with_counter(codes: Table, factors: Table) -> "Pair | None":
-    """A default index labels its rows too, if the other table has what sorting or filtering leaves of one."""
-    for ours, theirs in product(codes.labels, factors.labels):
-        if is_counter(ours) != is_counter(theirs):
-            table, labels, counter = (factors, theirs, ours) if is_counter(ours) else (codes, ours, theirs)
-            if labels.dtype.kind == "i" and labels.is_unique:
-                same = counter.isin(labels).all() and not any(map(is_counter, table.labels))
-                if same or not labels.name:
-                    return ours, theirs
-    return None
-
-
-def _join(ours: Labels, theirs: Labels) -> NDArray[np.intp]:
-    """For each row of the codes, the row of the factors with its label."""
-    if ours.equals(theirs):
-        return np.arange(len(ours))
+def _join(key: _Key, notes: list[str]) -> NDArray[np.intp]:
+    """Return, for each row of the codes, the row of the factors with its label."""
+    if key.codes.equals(key.factors):
+        return np.arange(len(key.codes))
+    sides = {"codes": key.codes, "factors": key.factors}
+    where = {what: f"the {what}' {repr(at.name) if at.name else 'index'}" for what, at in sides.items()}
     problems = []
-    for what, other, labels, others in (
-        ("codes", "factors", ours, theirs),
-        ("factors", "codes", theirs, ours),
-    ):
-        where = f"the {what}' {f'column {labels.name!r}' if labels.name else 'index'}"
-        if len(absent := labels[~labels.isin(others)]):
-            problems.append(
-                f"{where} has {len(absent):,} that the {other} lack, first {absent.tolist()[0]!r}"
-            )
+    for what, other in (("codes", "factors"), ("factors", "codes")):
+        labels = sides[what]
+        if len(absent := labels[~labels.isin(sides[other])].tolist()):
+            problems.append(f"{where[what]} has {len(absent):,} that the {other} lack, first {absent[0]!r}")
         elif labels.has_duplicates:
-            problems.append(f"{where} has {labels[labels.duplicated()].tolist()[0]!r} more than once")
+            problems.append(f"{where[what]} has {labels[labels.duplicated()].tolist()[0]!r} more than once")
     if problems:
         raise InputError(
             f"The row labels do not match: {'; '.join(problems)}. Each label needs one row in both tables. "
-            + _BY_POSITION * (len(ours) == len(theirs))
+            + _BY_POSITION * (len(key.codes) == len(key.factors))
         )
-    return theirs.get_indexer(ours)
+    both = " and ".join(where.values())
+    if not key.certain:
+        flags = " ".join(f"--{what[:-1]}-ids {at.name}" for what, at in sides.items() if at.name)
+        raise InputError(
+            f"T{both[1:]} have the same values in different orders. If they label the rows, add {flags} "
+            f"(in Python, make them the index). {_BY_POSITION}"
+        )
+    order = key.factors.get_indexer(key.codes)
+    moved = np.count_nonzero(order != np.arange(len(order)))
+    notes.append(f"Rows are paired by {both}, which moves {moved:,} of {len(order):,}. {_BY_POSITION}")
+    return order
 
 
 def _by_position(codes: Table, factors: Table, notes: list[str]) -> NDArray[np.intp]:
     (rows, latents), (other_rows, columns) = codes.frame.shape, factors.frame.shape
     if rows != other_rows:
-        hint = ""
+        hints = list(notes)
         if abs(rows - other_rows) == 1:
-            hint = " A header may have been read as data, or the reverse (see --header)."
+            hints.append("A header may have been read as data, or the reverse (see --header).")
         elif latents == other_rows or columns == rows:
-            hint = " One of them may need transposing."
-        raise InputError(
-            f"The codes have {rows:,} rows and the factors {other_rows:,}. "
-            f"Each example needs one row in both, in the same order.{hint}"
-        )
+            hints.append("One of them may need transposing.")
+        counts = f"The codes have {rows:,} rows and the factors {other_rows:,}."
+        raise InputError(" ".join([counts, "Each example needs one row in both, in the same order.", *hints]))
     for what, table in (("codes", codes), ("factors", factors)):
         if any(not labels.is_monotonic_increasing for labels in table.labels):
             notes.append(

@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +25,9 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
 _REMARK = re.compile(r"\s*(#+(\s|$)|```)")
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
+    """The cells of a row, and the line on which it starts."""
+
     line: int
     cells: list[str]
 
@@ -35,9 +39,11 @@ class Text:
     path: Path
     content: bytes
     separator: str
+    comments: set[int] = field(default_factory=set)
+    """The lines that `rows` has skipped as comments so far."""
 
-    def rows(self, first_line: int = 1) -> Iterator[Row]:
-        """The rows from that line on, without blank ones and remarks."""
+    def rows(self, first_line: int = 1) -> Iterator[TextRow]:
+        """Yield the rows from `first_line` on, without blank ones and comments."""
         lines: Iterator[str] = islice(_lines(self.content), first_line - 1, None)
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -46,31 +52,52 @@ class Text:
         def without_remarks() -> Iterator[str]:
             for number, text in enumerate(lines, first_line):
                 # On a row's later lines we are inside a quoted cell, where nothing is a remark.
-                yield "\n" if number == line and _is_remark(text) else text
+                if number == line and _is_remark(text) and not self._is_row(text):
+                    self.comments.update([number] if "#" in text else [])
+                    text = "\n"
+                yield text
 
         reader = csv.reader(without_remarks(), delimiter=self.separator, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
                 if any(cell.strip() for cell in cells):
-                    yield Row(line, cells)
+                    yield TextRow(line, cells)
                 line = first_line + reader.line_num
         except csv.Error as error:
             raise self.error(
                 line, 'a quote (") is not closed where its cell ends. Close or remove it.'
             ) from error
 
+    def _is_row(self, line: str) -> bool:
+        """Whether the `#` that starts a line is a cell, as in a column of symbols or above row numbers."""
+        first, *rest = self._cells(line)
+        is_data = self.separator != " " or any(map(is_number, rest))
+        return not first.strip(" #") and 0 < len(rest) == self._width - 1 and is_data
+
+    @cached_property
+    def _width(self) -> int:
+        lines = (line for line in islice(_lines(self.content), 10 * _SAMPLE_LINES) if not _is_remark(line))
+        widths = Counter(len(self._cells(line)) for line in lines if line.strip())
+        return max(widths, key=widths.__getitem__, default=0)
+
+    def _cells(self, line: str) -> list[str]:
+        return re.sub(r'"[^"]*"', "q", line).split(self.separator.strip(" ") or None)
+
     def line(self, number: int) -> str:
+        """Return the line with that `number`, counted from 1."""
         return next(islice(_lines(self.content), number - 1, None), "").strip()
 
     def offset(self, line: int) -> int:
-        """The position in `content` at which a line starts."""
+        """Return the position in `content` at which `line` starts."""
         return sum(len(text.encode()) for text in islice(_lines(self.content), line - 1))
 
     def error(self, line: int, problem: str) -> InputError:
+        """Return the error for a `problem` on that `line`."""
         return InputError(f"{self.path}, line {line}: {problem}")
 
 
 def open_text(path: Path, content: bytes) -> Text:
+    """Decode the `content` of the file `path`, and find its separator."""
     content = _as_utf8(path, content)
     return Text(path, content, _find_separator(path, content))
 

@@ -15,11 +15,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from disweep.common.errors import InputError
+from disweep.common.spreadsheets import unguarded
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none")
-
-# Text that already has the guard gets a second one, so that reading removes exactly what writing added.
-FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 # Space, no-break space, narrow no-break space and the Swiss apostrophe.
 THOUSANDS_MARKS = " \u00a0\u202f'"
@@ -44,14 +42,17 @@ _WITH_POINT, _WITH_COMMA = map(re.compile, NUMBER_BY_DECIMAL_MARK.values())
 
 
 def is_text(column: pa.ChunkedArray) -> bool:
+    """Return True if `column` has not been converted to numbers."""
     return bool(column.type == pa.string())
 
 
 def is_number(cell: str) -> bool:
+    """Return True if `cell` is a number, with a decimal point or a decimal comma."""
     return bool(_WITH_POINT.match(cell) or _WITH_COMMA.match(cell))
 
 
 def is_word(cell: str) -> bool:
+    """Return True if `cell` is neither a number nor missing."""
     return cell.lower() not in MISSING and not is_number(cell)
 
 
@@ -76,7 +77,15 @@ def convert_columns(
     is_used: Callable[[str], bool],
     classes: Collection[str] | None,
 ) -> dict[str, NDArray[Any] | pd.Series]:
-    """`classes` may mix words and numbers; it is None where the user has no way to say so."""
+    """Convert each column of text to numbers, truth values or words.
+
+    Args:
+        cells: The columns by name.
+        separator: The file's separator, which hints at its decimal mark.
+        error: Makes the error for a row.
+        is_used: Tells by its name whether a column is used.
+        classes: The columns that may mix words and numbers; None where the user has no way to say so.
+    """
 
     def judging(name: str) -> AbstractContextManager[None]:
         """A column that is not used stays text if anything is wrong with it."""
@@ -187,9 +196,8 @@ def _words(cells: pa.ChunkedArray) -> NDArray[Any] | pd.Series:
 
 
 def clean_word(cell: str) -> str:
-    """Without the guard against formulas, and with accents composed: macOS would make one word two."""
-    word = unicodedata.normalize("NFC", cell)
-    return word[1:] if word.startswith("'") and FORMULA.match(word) else word
+    """Return `cell` without the guard against formulas, and with its accents composed."""
+    return unguarded(unicodedata.normalize("NFC", cell))
 
 
 def _shown(cells: pa.ChunkedArray, row: int) -> str:

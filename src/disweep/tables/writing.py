@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from disweep.common.files import replacing
-from disweep.tables.values import FORMULA, is_number
+from disweep.common.spreadsheets import guarded
+from disweep.tables.values import is_number
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Write `frame` atomically, without its index. Text that would run as a formula gets a leading `'`."""
+    """Write `frame` to `path` atomically, without its index. What would run as a formula gets a `'`."""
     spelled = frame.copy()
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "iuf":
@@ -28,4 +29,4 @@ def _spell(cell: object) -> object:
         return cell
     # Before Python 3.13 a carriage return is not quoted, and what follows it would start a new row.
     text = cell.replace("\r\n", "\n").replace("\r", "\n")
-    return f"'{text}" if FORMULA.match(text) and not is_number(text) else text
+    return text if is_number(text) else guarded(text)
