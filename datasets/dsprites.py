@@ -1,12 +1,18 @@
 """dSprites (Matthey et al. 2017): binary shapes on a full grid of five factors."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from disweep.common.errors import InputError
+from disweep.common.factor_index import FactorIndex
+from disweep.datasets.base import ImageSet, Render
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.pixels import Pixels
@@ -36,14 +42,27 @@ _GRID = Form(
     1_341_726,
 )
 _GRID_STEPS = np.array([1, 1, 4, 2, 2])
+_GREYS = (0, 0.25, 0.5, 0.75, 1)
+# As disentanglement_lib paints them.
+_COLOURS = (
+    (0.909623, 0.58834, 0.365768),
+    (0.635018, 0.692773, 0.36269),
+    (0.376483, 0.72839, 0.596311),
+    (0.39549, 0.707392, 0.787458),
+    (0.696364, 0.62207, 0.899716),
+    (0.90816, 0.55111, 0.749434),
+)
 
 
 class DSprites(PublishedDataset):
+    """737,280 binary images: 3 shapes, 6 scales, 40 orientations and 32 x 32 positions."""
+
     name = "dsprites"
     licence = "Apache-2.0"
     sources = (_WHOLE,)
 
     def read(self, *found: Found) -> Contents:
+        """Parse the `found` npz or HDF5 file."""
         file = ArrayFile(found[0].path)
         images, labels = file.require("imgs"), file.require("latents_classes", "latents/classes")
         self.expect_images(images, (46_080 if found[0].form is _GRID else 737_280, 64, 64))
@@ -73,6 +92,55 @@ class DSpritesGrid(DSprites):
 
     def _steps(self, found: Found) -> NDArray[Any]:
         return super()._steps(found) if found.form is _GRID else _GRID_STEPS
+
+
+class AbstractDSprites(DSprites):
+    """dSprites' shapes in six colours on five greys (van Steenkiste et al. 2019, arxiv.org/abs/1905.12506).
+
+    A row is one of 552,960 combinations of factors, and its image is painted on demand. Orientation is no
+    factor: it is drawn anew each time, so there are 22,118,400 images.
+
+    Args:
+        size: The side of the image that reaches the model.
+        checksum: False accepts another full grid of sprites in dSprites' format.
+    """
+
+    def __init__(self, size: int = 64, checksum: bool = True) -> None:
+        super().__init__(size, checksum)
+
+    def open(self, data_dir: Path) -> ImageSet:
+        """Open dSprites in `data_dir`, whose cache holds the masks."""
+        masks = super().open(data_dir)
+        assert masks.factors is not None
+        index = FactorIndex(masks.factors[:, [0, 1, 3, 4, 2]])
+        *sizes, orientations = map(len, index.values)
+        if len(index.counts) < math.prod(sizes) * orientations:
+            raise InputError(
+                "abstract_dsprites needs a sprite for every combination of dSprites' factors, and the file "
+                f"in {data_dir} lacks some. {self.advice(data_dir)}"
+            )
+        names = ("background", "color", "shape", "scale", "x", "y")
+        counts = dict(zip(names, (len(_GREYS), len(_COLOURS), *sizes), strict=True))
+        factors = StoredFactors.grid(counts, categorical=("color", "shape"))
+        palette = np.array([[[(grey,) * 3, colour] for colour in _COLOURS] for grey in _GREYS], np.float32)
+        mask_rows = index.order[index.starts].reshape(*sizes, orientations)
+        settings = {"size": self.size, "masks": masks.stored, "mask_rows": mask_rows, "palette": palette}
+        return replace(
+            masks,
+            stored=np.ascontiguousarray(factors.values, np.min_scalar_type(max(sizes))),
+            shape=(3, self.size, self.size),
+            renderer=partial(_renderer, **settings),
+            factors=factors.values,
+            factor_names=names,
+            categorical=tuple(name in factors.categorical for name in names),
+        )
+
+
+def _renderer(device: Any, **settings: Any) -> Render:
+    # Planning a sweep and fetching data should not wait for torch to load.
+    from disweep.datasets.rendering import panel_renderer
+
+    return panel_renderer(device, **settings)
 
 
 def _masks(images: StoredArray, kept: NDArray[np.intp]) -> Iterator[Pixels]:

@@ -4,11 +4,13 @@ The variants work on images as (rows, height, width * 3). Broadcasting over a la
 channels is not vectorised, and costs ten times as much on a CPU.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Generator, Tensor
 
 from disweep.datasets.base import Render
@@ -30,26 +32,75 @@ def renderer(
     """
     if size is None:
         return lambda stored, _: stored
-    copies = 3 if variant else 1
-    bits_of_byte = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).repeat(copies, axis=1)
-    bits = torch.tensor(bits_of_byte, dtype=torch.float32, device=device)
+    unpack = _unpacker(device, size, in_colour=bool(variant))
     apply: _Variant | None = {"color": _color, "noisy": _noisy}.get(variant or "")
     if painting is not None:
         apply = partial(_scream, torch.tensor(painting, dtype=torch.float32, device=device) / 255)
 
     def render(stored: Tensor, generator: Generator | None) -> Tensor:
+        images = unpack(stored)
+        return _channels_first(apply(images, generator) if apply else images)
+
+    return render
+
+
+def panel_renderer(
+    device: torch.device,
+    *,
+    size: int,
+    masks: Pixels,
+    mask_rows: NDArray[np.intp],
+    palette: NDArray[np.float32],
+) -> Render:
+    """Return the function that paints a sprite from its factors, at a random orientation.
+
+    A stored row is (background, colour, shape, scale, x, y).
+
+    Args:
+        device: Where the rows will be. The masks are copied there, except to the CPU, which maps them.
+        size: The side of an image.
+        masks: The rows of dSprites' cache.
+        mask_rows: The row of `masks` for each (shape, scale, x, y, orientation).
+        palette: For each (background, colour), the background's RGB and then the sprite's.
+    """
+    with warnings.catch_warnings(action="ignore"):  # that the map is read-only
+        sprites = torch.from_numpy(masks).to(device)
+    rows = torch.tensor(mask_rows, device=device)
+    lines = torch.tensor(palette, device=device).repeat(1, 1, 1, size)
+    unpack = _unpacker(device, size, in_colour=True)
+
+    def render(stored: Tensor, generator: Generator | None) -> Tensor:
+        background, colour, shape, scale, x, y = stored.long().unbind(1)
+        angle = torch.randint(rows.shape[-1], (len(stored),), generator=generator, device=device)
+        coverage = unpack(sprites.index_select(0, rows[shape, scale, x, y, angle]))
+        behind, sprite = lines[background, colour].split(1, dim=1)
+        return _channels_first(torch.lerp(behind, sprite, coverage))
+
+    return render
+
+
+def _unpacker(device: torch.device, size: int, *, in_colour: bool) -> Callable[[Tensor], Tensor]:
+    """From bytes or packed bits to floats of shape (rows, height, width * channels)."""
+    bits_of_byte = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+    bits = torch.tensor(
+        bits_of_byte.repeat(3 if in_colour else 1, axis=1), dtype=torch.float32, device=device
+    )
+
+    def unpack(stored: Tensor) -> Tensor:
         if stored.ndim == 2:
             images = bits.index_select(0, stored.flatten().int())
         else:
             images = stored.float().div_(255)
-            if variant:
+            if in_colour:
                 images = images.expand(-1, -1, -1, 3).contiguous()
-        images = images.reshape(len(stored), size, -1)
-        if apply:
-            images = apply(images, generator)
-        return images.view(len(stored), size, size, -1).permute(0, 3, 1, 2)
+        return images.reshape(len(stored), size, -1)
 
-    return render
+    return unpack
+
+
+def _channels_first(images: Tensor) -> Tensor:
+    rows, size, _ = images.shape
+    return images.view(rows, size, size, -1).permute(0, 3, 1, 2)
 
 
 def _color(sprites: Tensor, generator: Generator | None) -> Tensor:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from official_formats import encoded, write_members
+from official_formats import bars, encoded, grid, write_members
 from rendered import rendered
 
 from disweep.common.errors import InputError
@@ -84,6 +84,43 @@ def test_images_are_channels_last_floats_made_without_the_host(stand_ins, name, 
     assert 0 <= batch.min() < batch.max() <= 1
     # A meta tensor has no values, so this fails if the renderer looks at any.
     assert images.renderer(torch.device("meta"))(stored.to("meta"), None).shape == batch.shape
+
+
+@pytest.mark.parametrize("size", [64, 32])
+def test_abstract_dsprites_paints_each_row_in_its_two_colours_at_any_orientation(stand_ins, size):
+    panels = open_dataset("abstract_dsprites", stand_ins, checksum=False, size=size)
+    masks = open_dataset("dsprites", stand_ins, checksum=False, size=size)
+    np.testing.assert_array_equal(panels.factors, grid(5, 6, 3, 2, 3, 4))
+    rows = np.random.default_rng(0).integers(len(panels), size=60)
+    colours, angles = {}, set()
+    for image, (background, colour, shape, scale, x, y) in zip(
+        rendered(panels, rows), panels.factors[rows], strict=True
+    ):
+        coverage = rendered(masks, masks.rows_with([[shape, scale, angle, x, y] for angle in range(5)]))[:, 0]
+        inside = image[:, coverage.min(axis=0) == 1]
+        (painted,) = np.unique(inside.T, axis=0).tolist()
+        blends = background / 4 + coverage[:, None] * (inside[:, :1, None] - background / 4)
+        (angle,) = np.flatnonzero(abs(blends - image).max(axis=(1, 2, 3)) < 1e-6)
+        assert colours.setdefault(colour, painted) == painted
+        angles.add(angle)
+    assert (angles, len(set(map(tuple, colours.values())))) == (set(range(5)), 6)
+
+
+def test_abstract_dsprites_is_painted_on_the_device_from_the_generator(stand_ins):
+    panels = open_dataset("abstract_dsprites", stand_ins, checksum=False)
+    first, again, other = (rendered(panels, slice(20), seed) for seed in (0, 0, 1))
+    assert (np.array_equal(first, again), np.array_equal(first, other)) == (True, False)
+    batch = panels.renderer(torch.device("meta"))(torch.tensor(panels.stored[:5]).to("meta"), None)
+    assert (batch.shape, batch.is_contiguous(memory_format=torch.channels_last)) == ((5, 3, 64, 64), True)
+
+
+def test_abstract_dsprites_needs_a_full_grid(tmp_path):
+    classes = grid(3, 2, 2, 2, 2)[1:]
+    np.savez(
+        tmp_path / "dsprites_ndarray_co1sh3sc6or40x32y32_64x64", imgs=bars(classes), latents_classes=classes
+    )
+    with pytest.raises(InputError, match="every combination"):
+        open_dataset("abstract_dsprites", tmp_path, checksum=False)
 
 
 def test_variants_apply_to_a_users_binary_images_only(tmp_path, masks):
