@@ -6,6 +6,7 @@ from rendered import rendered
 
 from disweep.common.errors import InputError
 from disweep.datasets.catalog import open_dataset
+from disweep.datasets.dsprites import _COLOURS
 
 SMALL = {"factor_sizes": [3, 2, 4, 4, 4]}
 NAMES = ["sprites", "color_sprites", "noisy_sprites", "scream_sprites"]
@@ -92,18 +93,17 @@ def test_abstract_dsprites_paints_each_row_in_its_two_colours_at_any_orientation
     masks = open_dataset("dsprites", stand_ins, checksum=False, size=size)
     np.testing.assert_array_equal(panels.factors, grid(5, 6, 3, 2, 3, 4))
     rows = np.random.default_rng(0).integers(len(panels), size=60)
-    colours, angles = {}, set()
+    angles = set()
     for image, (background, colour, shape, scale, x, y) in zip(
         rendered(panels, rows), panels.factors[rows], strict=True
     ):
         coverage = rendered(masks, masks.rows_with([[shape, scale, angle, x, y] for angle in range(5)]))[:, 0]
-        inside = image[:, coverage.min(axis=0) == 1]
-        (painted,) = np.unique(inside.T, axis=0).tolist()
-        blends = background / 4 + coverage[:, None] * (inside[:, :1, None] - background / 4)
-        (angle,) = np.flatnonzero(abs(blends - image).max(axis=(1, 2, 3)) < 1e-6)
-        assert colours.setdefault(colour, painted) == painted
-        angles.add(angle)
-    assert (angles, len(set(map(tuple, colours.values())))) == (set(range(5)), 6)
+        grey, painted = background / 4, np.array(_COLOURS[colour])[:, None, None]
+        blends = grey + coverage[:, None] * (painted - grey)
+        angles.add(abs(blends - image).max(axis=(1, 2, 3)).argmin())
+        assert abs(blends - image).max(axis=(1, 2, 3)).min() < 1e-6
+        assert size != 64 or len(np.unique(image.reshape(3, -1).T, axis=0)) == 2
+    assert angles == set(range(5))
 
 
 def test_abstract_dsprites_is_painted_on_the_device_from_the_generator(stand_ins):
