@@ -10,7 +10,7 @@ from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.files import member_names, read_members
 from disweep.datasets.io.pixels import Pixels
-from disweep.datasets.io.sources import Form, Found, Source
+from disweep.datasets.io.sources import FileForm, LocalCopy, SourceFile
 from disweep.tables.arrays import BadFileError, reading
 
 _SUFFIX = "_mesh.mat"
@@ -20,20 +20,21 @@ _FILES = {f"car_{number:03}{_SUFFIX}" for number in range(1, 200) if number not 
 
 
 class Cars3D(PublishedDataset):
-    """Objects are numbered in the order of their file names."""
+    """17,568 renders of 183 cars, which are numbered in the order of their file names."""
 
     name = "cars3d"
     licence = "none stated"
     sources = (
-        Source(
-            Form("cars/nips2015-analogy-data.tar.gz", "md5:4e866a7919c1beedf53964e6f7a23686"),
+        SourceFile(
+            FileForm("cars/nips2015-analogy-data.tar.gz", "md5:4e866a7919c1beedf53964e6f7a23686"),
             "http://www.scottreed.info/files/nips2015-analogy-data.tar.gz",
-            alternatives=(Form("cars", suffix=_SUFFIX), Form("data/cars", suffix=_SUFFIX)),
+            alternatives=(FileForm("cars", suffix=_SUFFIX), FileForm("data/cars", suffix=_SUFFIX)),
         ),
     )
 
-    def read(self, *found: Found) -> Contents:
-        path = found[0].path
+    def read(self, *copies: LocalCopy) -> Contents:
+        """Parse `copies`, which holds the archive or the folder of cars."""
+        path = copies[0].path
         names = member_names(path, (_SUFFIX,))
         if self.checksum and (missing := _FILES - {Path(name).name for name in names}):
             raise BadFileError(path, f"lacks {len(missing)} of its {len(_FILES)} cars, first {min(missing)}.")

@@ -10,7 +10,7 @@ from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.files import member_names, read_members
 from disweep.datasets.io.pixels import Pixels, decode_image
-from disweep.datasets.io.sources import Form, Found, Source
+from disweep.datasets.io.sources import FileForm, LocalCopy, SourceFile
 from disweep.tables.arrays import BadFileError, reading
 
 _HOME = "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html"
@@ -23,18 +23,18 @@ class CelebA(PublishedDataset):
     name = "celeba"
     licence = "research only"
     sources = (
-        Source(
-            Form(
+        SourceFile(
+            FileForm(
                 "celeba/img_align_celeba.zip",
                 "sha256:46fb89443c578308acf364d7d379fe1b9efb793042c0af734b6112e4fd3a8c74",
                 1_443_490_838,
             ),
             _HOME,
-            alternatives=(Form("celeba/img_align_celeba", suffix=".jpg"),),
+            alternatives=(FileForm("celeba/img_align_celeba", suffix=".jpg"),),
             by_hand=True,
         ),
-        Source(
-            Form(
+        SourceFile(
+            FileForm(
                 "celeba/list_attr_celeba.txt",
                 "sha256:f0e5da289d5ccf75ffe8811132694922b60f2af59256ed362afa03fefba324d0",
                 26_721_026,
@@ -44,8 +44,9 @@ class CelebA(PublishedDataset):
         ),
     )
 
-    def read(self, *found: Found) -> Contents:
-        images, attributes = (file.path for file in found)
+    def read(self, *copies: LocalCopy) -> Contents:
+        """Parse `copies`: the images, and then the list of attributes."""
+        images, attributes = (file.path for file in copies)
         files, factors = _read_attributes(attributes)
         self.expect_count(attributes, len(files), _IMAGES, "rows")
         members = {posixpath.basename(name): name for name in member_names(images, (".jpg",))}

@@ -10,7 +10,7 @@ from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents
 from disweep.datasets.io.files import member_names, read_members
 from disweep.datasets.io.pixels import Pixels, decode_image
-from disweep.datasets.io.sources import Form, Found, Source
+from disweep.datasets.io.sources import FileForm, LocalCopy, SourceFile
 
 _CHAIRS = 1_393
 # The renders have a white background; this leaves room for its anti-aliased border.
@@ -18,18 +18,21 @@ _DARKEST_BACKGROUND = 250
 
 
 class Chairs(PublishedDataset):
+    """Binary masks of every render of 1,393 chairs, without factors."""
+
     name = "chairs"
     licence = "none stated"
     sources = (
-        Source(
-            Form("chairs/rendered_chairs.tar"),
+        SourceFile(
+            FileForm("chairs/rendered_chairs.tar"),
             "https://www.di.ens.fr/willow/research/seeing3Dchairs/data/rendered_chairs.tar",
-            alternatives=(Form("chairs/rendered_chairs", suffix=".png"),),
+            alternatives=(FileForm("chairs/rendered_chairs", suffix=".png"),),
         ),
     )
 
-    def read(self, *found: Found) -> Contents:
-        path = found[0].path
+    def read(self, *copies: LocalCopy) -> Contents:
+        """Parse `copies`, which holds the archive or the folder of renders."""
+        path = copies[0].path
         names = [name for name in member_names(path, (".png",)) if "/renders/" in name]
         self.expect_count(path, len({posixpath.dirname(name) for name in names}), _CHAIRS, "chairs")
         return Contents(_masks(path, names), len(names), None, 1, binary=True)

@@ -19,7 +19,7 @@ from disweep.datasets.io.cache import open_cache
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.files import cache_dir
 from disweep.datasets.io.pixels import Pixels, decode_image
-from disweep.datasets.io.sources import Form, Found, Source, fetch_command
+from disweep.datasets.io.sources import FileForm, LocalCopy, SourceFile, fetch_command
 from disweep.tables.arrays import BadFileError, StoredArray, advising, reading
 
 if TYPE_CHECKING:
@@ -28,10 +28,10 @@ if TYPE_CHECKING:
 _LARGEST_SIZE = 1024
 VARIANTS = ("color", "noisy", "scream")
 # The file can be replaced upstream, so its digest is recorded and none is demanded.
-PAINTING = Source(
-    Form("scream/scream.jpg"),
+PAINTING = SourceFile(
+    FileForm("scream/scream.jpg"),
     "https://upload.wikimedia.org/wikipedia/commons/f/f4/The_Scream.jpg",
-    alternatives=(Form("scream/The_Scream.jpg"),),
+    alternatives=(FileForm("scream/The_Scream.jpg"),),
 )
 _WIDTH_AND_HEIGHT_AT_64 = (350, 274)
 
@@ -71,7 +71,7 @@ class ConvertedDataset(Dataset):
     def conversion(self, data_dir: Path) -> Conversion:
         """Find and check the sources in `data_dir`, without reading their images yet."""
 
-    def needed_files(self) -> tuple[Source, ...]:
+    def needed_files(self) -> tuple[SourceFile, ...]:
         """Return what `disweep data fetch` has to provide."""
         return (PAINTING,) if self.variant == "scream" else ()
 
@@ -135,7 +135,7 @@ class PublishedDataset(ConvertedDataset):
 
     location_keys = ("checksum",)
     name: ClassVar[str]
-    sources: ClassVar[tuple[Source, ...]]
+    sources: ClassVar[tuple[SourceFile, ...]]
 
     def __init__(self, size: int = 64, checksum: bool = True, variant: str | None = None) -> None:
         super().__init__(size, variant)
@@ -144,35 +144,40 @@ class PublishedDataset(ConvertedDataset):
         self.checksum = checksum
 
     @abstractmethod
-    def read(self, *found: Found) -> Contents:
-        """Parse the `found` files, which come in the order of `sources`."""
+    def read(self, *copies: LocalCopy) -> Contents:
+        """Parse the `copies` of the files, which come in the order of `sources`."""
 
-    def needed_files(self) -> tuple[Source, ...]:
+    def needed_files(self) -> tuple[SourceFile, ...]:
+        """Return the dataset's files, and the painting if its variant needs that."""
         return self.sources + super().needed_files()
 
     def fingerprint(self, data_dir: Path) -> str | None:
+        """Return a digest of the files in `data_dir` if their checksums are waived."""
         if self.checksum:
             return None
-        digests = " ".join(found.digest(cache_dir(data_dir)) for found in self._find(data_dir))
+        digests = " ".join(copy.digest(cache_dir(data_dir)) for copy in self._find(data_dir))
         return f"sha256:{hashlib.sha256(digests.encode()).hexdigest()}"
 
     def conversion(self, data_dir: Path) -> Conversion:
-        files, notes = self._find(data_dir), cache_dir(data_dir)
+        """Find the files in `data_dir` and check their checksums."""
+        files, cache = self._find(data_dir), cache_dir(data_dir)
         if self.checksum:
-            for found in files:
-                found.check(notes)
-        digests = {found.path.name: found.digest(notes) for found in files}
+            for copy in files:
+                copy.check(cache)
+        digests = {copy.path.name: copy.digest(cache) for copy in files}
         recipe = {"sources": digests, "checksum_waived": not self.checksum}
         return Conversion(self.name, recipe, partial(self.read, *files))
 
     def verify(self, data_dir: Path) -> ImageSet:
+        """Hash the files in `data_dir` afresh, and open the dataset."""
         if self.checksum:
             with advising(self.advice(data_dir)):
-                for found in self._find(data_dir):
-                    found.check(notes=None)
+                for copy in self._find(data_dir):
+                    copy.check(cache=None)
         return self.open(data_dir)
 
     def advice(self, data_dir: Path) -> str:
+        """Give the command that fetches a good copy into `data_dir`."""
         waiver = " To use an altered file on purpose, set dataset.checksum=false." if self.checksum else ""
         return f"For a good copy, run `{fetch_command(self.name, data_dir)}`.{waiver}"
 
@@ -188,18 +193,18 @@ class PublishedDataset(ConvertedDataset):
         if not fits or images.dtype != np.uint8:
             raise images.refusal(f"not uint8 of shape {published}")
 
-    def _find(self, data_dir: Path) -> list[Found]:
+    def _find(self, data_dir: Path) -> list[LocalCopy]:
         return [source.require(data_dir, self.name) for source in self.sources]
 
 
 def open_painting(data_dir: Path, size: int) -> tuple[Pixels, str]:
     """Return the painting in `data_dir` and its digest. A crop of `size` shows what the study's crop does."""
-    found, command = PAINTING.require(data_dir, "scream_sprites"), fetch_command("scream_sprites", data_dir)
-    with advising(f"For a good copy, run `{command}`."), reading(found.path, "an image"):
-        image = decode_image(found.path.read_bytes(), found.path).convert("RGB")
+    copy, command = PAINTING.require(data_dir, "scream_sprites"), fetch_command("scream_sprites", data_dir)
+    with advising(f"For a good copy, run `{command}`."), reading(copy.path, "an image"):
+        image = decode_image(copy.path.read_bytes(), copy.path).convert("RGB")
         limits = zip(_WIDTH_AND_HEIGHT_AT_64, image.size, strict=True)
         scale = min(1, *(limit / side for limit, side in limits)) * size / 64
         width, height = (round(side * scale) for side in image.size)
         if min(width, height) <= size:
-            raise BadFileError(found.path, f"is too small to crop: {image.width} x {image.height} pixels.")
-        return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)), found.digest(None)
+            raise BadFileError(copy.path, f"is too small to crop: {image.width} x {image.height} pixels.")
+        return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)), copy.digest(None)

@@ -16,18 +16,18 @@ from disweep.datasets.base import ImageSet, Render
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
 from disweep.datasets.io.pixels import Pixels
-from disweep.datasets.io.sources import Form, Found, Source
+from disweep.datasets.io.sources import FileForm, LocalCopy, SourceFile
 from disweep.tables.arrays import ArrayFile, BadFileError, StoredArray
 
 _FACTORS = ("shape", "scale", "orientation", "x", "y")
 _STEM = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"
-_HDF5 = Form(
+_HDF5 = FileForm(
     f"dsprites/{_STEM}.hdf5",
     "sha256:729fa22e884c9c500e1f17415d580746b4c5894fbbb780a1319bbcfa39a745bb",
     28_024_106,
 )
-_WHOLE = Source(
-    Form(
+_WHOLE = SourceFile(
+    FileForm(
         f"dsprites/{_STEM}.npz",
         "sha256:857dc001287e8efa226e0025fac6b29e5745c621b380b0d3363e4e33f4e28fa2",
         19_318_135,
@@ -36,7 +36,7 @@ _WHOLE = Source(
     f"fa310c66517cfc1939d77fe17c725154efc97127/{_STEM}.npz",
     alternatives=(_HDF5,),
 )
-_GRID = Form(
+_GRID = FileForm(
     "dsprites_subsets/grid.npz",
     "sha256:8a632f70c0dbd279dd771854981a3de945b2448eddbd9b2af59fb83e8728f871",
     1_341_726,
@@ -61,21 +61,21 @@ class DSprites(PublishedDataset):
     licence = "Apache-2.0"
     sources = (_WHOLE,)
 
-    def read(self, *found: Found) -> Contents:
-        """Parse the `found` npz or HDF5 file."""
-        file = ArrayFile(found[0].path)
+    def read(self, *copies: LocalCopy) -> Contents:
+        """Parse `copies`, which holds the npz or the HDF5 file."""
+        file = ArrayFile(copies[0].path)
         images, labels = file.require("imgs"), file.require("latents_classes", "latents/classes")
-        self.expect_images(images, (46_080 if found[0].form is _GRID else 737_280, 64, 64))
+        self.expect_images(images, (46_080 if copies[0].form is _GRID else 737_280, 64, 64))
         if labels.shape not in ((images.shape[0], 5), (images.shape[0], 6)) or labels.dtype.kind not in "iu":
             raise labels.refusal(f"not integers of shape {(images.shape[0], 6)}")
         # The first of six columns is the colour, which is always white.
-        steps = self._steps(found[0])
+        steps = self._steps(copies[0])
         classes, remainders = np.divmod(labels.read()[:, -5:].astype(np.int64), steps)
         kept = np.flatnonzero(~remainders.any(axis=1))
         factors = StoredFactors(classes[kept], _FACTORS, categorical=("shape",))
         return Contents(_masks(images, kept), len(kept), images.shape[1:3], 1, factors, binary=True)
 
-    def _steps(self, found: Found) -> NDArray[Any]:
+    def _steps(self, copy: LocalCopy) -> NDArray[Any]:
         """For each factor, the step between the values that are kept."""
         return np.ones_like(_GRID_STEPS)
 
@@ -90,8 +90,8 @@ class DSpritesGrid(DSprites):
     name = "dsprites_grid"
     sources = (replace(_WHOLE, alternatives=(_GRID, _HDF5)),)
 
-    def _steps(self, found: Found) -> NDArray[Any]:
-        return super()._steps(found) if found.form is _GRID else _GRID_STEPS
+    def _steps(self, copy: LocalCopy) -> NDArray[Any]:
+        return super()._steps(copy) if copy.form is _GRID else _GRID_STEPS
 
 
 class AbstractDSprites(DSprites):

@@ -75,12 +75,12 @@ class Folder(ConvertedDataset):
 
     def conversion(self, data_dir: Path) -> Conversion:
         """Find the images and the table, without reading them yet. `data_dir` holds the cache."""
-        notes = cache_dir(data_dir)
+        digests = cache_dir(data_dir)
         with reading(self.path, "a folder of images"):
             names, table = self._image_names(), self._table()
-            content = folder_digest(self.path, names, notes)
+            content = folder_digest(self.path, names, digests)
             if table:
-                content += f" {file_digest(table, notes)}"
+                content += f" {file_digest(table, digests)}"
         content += "" if self.factors_key is None else f" factors={self.factors_key}"
         factors = cache(partial(self._factors, names, table))
         return Conversion(

@@ -4,7 +4,7 @@ import math
 
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
-from disweep.datasets.io.sources import Form, Found, Source
+from disweep.datasets.io.sources import FileForm, LocalCopy, SourceFile
 from disweep.tables.arrays import ArrayFile, BadFileError
 
 _GRID = {"color": 6, "shape": 6, "size": 2, "camera": 3, "background": 3, "horizontal": 40, "vertical": 40}
@@ -17,8 +17,8 @@ class _Mpi3d(PublishedDataset):
 
     licence = "CC BY 4.0"
 
-    def read(self, *found: Found) -> Contents:
-        images = ArrayFile(found[0].path).require("images")
+    def read(self, *copies: LocalCopy) -> Contents:
+        images = ArrayFile(copies[0].path).require("images")
         grid = _GRID_OF_LENGTH.get(images.shape[0]) if images.shape else None
         if self.checksum and grid is _EARLIER_GRID:
             raise BadFileError(
@@ -29,21 +29,27 @@ class _Mpi3d(PublishedDataset):
         return Contents(images.batches(), images.shape[0], images.shape[1:3], 3, factors)
 
 
-def _sources(name: str) -> tuple[Source, ...]:
+def _sources(name: str) -> tuple[SourceFile, ...]:
     url = f"https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main/{name}.npz"
-    return (Source(Form(f"{name}/{name}.npz"), url),)
+    return (SourceFile(FileForm(f"{name}/{name}.npz"), url),)
 
 
 class Mpi3dToy(_Mpi3d):
+    """1,036,800 simple renders of an object on a robot arm."""
+
     name = "mpi3d_toy"
     sources = _sources(name)
 
 
 class Mpi3dRealistic(_Mpi3d):
+    """1,036,800 realistic renders of an object on a robot arm."""
+
     name = "mpi3d_realistic"
     sources = _sources(name)
 
 
 class Mpi3dReal(_Mpi3d):
+    """1,036,800 photographs of an object on a robot arm."""
+
     name = "mpi3d_real"
     sources = _sources(name)

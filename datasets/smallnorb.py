@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from disweep.datasets.converted import PublishedDataset
 from disweep.datasets.io.contents import Contents, StoredFactors
-from disweep.datasets.io.sources import Form, Found, Source
+from disweep.datasets.io.sources import FileForm, LocalCopy, SourceFile
 from disweep.tables.arrays import BadFileError, StoredArray, reading
 
 _TRAINING, _TESTING = "5x46789x9x18x6x2x96x96-training", "5x01235x9x18x6x2x96x96-testing"
@@ -33,12 +33,12 @@ _DTYPE_OF_MAGIC = {0x1E3D4C55: "u1", 0x1E3D4C54: "<i4"}
 _KIND = "a smallNORB matrix"
 
 
-def _source(part: str, size: int, checksums: tuple[str, str]) -> Source:
+def _source(part: str, size: int, checksums: tuple[str, str]) -> SourceFile:
     name, (sha256, unzipped_md5) = f"smallnorb-{part}.mat", checksums
-    return Source(
-        Form(f"small_norb/{name}.gz", f"sha256:{sha256}", size),
+    return SourceFile(
+        FileForm(f"small_norb/{name}.gz", f"sha256:{sha256}", size),
         f"https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/{name}.gz",
-        alternatives=(Form(f"small_norb/{name}", f"md5:{unzipped_md5}"),),
+        alternatives=(FileForm(f"small_norb/{name}", f"md5:{unzipped_md5}"),),
     )
 
 
@@ -49,8 +49,9 @@ class SmallNorb(PublishedDataset):
     licence = "research only"
     sources = tuple(map(_source, _PARTS, _SIZES, _CHECKSUMS))
 
-    def read(self, *found: Found) -> Contents:
-        matrices = [_Matrix(file.path) for file in found]
+    def read(self, *copies: LocalCopy) -> Contents:
+        """Parse `copies`: the images, categories and details of each half."""
+        matrices = [_Matrix(file.path) for file in copies]
         halves = (matrices[:3], matrices[3:])
         values = np.concatenate([_labels(*half) for half in halves])
         factors = StoredFactors(

@@ -23,6 +23,11 @@ class Sprites(ConvertedDataset):
 
     Orientation spans a quarter turn, not dSprites' full one, where a square's angle cannot be told
     from its image.
+
+    Args:
+        factor_sizes: The numbers of shapes, scales, orientations, columns and rows.
+        size: The side of the image that reaches the model.
+        variant: "color", "noisy" or "scream".
     """
 
     licence = "MIT"
@@ -44,6 +49,7 @@ class Sprites(ConvertedDataset):
         self.factor_sizes = dict(zip(_MOST_VALUES, factor_sizes, strict=True))
 
     def conversion(self, data_dir: Path) -> Conversion:
+        """Describe how the sprites are drawn. They need no file in `data_dir`."""
         return Conversion("sprites", {"factor_sizes": self.factor_sizes}, self._contents)
 
     def _contents(self) -> Contents:

@@ -28,12 +28,12 @@ _COST_OF_OPENING_BYTES = 64 << 10
 
 
 def default_data_dir() -> Path:
-    """`$DISWEEP_DATA_DIR`, else a folder in the user's cache."""
+    """Return `$DISWEEP_DATA_DIR`, or else a folder in the user's cache."""
     return _from_environment("DISWEEP_DATA_DIR") or platformdirs.user_cache_path("disweep") / "data"
 
 
 def cache_dir(data_dir: Path) -> Path:
-    """`$DISWEEP_CACHE_DIR`, else a folder in `data_dir` if that is writable, else one in the user's cache."""
+    """Return `$DISWEEP_CACHE_DIR`, else a folder in `data_dir` if it is writable, else the user's own."""
     if chosen := _from_environment("DISWEEP_CACHE_DIR"):
         return chosen
     inside = data_dir / CACHE_FOLDER
@@ -43,6 +43,7 @@ def cache_dir(data_dir: Path) -> Path:
 
 
 def is_writable(folder: Path) -> bool:
+    """Return True if `folder` can be written to, and is meant to be."""
     # Root may write anywhere, but a folder without write bits is still meant to be left alone.
     write_bits = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
     return os.access(folder, os.W_OK) and folder.is_dir() and bool(folder.stat().st_mode & write_bits)
@@ -54,7 +55,7 @@ def _from_environment(variable: str) -> Path | None:
 
 
 def member_names(path: Path, suffixes: tuple[str, ...]) -> list[str]:
-    """Sorted relative names of the files with these endings, at any depth, hidden ones left out."""
+    """List the visible files with these `suffixes` in the folder or archive `path`, sorted, at any depth."""
     with reading(path, "an archive"):
         if path.is_dir():
             names = _walk(path)
@@ -64,7 +65,7 @@ def member_names(path: Path, suffixes: tuple[str, ...]) -> list[str]:
 
 
 def read_members(path: Path, names: Sequence[str]) -> Iterator[tuple[Path, bytes]]:
-    """Each named file's path, for messages, and its content."""
+    """Yield the path and the content of each of the `names` in the folder or archive `path`."""
     with reading(path, "an archive"):
         if path.is_dir():
             yield from ((path / name, (path / name).read_bytes()) for name in names)
@@ -147,19 +148,22 @@ def _check_size(archive: Path, name: str, size: int) -> None:
         raise BadFileError(archive, f"has a member of {size:,} bytes, too large for an image: {name!r}.")
 
 
-def file_digest(path: Path, notes: Path | None = None, algorithm: str = "sha256") -> str:
-    """`algorithm:hex` of a file. With `notes`, a cache folder, a large file is read only once."""
-    return _remembered([str(path)], notes, algorithm, lambda: _hash_file(path, algorithm))
+def file_digest(path: Path, cache: Path | None = None, algorithm: str = "sha256") -> str:
+    """Return `algorithm:hex` of the file `path`. With a `cache` folder, a large file is read only once."""
+    return _remembered([str(path)], cache, algorithm, lambda: _hash_file(path, algorithm))
 
 
-def folder_digest(folder: Path, names: Sequence[str], notes: Path | None = None) -> str:
-    """The SHA-256 of what `sha256sum NAMES` prints in `folder`. Stored runs depend on this definition."""
+def folder_digest(folder: Path, names: Sequence[str], cache: Path | None = None) -> str:
+    """Return the SHA-256 of what `sha256sum` prints for the `names` in `folder`.
+
+    Stored runs depend on this definition. With a `cache` folder, large files are read only once.
+    """
 
     def compute() -> str:
         listing = "".join(f"{_hash_file(folder / name, 'sha256')}  {name}\n" for name in names)
         return hashlib.sha256(os.fsencode(listing)).hexdigest()
 
-    return _remembered([f"{folder}/{name}" for name in names], notes, "sha256", compute)
+    return _remembered([f"{folder}/{name}" for name in names], cache, "sha256", compute)
 
 
 def _hash_file(path: Path, algorithm: str) -> str:
@@ -167,16 +171,16 @@ def _hash_file(path: Path, algorithm: str) -> str:
         return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
 
 
-def _remembered(paths: Sequence[str], notes: Path | None, algorithm: str, compute: Callable[[], str]) -> str:
+def _remembered(paths: Sequence[str], cache: Path | None, algorithm: str, compute: Callable[[], str]) -> str:
     stamp, cost = hashlib.sha256(algorithm.encode()), 0
     for path in paths:
         status = os.stat(path)  # noqa: PTH116  (twice as fast as Path on 200,000 images)
         # The change time gives away a copy that kept the old size and modification time.
         stamp.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"))
         cost += status.st_size + _COST_OF_OPENING_BYTES
-    if notes is None or cost < _REMEMBER_FROM_BYTES:
+    if cache is None or cost < _REMEMBER_FROM_BYTES:
         return f"{algorithm}:{compute()}"
-    note = notes / "digests" / stamp.hexdigest()[:32]
+    note = cache / "digests" / stamp.hexdigest()[:32]
     with suppress(OSError):
         return note.read_text()
     digest = f"{algorithm}:{compute()}"

@@ -27,13 +27,15 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
 @dataclass(frozen=True)
 class PixelRange:
+    """What a dataset's pixel values stand for."""
+
     white: int
     """The value that stands for full brightness: 1 or 255."""
     two_valued: bool
 
 
 def channels_last(images: NDArray[Any]) -> NDArray[Any]:
-    """View (rows, H, W), (rows, H, W, C) or (rows, C, H, W) as (rows, H, W, C)."""
+    """View `images` of shape (rows, H, W), (rows, H, W, C) or (rows, C, H, W) as (rows, H, W, C)."""
     if images.ndim == 3:
         return images[..., None]
     if images.ndim == 4 and images.shape[1] <= _MOST_CHANNELS < images.shape[3]:
@@ -42,7 +44,10 @@ def channels_last(images: NDArray[Any]) -> NDArray[Any]:
 
 
 def measure_range(batches: Iterable[NDArray[Any]], where: str) -> PixelRange:
-    """Floats run from 0 to 1. Integers run to 255, unless none is above 1."""
+    """Find the value of white in `batches`: 1 for floats, and 255 for integers unless none is above 1.
+
+    A pixel out of range is refused with a message that starts with `where`.
+    """
     highest, only_0_and_1, only_0_and_255, start = 0, True, True, 0
     for batch in batches:
         _check_range(batch, start, where)
@@ -58,7 +63,7 @@ def measure_range(batches: Iterable[NDArray[Any]], where: str) -> PixelRange:
 
 
 def to_bytes(images: NDArray[Any], white: int) -> Pixels:
-    """Scale channels-last images to 0..255, and lay those with an alpha channel over black."""
+    """Scale channels-last `images` so that `white` is 255, and lay any with alpha over black."""
     pixels: Pixels
     if images.dtype.kind == "f":
         pixels = np.rint(images.astype(np.float32) * (255 / white)).astype(np.uint8)
@@ -71,7 +76,10 @@ def to_bytes(images: NDArray[Any], white: int) -> Pixels:
 
 
 def resize(images: Pixels, height: int, width: int, *, binary: bool) -> Pixels:
-    """Lanczos, as in disentanglement_lib; area averages for binary images, where Lanczos would ring."""
+    """Resize `images` to `height` and `width` with a Lanczos filter, as disentanglement_lib does.
+
+    `binary` images get area averages, because Lanczos would ring.
+    """
     if images.shape[1:3] == (height, width):
         return images
     method = Image.Resampling.BOX if binary else Image.Resampling.LANCZOS
@@ -81,7 +89,10 @@ def resize(images: Pixels, height: int, width: int, *, binary: bool) -> Pixels:
 
 
 def model_input(images: Pixels, shape: Sequence[int], *, binary: bool) -> NDArray[np.float32]:
-    """What the cache and the renderer make of images, for a model that takes (channels, height, width)."""
+    """Do to `images` what the cache and the renderer would, for a model that takes `shape`.
+
+    `binary` says whether they are only black and white.
+    """
     channels, height, width = shape
     if images.shape[3] != channels and (images != images[..., :1]).any():
         raise InputError(
@@ -111,7 +122,7 @@ def _check_range(batch: NDArray[Any], start: int, where: str) -> None:
 
 
 def open_image(file: Path | io.BytesIO, path: Path) -> Image.Image:
-    """Read the header alone."""
+    """Read the header of the image in `file`. `path` names it in messages."""
     with reading(path, "an image"):
         try:
             return Image.open(file, formats=_FORMATS)
@@ -121,7 +132,7 @@ def open_image(file: Path | io.BytesIO, path: Path) -> Image.Image:
 
 
 def decode_image(content: bytes, path: Path) -> Image.Image:
-    """The image in `content`, turned upright as a viewer would show it."""
+    """Decode `content`, turned upright as a viewer would show it. `path` names it in messages."""
     image = open_image(io.BytesIO(content), path)
     with reading(path, "an image"):
         image.load()
@@ -130,11 +141,12 @@ def decode_image(content: bytes, path: Path) -> Image.Image:
 
 
 def is_grey(image: Image.Image) -> bool:
+    """Return True if `image` is stored with one channel, apart from alpha."""
     return Image.getmodebase(image.mode) == "L"
 
 
 def image_pixels(content: bytes, path: Path) -> Pixels:
-    """One image as a batch of one, with 1 channel if it is stored as grey and otherwise 3."""
+    """Decode `content` to a batch of one image, with 1 or 3 channels. `path` names it in messages."""
     image = decode_image(content, path)
     if image.mode.startswith(("I", "F")):  # 16-bit or float, both of which Pillow's convert would clip
         levels = np.asarray(image, np.float32)[None, ..., None] / (1 if image.mode == "F" else 65535)

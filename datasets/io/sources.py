@@ -26,7 +26,7 @@ _WORTH_ASKING_AGAIN = (408, 429)
 
 
 @dataclass(frozen=True)
-class Form:
+class FileForm:
     """One way in which a source may lie in the data folder, such as packed or unpacked."""
 
     path: str
@@ -38,20 +38,23 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Found:
-    form: Form
+class LocalCopy:
+    """A source file or folder that lies in the data folder."""
+
+    form: FileForm
     path: Path
     names: tuple[str, ...] = ()
     """The files in it, if it is a folder."""
 
-    def digest(self, notes: Path | None) -> str:
+    def digest(self, cache: Path | None) -> str:
+        """Return the SHA-256, which is remembered in the folder `cache` if one is given."""
         with reading(self.path, "readable"):
             if self.names:
-                return folder_digest(self.path, self.names, notes)
-            return file_digest(self.path, notes)
+                return folder_digest(self.path, self.names, cache)
+            return file_digest(self.path, cache)
 
-    def check(self, notes: Path | None) -> None:
-        """Refuse a file that is not the published one."""
+    def check(self, cache: Path | None) -> None:
+        """Refuse a file that is not the published one. Its digest is remembered in `cache`, if given."""
         with reading(self.path, "readable"):
             refuse_placeholder(self.path)
             size, published = self.path.stat().st_size, self.form.size
@@ -59,39 +62,44 @@ class Found:
                 state = "cut off or altered" if size < published else "not the published file"
                 raise BadFileError(self.path, f"is {state}: it has {size:,} bytes, not {published:,}.")
             if expected := self.form.checksum:
-                actual = file_digest(self.path, notes, expected.partition(":")[0])
+                actual = file_digest(self.path, cache, expected.partition(":")[0])
                 if actual != expected:
                     raise BadFileError(self.path, f"has the wrong checksum: {actual}, not {expected}.")
 
 
 @dataclass(frozen=True)
-class Source:
-    published: Form
+class SourceFile:
+    """A file that a published dataset needs, and its address."""
+
+    published: FileForm
     """The file as its authors give it out, and where a download is put."""
     url: str
-    alternatives: tuple[Form, ...] = ()
+    alternatives: tuple[FileForm, ...] = ()
     """What may stand in its place. These come first, as someone put them there on purpose."""
     by_hand: bool = False
     """Whether `url` is a page for people, not the file itself."""
 
     @property
     def file_name(self) -> str:
+        """The name under which the file is published."""
         return Path(self.published.path if self.by_hand else self.url).name
 
-    def find(self, data_dir: Path) -> Found | None:
+    def find(self, data_dir: Path) -> LocalCopy | None:
+        """Return the copy in `data_dir`, or None if there is none."""
         for form in (*self.alternatives, self.published):
             # People also drop a download directly into the data folder.
             for path in (data_dir / form.path, data_dir / Path(form.path).name):
                 with reading(path, "readable"):
                     if form.suffix is None and path.is_file():
-                        return Found(form, path)
+                        return LocalCopy(form, path)
                     if form.suffix and path.is_dir() and (names := member_names(path, (form.suffix,))):
-                        return Found(form, path, tuple(names))
+                        return LocalCopy(form, path, tuple(names))
         return None
 
-    def require(self, data_dir: Path, dataset: str) -> Found:
-        if found := self.find(data_dir):
-            return found
+    def require(self, data_dir: Path, dataset: str) -> LocalCopy:
+        """Return the copy in `data_dir`, or raise an error that says how to fetch `dataset`."""
+        if copy := self.find(data_dir):
+            return copy
         missing = f"{self.published.path} is missing from {data_dir} (set data_dir if it is elsewhere)."
         command, manually = fetch_command(dataset, data_dir), self.manually(data_dir)
         if self.by_hand:
@@ -99,17 +107,19 @@ class Source:
         raise InputError(f"{missing}\nRun `{command}`, or {manually}.")
 
     def manually(self, data_dir: Path) -> str:
+        """Say how to put the file into `data_dir` by hand."""
         what = f"get {self.file_name} from {self.url} and save it" if self.by_hand else f"save {self.url}"
         return f"{what} as {data_dir / self.published.path}"
 
 
 def fetch_command(dataset: str, data_dir: Path) -> str:
+    """Return the command line that fetches `dataset` into `data_dir`."""
     option = "" if data_dir == default_data_dir() else f" --data-dir {shlex.quote(str(data_dir))}"
     return f"disweep data fetch {dataset}{option}"
 
 
 def fetch(
-    sources: Sequence[Source],
+    sources: Sequence[SourceFile],
     convert: Callable[[Path], ImageSet],
     data_dir: Path,
     mirror: str | None,
@@ -117,7 +127,12 @@ def fetch(
 ) -> ImageSet:
     """Download the files that are missing or unusable, and convert them.
 
-    A `mirror` is the address of a folder that has the files under their published names.
+    Args:
+        sources: The dataset's files.
+        convert: Opens the dataset in a data folder.
+        data_dir: Where the files go. An unusable file there is renamed, never overwritten.
+        mirror: The address of a folder that has the files under their published names.
+        checksum: Whether a download must have its published checksum.
     """
     fresh = [source for source in sources if source.find(data_dir) is None]
     if not mirror and (steps := [source.manually(data_dir) for source in fresh if source.by_hand]):
@@ -139,12 +154,12 @@ def fetch(
             fresh.append(source)
 
 
-def _holds(source: Source, data_dir: Path, path: Path) -> bool:
-    found = source.find(data_dir)
-    return found is not None and path.is_relative_to(found.path)
+def _holds(source: SourceFile, data_dir: Path, path: Path) -> bool:
+    copy = source.find(data_dir)
+    return copy is not None and path.is_relative_to(copy.path)
 
 
-def _download(source: Source, data_dir: Path, mirror: str | None, checksum: bool) -> None:
+def _download(source: SourceFile, data_dir: Path, mirror: str | None, checksum: bool) -> None:
     url = f"{mirror.rstrip('/')}/{source.file_name}" if mirror else source.url
     target = data_dir / source.published.path
     ensure_writable(data_dir)
@@ -152,7 +167,7 @@ def _download(source: Source, data_dir: Path, mirror: str | None, checksum: bool
     # Staged outside the dataset's own folder, which may be the very thing that is set aside.
     staged = data_dir / f".{uuid.uuid4().hex[:12]}.partial.{target.name}"
     try:
-        _transfer(url, Found(source.published, staged), checksum)
+        _transfer(url, LocalCopy(source.published, staged), checksum)
         if unusable := source.find(data_dir):
             _set_aside(unusable.path)
         if target.exists():
@@ -168,7 +183,7 @@ def _download(source: Source, data_dir: Path, mirror: str | None, checksum: bool
         staged.unlink(missing_ok=True)
 
 
-def _transfer(url: str, file: Found, checksum: bool) -> None:
+def _transfer(url: str, file: LocalCopy, checksum: bool) -> None:
     import pooch
 
     # Wikimedia turns away clients that do not name themselves.
@@ -179,7 +194,7 @@ def _transfer(url: str, file: Found, checksum: bool) -> None:
             downloader(url, file.path, None)
             refuse_placeholder(file.path)
             if checksum:
-                file.check(notes=None)
+                file.check(cache=None)
             return
         except (OSError, BadFileError) as error:  # the errors of requests are OSErrors
             status = _status(error) or 500

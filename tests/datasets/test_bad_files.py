@@ -12,7 +12,7 @@ from scipy.io import savemat
 
 from disweep.common.errors import InputError
 from disweep.datasets.catalog import open_dataset
-from disweep.datasets.io.sources import Form, Found
+from disweep.datasets.io.sources import FileForm, LocalCopy
 
 FILES = [
     ("dsprites", f"{formats.DSPRITES}.npz"),
@@ -80,7 +80,7 @@ def test_an_altered_file_needs_the_waiver(data, refusal, name):
     ],
 )
 def test_a_file_of_the_right_length_is_held_to_its_checksum(tmp_path, algorithm, of_abc):
-    found = Found(Form("file", f"{algorithm}:{of_abc}", 3), tmp_path / "file")
+    found = LocalCopy(FileForm("file", f"{algorithm}:{of_abc}", 3), tmp_path / "file")
     found.path.write_bytes(b"abc")
     found.check(None)
     found.path.write_bytes(b"abd")

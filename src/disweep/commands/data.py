@@ -9,10 +9,10 @@ examples:
 
 import argparse
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from disweep.common.console import say, text_table
 from disweep.common.errors import InputError
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import dataset_names, default_settings, make_dataset
@@ -22,6 +22,7 @@ from disweep.datasets.io.sources import fetch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's actions and options to `parser`."""
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
 
     def add_action(name: str, summary: str, names: str) -> argparse.ArgumentParser:
@@ -51,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """List, fetch or verify the datasets that `arguments` name."""
     names, data_dir = _names_and_folder(arguments)
     if arguments.action == "list":
         _list(names or dataset_names(), data_dir)
@@ -92,9 +94,9 @@ def _present(data_dir: Path, checksum: bool) -> dict[str, ConvertedDataset]:
     present = {}
     for name in (name for name in dataset_names() if not _is_users_own(name)):
         dataset = _make(name, checksum)
-        found = [source.find(data_dir) is not None for source in dataset.needed_files()]
+        exist = [source.find(data_dir) is not None for source in dataset.needed_files()]
         # Half of a dataset's files is a fault to report, but a variant's painting is optional.
-        if any(found) and (all(found) or dataset.variant is None):
+        if any(exist) and (all(exist) or dataset.variant is None):
             present[name] = dataset
     if not present:
         raise InputError(f"{data_dir} holds no dataset. Fetch one, or name another folder with --data-dir.")
@@ -117,8 +119,7 @@ def _list(names: list[str], data_dir: Path) -> None:
         else:
             dataset = _make(name)
             rows.append((name, dataset.licence, _state(dataset, data_dir)))
-    for name, licence, state in rows:
-        print(f"{name:<18}{licence:<16}{state}")
+    print(text_table(rows))
     print(f"\ndata:  {data_dir}\ncache: {cache_dir(data_dir)}")
 
 
@@ -129,7 +130,7 @@ def _prepare(datasets: dict[str, ConvertedDataset], prepare: Callable[[Converted
         try:
             images = prepare(dataset)
         except InputError as error:
-            print(f"disweep: {name}: {error}", file=sys.stderr)
+            say(f"disweep: {name}: {error}")
             status = 2
         else:
             factors = f"{len(images.factor_names)} factors" if images.factor_names else "no factors"

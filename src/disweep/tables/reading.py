@@ -23,9 +23,8 @@ from disweep.common.console import note
 from disweep.common.errors import InputError
 from disweep.common.text import counted, some
 from disweep.tables.arrays import open_zip, reading
-from disweep.tables.layout import Layout, find_layout, read_cells
 from disweep.tables.row_ids import DISTINCT_SHARE, Labels, Table, joined
-from disweep.tables.text import Text, open_text
+from disweep.tables.text import Layout, Text, find_layout, open_text, read_cells
 from disweep.tables.values import CellError, clean_word, convert_columns, is_text
 
 MAX_BYTES = 4 * 10**9

@@ -1,4 +1,4 @@
-"""From a file's bytes to rows of text cells: encoding, separator and line numbers."""
+"""Delimited text: its encoding and separator, where its table starts, its header, and the cells below."""
 
 import csv
 import io
@@ -7,15 +7,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import charset_normalizer
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from disweep.common.errors import InputError
-from disweep.tables.values import is_number
+from disweep.tables.values import has_decimal_point, is_number, is_text, is_word
 
+_SAMPLE_CELLS = 20_000
+_SAMPLE_ROWS = 40
+_BATCH_CELLS = 500_000
 # In order of preference: a file with semicolons often has as regular a number of (decimal) commas.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 60
@@ -159,3 +165,191 @@ def _is_one_column_with_decimal_commas(path: Path, sample: list[str]) -> bool:
             "Write decimals with a point, or give each column a name."
         )
     return named
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table lies in its text."""
+
+    names: list[str] | None
+    """None without a header."""
+    first_line: int
+    width: int
+    real: list[int]
+    """The columns that were seen to have decimal points."""
+    titles: list[int]
+    """The lines above the table."""
+
+
+def find_layout(text: Text, header: bool | None) -> Layout:
+    """Find the table in `text`. `header` says whether its first row holds names; None works it out."""
+    rows = _sample(text)
+    if not rows:
+        raise InputError(f"{text.path} is empty. Save the table again.")
+    shape = _Shape(rows)
+    titles = [row.line for row in rows[: _title_rows(rows, shape)]]
+    first, *rest = rows[len(titles) :]
+    if header is None:
+        header = shape.holds_names(first, rest)
+    if header and not rest:
+        raise InputError(f"{text.path} has a header but no rows. Save the table again.")
+    body = rest if header else [first, *rest]
+    names = _names(text, first, body, shape) if header else _names_in_remark(text, first, shape.width)
+    regular = [row.cells for row in body[:_SAMPLE_ROWS] if len(row.cells) == shape.width]
+    real = [at for at, cells in enumerate(zip(*regular, strict=True)) if any(map(has_decimal_point, cells))]
+    if names and not header:
+        text.comments.discard(first.line - 1)
+    return Layout(names, body[0].line, shape.width, real, titles)
+
+
+def _sample(text: Text) -> list[TextRow]:
+    rows = text.rows()
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    if sample:
+        sample += islice(rows, _SAMPLE_CELLS // len(sample[-1].cells))
+    return [TextRow(line, [cell.strip() for cell in cells]) for line, cells in sample]
+
+
+class _Shape:
+    """What the rows of data look like, judged by the later half of the sample."""
+
+    def __init__(self, rows: list[TextRow]) -> None:
+        later = [row.cells for row in rows[len(rows) // 2 :]]
+        widths = Counter(len(row.cells) for row in rows)
+        self.width = max(sorted({len(cells) for cells in later}, reverse=True), key=widths.__getitem__)
+        columns = list(zip(*(cells for cells in later if len(cells) == self.width), strict=True))
+        self.used = [at for at, cells in enumerate(columns) if any(cells)]
+        self.numeric = [
+            at for at, cells in enumerate(columns) if sum(map(is_number, cells)) > sum(map(is_word, cells))
+        ]
+
+    def aligned(self, row: TextRow) -> list[str] | None:
+        """A header's cells, one above each column; None if their number rules that out."""
+        cells = row.cells
+        if len(cells) > self.used[-1] and not any(cells[self.width :]):
+            return [*cells, *[""] * self.width][: self.width]
+        # R writes no name above its row names.
+        return ["", *cells] if len(cells) == self.width - 1 > 1 else None
+
+    def is_full(self, row: TextRow) -> bool:
+        """The first column may be an index, which has no name."""
+        cells = self.aligned(row)
+        return cells is not None and all(cells[at] for at in self.used[1:])
+
+    def holds_names(self, row: TextRow, below: list[TextRow]) -> bool:
+        cells = self.aligned(row) or row.cells
+        regular = [other.cells for other in below if len(other.cells) == len(cells)]
+        words = [at for at, cell in enumerate(cells) if is_word(cell)]
+        numbers = [at for at, cell in enumerate(cells) if is_number(cell)]
+        above_index = not cells[0] and len(regular) > 2 and _counts_up([other[0] for other in regular])
+        if above_index or len(set(words) & set(self.numeric)) >= max(1, len(numbers)):
+            return True
+        if any(other[at] == cells[at] for other in regular for at in words):
+            return False
+        return _counts_columns(cells, numbers, regular) if numbers else bool(words)
+
+
+def _counts_up(cells: list[str]) -> bool:
+    return all(cell == str(count) for count, cell in enumerate(cells))
+
+
+def _counts_columns(cells: list[str], numbers: list[int], below: list[list[str]]) -> bool:
+    """Whether the numbers in a row are the names 0, 1, 2, ... that pandas gives to an array's columns."""
+    if not _counts_up([cells[at] for at in numbers]):
+        return False
+    fractions_below = any(not row[at].lstrip("-").isdigit() for row in below[:5] for at in numbers)
+    return not cells[0] or len(numbers) >= 3 or fractions_below
+
+
+def _title_rows(rows: list[TextRow], shape: _Shape) -> int:
+    """How many rows lie above the table: titles, export details and names of column groups."""
+    full = [at for at, row in enumerate(rows[:_SAMPLE_ROWS]) if shape.is_full(row)]
+
+    def is_header(at: int) -> bool:
+        return at + 1 < len(rows) and shape.holds_names(rows[at], rows[at + 1 :])
+
+    if full and is_header(at := full[0]):
+        # A title can be as wide as a narrow table; then only the gap below it gives it away.
+        set_apart = rows[at + 1].line > rows[at].line + 1 and is_header(at + 1)
+        return at + 1 if set_apart and rows[at + 2].line == rows[at + 1].line + 1 else at
+    for at, (row, below) in enumerate(pairwise(rows)):
+        filled = [cell for cell in row.cells if cell]
+        set_apart = below.line > row.line + 1 and len(row.cells) != shape.width
+        if shape.is_full(row) or not is_word(filled[0]) or (len(filled) > 1 and not set_apart):
+            return at
+    return len(rows) - 1
+
+
+def _names(text: Text, header: TextRow, body: list[TextRow], shape: _Shape) -> list[str]:
+    names = shape.aligned(header)
+    shifted = names is not None and len(header.cells) <= shape.used[-1]
+    if names is None or (shifted and len({row.cells[0] for row in body}) < len(body)):
+        raise text.error(
+            header.line,
+            f"the header has {len(header.cells)} names, but the rows have {shape.width} cells. Name each "
+            "column; if the numbers have decimal commas, separate the cells by semicolons.",
+        )
+    return names
+
+
+def _names_in_remark(text: Text, first: TextRow, width: int) -> list[str] | None:
+    """numpy.savetxt writes its header as a comment."""
+    above = text.line(first.line - 1) if first.line > 1 else ""
+    cells = above.lstrip("#").split(text.separator.strip() or None)
+    names = [cell.strip() for cell in cells]
+    return names if above.startswith("#") and len(set(names)) == len(names) == width else None
+
+
+def read_cells(text: Text, layout: Layout) -> list[pa.ChunkedArray]:
+    """Read the columns that `layout` found in `text`: float64 where that was plain to see, else text.
+
+    Its rows are those of `text.rows(layout.first_line)`, so a row's line can be found again.
+    """
+    columns = _read_regular(text, layout) or _read_row_by_row(text, layout)
+    columns = [pc.utf8_trim_whitespace(column) if is_text(column) else column for column in columns]
+    filled = None
+    for column in columns:
+        here = pc.not_equal(column, "") if is_text(column) else column.is_valid()
+        filled = here if filled is None else pc.or_(filled, here)
+        if pc.all(filled).as_py():
+            return columns
+    return [column.filter(filled) for column in columns]
+
+
+def _read_regular(text: Text, layout: Layout) -> list[pa.ChunkedArray] | None:
+    """Arrow's parser is several times faster than Python's, but lets a stray quote swallow rows."""
+    start = text.offset(layout.first_line)
+    if any(text.content.find(mark, start) >= 0 for mark in (b'"', b"#", b"`")):
+        return None
+    names = [str(at) for at in range(layout.width)]
+    types = dict.fromkeys(names, pa.string()) | {names[at]: pa.float64() for at in layout.real}
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text.content)[start:]),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+            pyarrow.csv.ParseOptions(delimiter=text.separator),
+            pyarrow.csv.ConvertOptions(column_types=types, null_values=[""]),
+        )
+    except ValueError:
+        return None
+    return list(table.columns)
+
+
+def _read_row_by_row(text: Text, layout: Layout) -> list[pa.ChunkedArray]:
+    rows = _rows_of_equal_width(text, layout)
+    chunks: list[list[pa.Array]] = [[] for _ in range(layout.width)]
+    while batch := list(islice(rows, 1 + _BATCH_CELLS // layout.width)):
+        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+            column.append(pa.array(cells, pa.string()))
+    return [pa.chunked_array(column) for column in chunks]
+
+
+def _rows_of_equal_width(text: Text, layout: Layout) -> Iterator[list[str]]:
+    for line, cells in text.rows(layout.first_line):
+        if len(cells) < layout.width or any(cell.strip() for cell in cells[layout.width :]):
+            raise text.error(
+                line,
+                f"this row has {len(cells)} cells, but the others have {layout.width}. "
+                "Mend or remove it; if it is the last, the file may be cut off.",
+            )
+        yield cells[: layout.width]
