@@ -13,7 +13,7 @@ from disweep.results import records
 from disweep.results.locks import BusyError, FolderLock
 from disweep.sweep import preflight
 from disweep.sweep.jobs import Job, write_plan
-from disweep.sweep.run import results
+from disweep.sweep.run import changed_code, results
 from disweep.sweep.run.results import read_result
 from disweep.sweep.run.state import RunState
 from disweep.sweep.slurm import site, submitting
@@ -29,7 +29,8 @@ def launch(jobs: Sequence[Job]) -> int:
         site.check(config.cluster)
     preflight.check_metrics(jobs)
     preflight.check_stored_classes(jobs)
-    unfinished = [job for job in jobs if not results.is_finished(job)]
+    outdated = changed_code.to_retrain(jobs)
+    unfinished = [job for job in jobs if job.folder in outdated or not results.is_finished(job)]
     if config.dry_run:
         print(preflight.describe(jobs, unfinished))
         return 0
@@ -69,6 +70,7 @@ def _prepare(jobs: Sequence[Job]) -> Path:
     preflight.check_models(configs, preflight.check_data(configs))
     out = configs[0].out
     ensure_writable(out)
+    changed_code.set_aside(jobs)
     return out
 
 

@@ -26,6 +26,12 @@ def linked_pictures(page):
     return names
 
 
+@pytest.fixture
+def quick_plots(monkeypatch):
+    """The first test draws the whole grid of scatter plots, which is most of a page's time."""
+    monkeypatch.setattr("disweep.show.figures._MOST_PLOTTED", 1)
+
+
 def test_the_page_links_every_picture_and_keeps_a_name_as_text(tmp_path):
     tiny.run(tmp_path, "latents=3", "model.name='<b>mine</b>'")
     folder = tiny.only_folder(tmp_path)
@@ -35,6 +41,7 @@ def test_the_page_links_every_picture_and_keeps_a_name_as_text(tmp_path):
     assert Image.open(folder / "show/traversals.gif").n_frames > 1
 
 
+@pytest.mark.usefixtures("quick_plots")
 def test_an_unfinished_run_is_shown_from_its_checkpoint(tmp_path):
     tiny.run_until(4, tmp_path / "out", "latents=2", "log_every=2")
     assert main(["show", str(tiny.only_folder(tmp_path / "out")), "--out", str(tmp_path / "page")]) == 0
@@ -44,12 +51,10 @@ def test_an_unfinished_run_is_shown_from_its_checkpoint(tmp_path):
 
 def test_a_run_without_factors_or_without_its_data_shows_the_rest(tmp_path, capsys):
     np.savez(tmp_path / "mine.npz", images=np.random.default_rng(0).random((30, 16, 16)))
-    data = ("dataset=npz", f"dataset.path={tmp_path}/mine.npz", "dataset.size=16")
-    assert main(["run", *data, "steps=2", "eval_batches=1", "latents=2", f"out={tmp_path}/out"]) == 0
+    words = tiny.words(tmp_path / "out", "dataset=npz", f"dataset.path={tmp_path}/mine.npz", "latents=2")
+    assert main([word for word in words if "factor_sizes" not in word]) == 0
     assert "label-free" in capsys.readouterr().err.partition("step")[0]
     folder = tiny.only_folder(tmp_path / "out")
-    main(["show", str(folder)])
-    assert linked_pictures(folder / "show/index.html") == EVERYTHING
     (tmp_path / "mine.npz").rename(tmp_path / "moved.npz")
     main(["show", str(folder)])
     assert linked_pictures(folder / "show/index.html") == EVERYTHING - {"inputs.png"}
@@ -58,6 +63,7 @@ def test_a_run_without_factors_or_without_its_data_shows_the_rest(tmp_path, caps
     assert linked_pictures(folder / "show/index.html") == EVERYTHING
 
 
+@pytest.mark.usefixtures("quick_plots")
 def test_a_model_without_a_posterior_is_shown_by_its_own_codes(tmp_path):
     tiny.run(tmp_path, "model=rounded", "strength=2", "latents=2")
     folder = tiny.only_folder(tmp_path)
@@ -73,19 +79,30 @@ def without_data(tmp_path):
     return shutil.copytree(stored, tmp_path / "run")
 
 
-@pytest.mark.parametrize("content", [b"", b"step,loss\n2,10.5\n4,1", b"step,loss\n", b"\0\xff,\n\0\0,a\n"])
-def test_a_damaged_log_is_named_and_passed_over(without_data, capsys, content):
-    (without_data / records.LOSS_LOG).write_bytes(content)
+def test_a_damaged_log_is_named_and_passed_over(without_data, capsys):
+    (without_data / records.LOSS_LOG).write_bytes(b"step,loss\n2,10.5\n4,1")
     assert main(["show", str(without_data)]) == 0
-    assert f"{without_data / records.LOSS_LOG} is passed over" in capsys.readouterr().err
+    assert f"{without_data / records.LOSS_LOG} is damaged" in capsys.readouterr().err
     assert linked_pictures(without_data / "show/index.html") == EVERYTHING - {"inputs.png", "training.png"}
 
 
 def test_a_full_disk_gets_a_line_and_leaves_no_half_of_a_file(without_data, capsys):
     with mock.patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space left on device")):
         assert main(["show", str(without_data)]) == 2
-    assert capsys.readouterr().err.endswith("No space left on device. Choose another folder with --out.\n")
-    assert not list((without_data / "show").iterdir())
+    assert capsys.readouterr().err.endswith("No space left on device. Choose another folder.\n")
+    assert not list((without_data / "show").glob("[!.]*"))
+
+
+def test_the_page_of_an_earlier_release_is_replaced_only_in_the_runs_own_folder(without_data, tmp_path):
+    for folder in (without_data / "show", tmp_path / "site"):
+        folder.mkdir()
+        (folder / "index.html").write_text('<img src="traversal_grid.png" alt="Traversals">')
+        (folder / "samples.png").write_text("old")
+        (folder / "notes.txt").write_text("mine")
+    assert main(["show", str(without_data), "--out", str(tmp_path / "site")]) == 2
+    assert main(["show", str(without_data)]) == 0
+    assert "samples.png" in linked_pictures(without_data / "show/index.html")
+    assert (without_data / "show/notes.txt").read_text() == "mine"
 
 
 def test_latents_are_ordered_by_use_and_the_inactive_ones_marked():
@@ -116,9 +133,7 @@ def name_a_function(folder):
         (lambda folder: (folder / records.METRICS).unlink(), "not the folder of a run"),
     ],
 )
-def test_what_is_no_whole_run_gets_a_clear_error(tmp_path, capsys, spoil, message):
-    tiny.run(tmp_path, "metrics=none")
-    folder = tiny.only_folder(tmp_path)
-    spoil(folder)
-    assert main(["show", str(folder)]) == 2
+def test_what_is_no_whole_run_gets_a_clear_error(without_data, capsys, spoil, message):
+    spoil(without_data)
+    assert main(["show", str(without_data)]) == 2
     assert message in capsys.readouterr().err

@@ -13,7 +13,7 @@ from disweep.metrics.core.definition import Extra
 from disweep.metrics.core.sample import Rows
 from disweep.results import records
 from disweep.results.records import Json
-from disweep.sweep.run.results import Pool
+from disweep.trained.pool import Pool
 
 _NAME = "encoded-{}.npz"
 _ARRAY = "__array__"

@@ -1,140 +1,152 @@
 """A run's metrics.json: what it still lacks, and adding to it."""
 
-import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from disweep.common.console import warn_once
-from disweep.common.errors import InputError
-from disweep.common.files import replacing, write_json
+from disweep.common.text import listed, some
 from disweep.config import run_id
 from disweep.metrics.catalog import declared_scores
-from disweep.metrics.core.definition import Extra
-from disweep.metrics.core.sample import Rows
+from disweep.metrics.core.keys import flat_values
 from disweep.metrics.core.scoring import score_posterior
-from disweep.results import records
+from disweep.results import records, sources
+from disweep.results.folder import Row, RunFolder
 from disweep.results.records import Json
-from disweep.sweep.jobs import Job, unmet_recipes
-from disweep.sweep.run.logs import Row, add_scores
-
-log = logging.getLogger(__name__)
-
-REPRESENTATIONS = ("mean", "sampled")
+from disweep.results.result import REPRESENTATIONS, Result, learned_nothing, new_result
+from disweep.sweep.jobs import Job
+from disweep.sweep.run import logs
+from disweep.trained.pool import Pool
 
 _NO_POSTERIOR = "The model has no posterior: its objective's `loss` returns no `kl`."
+_NO_DECODER = "The model has no decoder."
 _EVEN_SAMPLERS = ("uniform", "pairs", "labelled")
 _NOT_OF_THE_MODEL = ("seconds", "mean_image_reconstruction", "least_reconstruction")
 
 
-def read_result(folder: Path) -> Json | None:
-    """The run's result, or None if it has none or a damaged one, which the kept weights can replace."""
-    if not (folder / records.METRICS).exists():
-        return None
-    try:
-        result = records.read_result(folder)
-    except records.NewerFormatError:
-        raise
-    except InputError as error:
-        warn_once(f"{error} The run counts as unfinished.")
-        return None
-    return result if {"status", "training", "scores", "metrics"} <= result.keys() else None
+def read_result(folder: Path) -> Result | None:
+    """Return the result in a run's `folder`, or None if it has none that can be used."""
+    return RunFolder(folder).usable_result()
 
 
-def lacking_metrics(result: Json | None, job: Job) -> Json:
-    """The chosen metrics that `result` lacks, or has from other settings or another version."""
-    return {
-        name: job.setting.config.metrics[name] for name in unmet_recipes(result or {}, job.setting.recipes)
-    }
+def lacking_metrics(result: Result, job: Job) -> Json:
+    """Return the metrics of `job` that `result` lacks, or has from other sources, with their settings."""
+    stale = sources.stale_metrics(result["metrics"], job.setting.recipes)
+    return {name: job.setting.config.metrics[name] for name in stale}
 
 
 def is_finished(job: Job) -> bool:
-    result = read_result(job.folder)
-    return result is not None and (result["status"] == "diverged" or not lacking_metrics(result, job))
+    """Return whether nothing is left to do for `job`."""
+    if (result := read_result(job.folder)) is None:
+        return False
+    lacking = result["status"] != "diverged" and lacking_metrics(result, job)
+    if lacking and "exported" in result and not (job.folder / records.WEIGHTS).exists():
+        warn_once(
+            f"Runs that were exported without weights cannot be scored for {some(list(lacking), 4)} with "
+            "these settings, and keep the scores that they have. Delete their folders to train them here."
+        )
+        return True
+    return not lacking
 
 
-def new_result(job: Job, training: Json, provenance: Json) -> Json:
-    return {
-        "format": records.FORMAT,
-        "id": run_id(job.identity),
-        "status": "done",
-        "config": job.config.stored(),
-        "identity": job.identity,
-        "training": training,
-        "learned_nothing": records.learned_nothing(training),
-        "scores": {name: {} for name in REPRESENTATIONS},
-        "reasons": {
-            **{name: {} for name in REPRESENTATIONS},
-            "training": {key: _NO_POSTERIOR for key, value in training.items() if value is None},
-        },
-        "metrics": {},
-        "warnings": list(_training_warnings(training)),
-        "provenance": provenance,
+def trained_result(job: Job, training: Json, provenance: Json) -> Result:
+    """Build the result of `job` before it is scored, from its `training` values and its `provenance`."""
+    causes = {
+        "kl": _NO_POSTERIOR,
+        "elbo": _NO_DECODER if training["reconstruction"] is None else _NO_POSTERIOR,
     }
+    reasons = {key: causes.get(key, _NO_DECODER) for key, value in training.items() if value is None}
+    result = new_result(
+        run_id(job.identity), job.config.stored(), job.identity, training, reasons, provenance
+    )
+    result["warnings"] += _training_warnings(training)
+    return result
 
 
 def _training_warnings(training: Json) -> Iterator[str]:
-    own, decoded = training["reconstruction"], training.get("represented_reconstruction")
+    reported, decoded = training["reconstruction"], training.get("represented_reconstruction")
+    if reported is None:
+        return
     standard = training.get("likelihood_reconstruction", decoded)
     if standard is not None and decoded > 1.5 * standard:
         yield (
             f"Decoding the codes gives a loss of {decoded:.4g}, where the objective gets {standard:.4g}. "
             "So the pictures and reconstruction_error are not the model's. Define its `reconstruct`."
         )
-    if records.learned_nothing(training):
+    if learned_nothing(training):
         yield (
             "The model has learned nothing: it reconstructs about as well as the dataset's mean image, "
             "so its scores describe noise. Train it longer or with a lower strength."
         )
-    if standard is not None and not standard / 2 <= own <= standard * 2:
+    if standard is not None and not standard / 2 <= reported <= standard * 2:
         yield (
-            f"The objective reports a reconstruction of {own:.4g} where the run's likelihood gives "
+            f"The objective reports a reconstruction of {reported:.4g} where the run's likelihood gives "
             f"{standard:.4g}, so its reconstruction and ELBO cannot be compared with other models'."
         )
 
 
-def diverged_result(job: Job, cause: str, provenance: Json) -> Json:
-    result = new_result(job, dict.fromkeys(("reconstruction", "kl", "elbo")), provenance)
+def diverged_result(job: Job, cause: str, provenance: Json) -> Result:
+    """Build the result of a `job` that diverged for this `cause`, with its `provenance`."""
+    result = trained_result(job, dict.fromkeys(("reconstruction", "kl", "elbo")), provenance)
     result["reasons"]["training"] = dict.fromkeys(result["training"], cause)
-    return {**result, "status": "diverged", "cause": cause}
+    result["status"], result["cause"] = "diverged", cause
+    return result
 
 
-@dataclass(frozen=True)
-class Pool:
-    """A run's encoded images: all that scoring needs, so that another process can do it."""
+def score_and_store(job: Job, result: Result, pool: Pool | None, *, ends_curves: bool = False) -> Row:
+    """Add the lacking metrics to a result, write it, and return its row for scores.csv.
 
-    codes: NDArray[np.float32]
-    logvar: NDArray[np.float32] | None
-    """None where the codes are no posterior's means."""
-    factors: NDArray[Any] | None
-    factor_names: tuple[str, ...]
-    categorical: tuple[bool, ...]
-    rows: Rows
-    extras: Mapping[str, Extra | str]
-    """The images that some metrics choose for themselves, encoded."""
-
-
-def score_and_store(job: Job, result: Json, pool: Pool | None, *, ends_curves: bool = False) -> Row:
-    """Add the lacking metrics to `result`, and write it."""
+    Args:
+        job: The run.
+        result: What it has so far.
+        pool: Its codes, or None if no metric is lacking.
+        ends_curves: Whether this is the run's first result, which is the last row of its curves.
+    """
+    run = RunFolder(job.folder)
     if pool is not None:
-        matrices = _read_matrices(job.folder) | _add_lacking(result, job, pool)
+        redone = [name for name in lacking_metrics(result, job) if name in result["metrics"]]
+        outdated = {column for name in redone for column in logs.columns_of(result, name)}
+        run.write_matrices(run.matrices() | _add_lacking(result, job, pool))
         if distribution := _scored_on(result):
             result["scored_on"] = distribution
-        with replacing(job.folder / records.MATRICES) as temporary:
-            np.savez_compressed(temporary, **matrices)
+        if run.set_aside_curves(outdated):
+            warn_once(
+                f"The curve of {listed(redone)} was made with other settings, and earlier weights are not "
+                f"kept. It moves to each run's {records.PREVIOUS_SCORE_LOG}."
+            )
     row = _as_row(result, job.config.steps)
     # First, because nothing comes back to a run once it has its result.
-    if ends_curves and job.config.score_every:
-        add_scores(job.folder, row)
-    write_json(job.folder / records.METRICS, result)
+    if ends_curves and (every := job.config.score_every):
+        logs.add_scores(run, job.setting.recipes, row)
+        if gaps := _gaps(run.curves(), every):
+            result["warnings"].append(gaps)
+            warn_once(gaps)
+    run.write_result(result)
+    logs.forget_curve_sources(run)
     return row
 
 
-def _scored_on(result: Json) -> str | None:
+def _gaps(curves: list[Row], every: int) -> str:
+    """A run that took up a checkpoint has only the rows that were scored on the way to it."""
+    final, rows = curves[-1], {row["step"]: row for row in curves}
+    columns = [column for column, value in final.items() if not math.isnan(value)]
+    steps = [
+        f"{step:,}"
+        for step in range(every, final["step"], every)
+        if any(math.isnan(rows.get(step, {}).get(column, math.nan)) for column in columns)
+    ]
+    if not steps:
+        return ""
+    return (
+        f"The curves in {records.SCORE_LOG} lack values at step {some(steps, 4)}. A step can be scored only "
+        "while training passes it, so train from step 0 in another `out` for whole curves."
+    )
+
+
+def _scored_on(result: Result) -> str | None:
     """Which distribution the scores describe, if the run may have trained on another one."""
     sampler = result["config"].get("sampler", {}).get("name", "uniform")
     if sampler in _EVEN_SAMPLERS:
@@ -153,22 +165,28 @@ def _scored_on(result: Json) -> str | None:
 
 
 def score_step(job: Job, step: int, training: Json | None, pool: Pool | None) -> Row:
-    """The scores of the model as it was after `step`, computed as the final ones are."""
+    """Score an earlier step as the last one is scored, and return its row for scores.csv.
+
+    Args:
+        job: The run.
+        step: The updates that the model had had.
+        training: Its training values then, or None if they were not finite.
+        pool: Its codes then.
+    """
     if training is None:
         return {"step": step}
-    result = new_result(job, training, {})
+    result = trained_result(job, training, {})
     if pool is not None:
         _add_lacking(result, job, pool)
     return _as_row(result, step)
 
 
-def _as_row(result: Json, step: int) -> Row:
+def _as_row(result: Result, step: int) -> Row:
     training = {key: value for key, value in result["training"].items() if key not in _NOT_OF_THE_MODEL}
-    sampled = {f"sampled_{key}": value for key, value in result["scores"]["sampled"].items()}
-    return {"step": step, **training, **result["scores"]["mean"], **sampled}
+    return {"step": step, **flat_values(training, result["scores"])}
 
 
-def _add_lacking(result: Json, job: Job, pool: Pool) -> dict[str, Any]:
+def _add_lacking(result: Result, job: Job, pool: Pool) -> dict[str, Any]:
     """Score into `result`, and return the matrices behind the new scores."""
     matrices: dict[str, Any] = {"factor_names": np.array(pool.factor_names, dtype=str)}
     lacking = lacking_metrics(result, job)
@@ -185,27 +203,34 @@ def _add_lacking(result: Json, job: Job, pool: Pool) -> dict[str, Any]:
         metrics=lacking,
         representations=job.config.scoring.representations,
         extras=pool.extras,
+        device=pool.device,
         taken={key: name for name, entry in result["metrics"].items() for key in entry["keys"]},
     ):
         entry = result["metrics"][name]
         entry["keys"] = list(dict.fromkeys([*entry["keys"], *scored.values]))
         result["scores"][representation] |= scored.values
         result["reasons"][representation] |= scored.reasons
-        warnings = [f"{representation}: {warning}" for warning in scored.warnings]
+        warnings = [*pool.notes, *(f"{representation}: {warning}" for warning in scored.warnings)]
+        if digests := sorted({*entry.get("warning_digests", ()), *map(sources.digest, warnings)}):
+            entry["warning_digests"] = digests
         result["warnings"] = list(dict.fromkeys([*result["warnings"], *warnings]))
         matrices |= {f"{representation}.{key}": matrix for key, matrix in scored.matrices.items()}
     return matrices
 
 
-def drop_metric(result: Json, name: str) -> None:
+def drop_metric(result: Result, name: str) -> None:
     """Remove from `result` all that the metric `name` stored."""
-    for key in result["metrics"].pop(name, {}).get("keys", ()):
+    entry = result["metrics"].pop(name, {})
+    others = {digest for other in result["metrics"].values() for digest in other.get("warning_digests", ())}
+    withdrawn = set(entry.get("warning_digests", ())) - others
+    result["warnings"] = [text for text in result["warnings"] if sources.digest(text) not in withdrawn]
+    for key in entry.get("keys", ()):
         for representation in REPRESENTATIONS:
             result["scores"][representation].pop(key, None)
             result["reasons"][representation].pop(key, None)
 
 
-def _start_afresh(result: Json, name: str, job: Job) -> None:
+def _start_afresh(result: Result, name: str, job: Job) -> None:
     # Other settings may have keyed its scores differently.
     drop_metric(result, name)
     config = job.setting.config
@@ -216,14 +241,3 @@ def _start_afresh(result: Json, name: str, job: Job) -> None:
     }
     metrics = {**result["config"]["metrics"], name: config.metrics[name]}
     result["config"] = {**result["config"], "metrics": metrics, "scoring": config.scoring.stored()}
-
-
-def _read_matrices(folder: Path) -> dict[str, Any]:
-    try:
-        with np.load(folder / records.MATRICES) as stored:
-            return dict(stored)
-    except FileNotFoundError:
-        return {}
-    except Exception as error:
-        log.warning("%s cannot be read (%s), and is written anew.", folder / records.MATRICES, error)
-        return {}

@@ -16,10 +16,11 @@ from disweep.models.training import storage
 from disweep.models.training.storage import Checkpoint
 from disweep.models.training.trainer import Trainer
 from disweep.results import records
+from disweep.results.folder import RunFolder
 from disweep.results.records import Json
 from disweep.sweep import devices
 from disweep.sweep.provenance import describe_process
-from disweep.sweep.run import encoded, results, twins
+from disweep.sweep.run import changed_code, encoded, results, twins
 from disweep.sweep.run.encoded import Encoded
 from disweep.sweep.run.logs import Logs
 from disweep.sweep.run.measuring import DivergedError, Measurer
@@ -29,7 +30,12 @@ _SECONDS_BETWEEN_REPORTS = 30
 
 
 class Run:
-    """Takes up whatever the folder holds: nothing, a checkpoint, weights, or a result that lacks a score."""
+    """A run at work. It takes up a checkpoint, weights or a result that lacks a score, if its folder has one.
+
+    Args:
+        state: The lock on the run's folder, with its job.
+        open_data: Gives the dataset on the device that the run is to use.
+    """
 
     runs_on_device = 1
     """How many runs train on its device now, this one included."""
@@ -100,18 +106,24 @@ class Run:
         """A run that differs only in having fewer steps went the same way, as far as it went."""
         shorter = {}
         for path in self.folder.parent.glob(f"{self.folder.name.rpartition('-')[0]}-*/{records.CHECKPOINT}"):
-            identity = (results.read_result(path.parent) or {}).get("identity", {})
-            if {**identity, "steps": self.config.steps} == self.job.identity:
-                shorter[identity["steps"]] = path.parent
+            result = (run := RunFolder(path.parent)).usable_result()
+            is_alike = (
+                result and {**result.get("identity", {}), "steps": self.config.steps} == self.job.identity
+            )
+            if result and is_alike and not changed_code.changed_files(self.job, run):
+                shorter[result["identity"]["steps"]] = run, result
         for steps in sorted((steps for steps in shorter if steps < self.config.steps), reverse=True):
-            if checkpoint := storage.load_checkpoint(shorter[steps]):
-                say(f"{self.job.label} starts from the checkpoint that {shorter[steps].name} kept.")
-                self.logs.inherit_scores(shorter[steps], self.config.score_every)
-                return checkpoint
+            run, result = shorter[steps]
+            if checkpoint := storage.load_checkpoint(run.path):
+                say(f"{self.job.label} starts from the checkpoint that {run.path.name} kept.")
+                self.logs.inherit_scores(run, result, self.config.score_every)
+                # The shorter run may have been scored again since, so its result says what its curves are.
+                return checkpoint._replace(notes=checkpoint.notes | {"recipes": {}})
         return None
 
     @property
     def is_trained(self) -> bool:
+        """Whether it has made all its steps."""
         return self.step >= self.config.steps
 
     def advance(self) -> None:
@@ -256,13 +268,13 @@ class Run:
                     **notes["attempts"][-1],
                     "earlier_attempts": notes["attempts"][:-1],
                 }
-                self.result = results.new_result(self.job, values, provenance)
+                self.result = results.trained_result(self.job, values, provenance)
             if not is_measured or not (self.folder / records.TRAVERSALS).exists():
                 self._measurer.save_pictures(vae, self.folder)
             if lacking := results.lacking_metrics(self.result, self.job):
                 self.result["provenance"]["scored_by"] = describe_process(self.config)
             pool = self._measurer.pool(vae, lacking)
-        return Encoded(self.step, self.result, self.job.setting.recipes, pool)
+        return Encoded(self.step, dict(self.result), self.job.setting.recipes, pool)
 
     def record_divergence(self, cause: str) -> None:
         """End the run as diverged, for this `cause`."""

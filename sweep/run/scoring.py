@@ -1,10 +1,11 @@
 """Scoring a run from its stored codes. This needs neither model nor data, so any process can do it."""
 
-from typing import Literal
+from typing import Literal, cast
 
 from disweep.common.errors import InputError
-from disweep.results.records import Json
-from disweep.sweep.jobs import Job, unmet_recipes
+from disweep.results.result import Result
+from disweep.results.sources import stale_metrics
+from disweep.sweep.jobs import Job
 from disweep.sweep.run import encoded, results, twins
 from disweep.sweep.run.encoded import Encoded
 from disweep.sweep.run.logs import Logs
@@ -22,8 +23,9 @@ def awaits_scores(job: Job) -> bool:
 
 
 def _serves(codes: Encoded, job: Job) -> bool:
-    lacking = {name: job.setting.recipes[name] for name in unmet_recipes(codes.result, job.setting.recipes)}
-    return not unmet_recipes({"metrics": codes.recipes}, lacking)
+    recipes = job.setting.recipes
+    lacking = {name: recipes[name] for name in stale_metrics(codes.result["metrics"], recipes)}
+    return not stale_metrics(codes.recipes, lacking)
 
 
 def score_stored(job: Job) -> Literal["done", "skipped"]:
@@ -52,7 +54,7 @@ def score(job: Job, codes: Encoded, logs: Logs) -> None:
     if codes.step < job.config.steps:
         logs.add_earlier_scores(results.score_step(job, codes.step, codes.result["training"], codes.pool))
         return
-    result: Json = codes.result
+    result = cast(Result, codes.result)
     is_new = results.read_result(job.folder) is None
     # Its twin may have been scored since these codes were stored.
     if is_new and "trained_as" in result["provenance"] and (twin := twins.trained_twin(job)):

@@ -10,13 +10,15 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import cast
 
 from disweep.common.errors import InputError
 from disweep.common.files import replacing
 from disweep.config import run_id
-from disweep.results import records
+from disweep.results import records, sources, user_code
 from disweep.results.records import Json
-from disweep.sweep.jobs import Job, unmet_recipes
+from disweep.results.result import Result
+from disweep.sweep.jobs import Job
 from disweep.sweep.run import encoded, results
 
 _LABELLED = "disweep.models.samplers.Labelled"
@@ -56,40 +58,49 @@ def grouped(jobs: Sequence[Job]) -> list[list[Job]]:
     return list(groups.values())
 
 
-def trained_twin(job: Job) -> tuple[Path, Json] | None:
+def trained_twin(job: Job) -> tuple[Path, Result] | None:
     """Find the folder and the result of a twin of `job` that is trained. A scored one comes first."""
     if not _may_share(job):
         return None
     for folder, result in _results_beside(job):
         is_usable = result["status"] == "diverged" or (folder / records.WEIGHTS).exists()
-        if is_usable and _without_labels(result.get("identity", {})) == model_key(job):
+        code = result["provenance"].get("user_code"), user_code.of_training(job.setting.stored)
+        if (
+            is_usable
+            and not sources.changed(*code)
+            and _without_labels(result.get("identity", {})) == model_key(job)
+        ):
             return folder, result
     return None
 
 
-def _results_beside(job: Job) -> Iterator[tuple[Path, Json]]:
+def _results_beside(job: Job) -> Iterator[tuple[Path, Result]]:
     folders = sorted(set(job.folder.parent.glob(f"{job.folder.name.rpartition('-')[0]}-*")) - {job.folder})
     for folder in folders:
         if result := results.read_result(folder):
             yield folder, result
     for folder in folders:
         try:
-            yield folder, encoded.load(encoded.path_of(folder, job.config.steps)).result
+            yield folder, cast(Result, encoded.load(encoded.path_of(folder, job.config.steps)).result)
         except InputError:
             continue
 
 
-def adopt(job: Job, folder: Path, twin: Json) -> Json:
+def adopt(job: Job, folder: Path, twin: Result) -> Result:
     """Give `job` the files of its twin in `folder`. Returns the `twin`'s result, made into that of `job`."""
     for name in (*_SHARED_FILES, records.WEIGHTS):
         if (folder / name).exists():
             with replacing(job.folder / name) as temporary:
                 _link_or_copy(folder / name, temporary)
-    result: Json = copy.deepcopy(twin) | {"id": run_id(job.identity), "identity": job.identity}
-    result["config"] = job.config.stored()
+    result = copy.deepcopy(twin)
+    result["id"], result["identity"], result["config"] = (
+        run_id(job.identity),
+        job.identity,
+        job.config.stored(),
+    )
     result["provenance"].setdefault("trained_as", twin["id"])
     for name in result["metrics"].keys() - (
-        job.setting.recipes.keys() - unmet_recipes(twin, job.setting.recipes)
+        job.setting.recipes.keys() - sources.stale_metrics(twin["metrics"], job.setting.recipes)
     ):
         results.drop_metric(result, name)
     return result

@@ -61,7 +61,7 @@ class Backlog:
         self.queued += 1
         now, then = job.setting.stored, claims[-1].job.setting.stored
         self.changed_keys |= {key for key in (now.keys() & then) - _NOT_FOR_THE_TASK if now[key] != then[key]}
-        coming = dict((results.read_result(job.folder) or {}).get("metrics", {}))
+        coming = dict(result["metrics"]) if (result := results.read_result(job.folder)) else {}
         for claim in claims:
             coming |= claim.job.setting.recipes
         if lacking := unmet_recipes({"metrics": coming}, job.setting.recipes):

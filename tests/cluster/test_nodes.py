@@ -14,7 +14,7 @@ import tiny
 import torch
 
 from disweep.common.errors import InputError
-from disweep.results import records
+from disweep.results import records, user_code
 from disweep.results.locks import BusyError, FolderLock, is_locked
 from disweep.sweep import devices, provenance
 
@@ -164,11 +164,15 @@ def test_the_digest_follows_a_users_imports_among_their_own_files(tmp_path, monk
     for name, text in files.items():
         (tmp_path / f"{name}.py").write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    digest = provenance._target_digest.__wrapped__
+
+    def digest(target):
+        user_code.search_in([])
+        return user_code.digests({"_target_": target})
+
     changed = []
     for name, text in files.items():
         before = digest("own_method.Method")
-        (tmp_path / f"{name}.py").write_text(text + "# edited\n")
+        (tmp_path / f"{name}.py").write_text(text + "EDITED = True\n")
         changed.append(digest("own_method.Method") != before)
     assert changed == [True, True, True, False]
 

@@ -1,12 +1,15 @@
 """Scores during training, a longer run that starts from a shorter one, and TensorBoard's events."""
 
+import errno
 import signal
 
 import pandas as pd
 import pytest
 import tiny
+import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from disweep.models import Draw
 from disweep.results import records
 from disweep.sweep.run import results
 from disweep.sweep.run.run import Run
@@ -20,10 +23,13 @@ def curves(folder):
     return pd.read_csv(folder / records.SCORE_LOG, dtype=str).astype(float).set_index("step")
 
 
-@pytest.fixture
-def whole(tmp_path):
-    assert tiny.run(tmp_path / "whole", *SETTINGS, "score_every=2", "threads=1") == 0
-    return tmp_path / "whole"
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    out = tmp_path_factory.mktemp("whole")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SCRIPT", str(tmp_path_factory.mktemp("script")))
+        assert tiny.run(out, *SETTINGS, "score_every=2", "threads=1") == 0
+    return out
 
 
 def test_scores_during_training_change_nothing_and_are_those_of_shorter_runs(tmp_path, whole):
@@ -109,3 +115,55 @@ def test_the_new_keys_reach_training_and_only_change_the_identity_when_used(tmp_
     ]
     assert [len(set(values)) for values in zip(*runs, strict=True)] == [len(runs)] * 2
     assert trained("likelihood=bernoulli", "sampler=uniform", "optimizer.weight_decay=0.0") == runs[0]
+
+
+def test_scoring_again_sets_aside_just_that_metrics_curve(tmp_path, capsys):
+    out, settings = tmp_path / "out", (*SETTINGS, "score_every=2", "threads=1", "metrics=[mig,mcc]")
+    assert tiny.run(out, *settings) == 0
+    before = curves(folder := tiny.only_folder(out))
+    assert tiny.run(out, *settings, "metrics.mig.bins=3") == 0
+    assert "The curve of mig was made with other settings" in capsys.readouterr().err
+    pd.testing.assert_frame_equal(curves(folder), before.drop(columns=["mig", "sampled_mig"]))
+    aside = pd.read_csv(folder / records.PREVIOUS_SCORE_LOG, index_col="step")
+    assert list(aside["mig"]) == pytest.approx(list(before["mig"]))
+
+
+def test_a_run_that_is_stopped_while_it_is_scored_mixes_no_settings_either(tmp_path, monkeypatch):
+    out, settings = tmp_path / "out", (*SETTINGS, "score_every=2", "threads=1")
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "encode", lambda run: signal.raise_signal(signal.SIGTERM))
+        assert tiny.run(out, *settings) == 130
+    assert tiny.run(out, *settings, "metrics.mig.bins=5") == 0
+    assert list(curves(tiny.only_folder(out)).index) == [6]
+
+
+@pytest.mark.parametrize("shorter", [["score_every=null"], ["score_every=2", "metrics.mig.bins=3"]])
+def test_a_longer_run_says_which_rows_its_curves_lack(tmp_path, capsys, shorter):
+    out = tmp_path / "out"
+    assert tiny.run(out, *SETTINGS, "steps=3", "keep_checkpoint=true", "threads=1", *shorter) == 0
+    assert tiny.run(out, *SETTINGS, "score_every=2", "threads=1") == 0
+    assert "lack values at step 2." in capsys.readouterr().err
+    (longer,) = (
+        path.parent for path in out.rglob(records.WEIGHTS) if not (path.parent / records.CHECKPOINT).exists()
+    )
+    assert list(curves(longer)["mig"].dropna().index) == [4, 6]
+
+
+def test_a_disk_too_full_for_tensorboard_stops_no_run(tmp_path, monkeypatch, capsys):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tensorboard.summary.writer.record_writer.RecordWriter.write", full)
+    assert tiny.run(tmp_path / "out", "log_every=1", "tensorboard=true", "metrics=none") == 0
+    assert capsys.readouterr().err.count("No space left") == 1
+
+
+def test_scores_during_training_leave_a_sampler_with_a_cursor_alone(tmp_path, monkeypatch):
+    def draw(sampler, size, step, generator):
+        sampler.cursor = getattr(sampler, "cursor", 0) + size
+        return Draw(sampler.rows[(sampler.cursor + torch.arange(size)) % len(sampler.rows)])
+
+    monkeypatch.setattr("disweep.models.samplers.Uniform.draw", draw)
+    assert tiny.run(tmp_path / "plain", *SETTINGS) == 0
+    assert tiny.run(tmp_path / "curves", *SETTINGS, "score_every=2", "threads=1") == 0
+    assert tiny.numbers(tmp_path / "plain") == tiny.numbers(tmp_path / "curves")

@@ -1,6 +1,7 @@
 """Folders like those that disentanglement_lib writes, with made-up weights and scores."""
 
 import json
+from functools import cache
 
 import reference_models
 
@@ -20,6 +21,11 @@ GIN = {
 
 def variables(latents=10, salt=""):
     """Without `salt`, these are the weights behind the grey models of tests/models/reference.json."""
+    return {name: array.copy() for name, array in _variables(latents, salt).items()}
+
+
+@cache
+def _variables(latents, salt):
     kernels = {
         "encoder/e1": (4, 4, 1, 32),
         "encoder/e2": (4, 4, 32, 32),

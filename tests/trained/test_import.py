@@ -230,3 +230,44 @@ def test_bad_input_gets_its_cure_and_writes_nothing(tmp_path, capsys, source, ov
     assert imported(tmp_path / source, tmp_path / "out", *overrides) == 2
     assert cure in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture(scope="module")
+def two_datasets(tmp_path_factory):
+    tree = tmp_path_factory.mktemp("dlib")
+    for name, mig in (("dsprites_full", 0.1), ("smallnorb", 0.3)):
+        write_model(tree / name, {"dataset.name": repr(name)}, mig=mig)
+    return tree
+
+
+def migs_by_dataset(out):
+    return {each["config"]["dataset"]["name"]: each["scores"]["mean"]["mig"] for each in tiny.results(out)}
+
+
+@pytest.mark.parametrize("named", ["dsprites", "cars3d"])
+def test_naming_a_dataset_relabels_no_model_of_another(two_datasets, tmp_path, capsys, named):
+    assert imported(two_datasets, tmp_path, f"dataset={named}") == 0
+    assert migs_by_dataset(tmp_path) == {"dsprites": 0.1, "smallnorb": 0.3}
+    assert f"dataset={named} does not apply to the models of" in capsys.readouterr().err
+
+
+def test_a_dataset_that_could_be_either_is_refused(two_datasets, tmp_path, capsys):
+    assert imported(two_datasets, tmp_path / "out", *SPRITES) == 2
+    assert "could stand for dsprites or smallnorb" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_model_that_is_imported_again_with_its_dataset_stands_once(two_datasets, tmp_path):
+    tree = shutil.copytree(two_datasets / "smallnorb", tmp_path / "dlib/known").parent
+    write_model(tree / "mine", {"dataset.name": "'my_data'"}, mig=0.2)
+    assert imported(tree, tmp_path / "out") == imported(tree, tmp_path / "out", *SPRITES) == 0
+    assert migs_by_dataset(tmp_path / "out") == {"sprites": 0.2, "smallnorb": 0.3}
+    assert migs_by_dataset(tmp_path / "out/superseded") == {"my_data": 0.2}
+
+
+def test_importing_again_takes_a_score_that_has_changed(tmp_path, capsys):
+    for mig in (0.25, 0.5, 0.5):
+        assert imported(write_model(tmp_path / "dlib", mig=mig), tmp_path / "out") == 0
+    (result,) = tiny.results(tmp_path / "out")
+    assert result["scores"]["mean"] == result["imported_scores"]["mean"] == {"mig": 0.5}
+    assert capsys.readouterr().err.count("1 run took new or changed scores") == 1

@@ -87,13 +87,15 @@ def test_decoding_gives_pixels_with_a_gradient_only_when_asked(trained):
         run.decode(z[0])
 
 
-@pytest.mark.parametrize("model", ["beta_vae", "rounded"])
-def test_score_encoder_gives_the_runs_own_score(tmp_path, model):
-    folder = train_on_npz(tmp_path, f"model={model}", "seed=2")
-    run = disweep.load_run(folder, config_dir=tiny.PLUGINS)
-    card = disweep.score_encoder(run, run.open_data(), metrics="mig", seed=2, fit_rows=300, test_rows=100)
-    assert card.scores["mig"] == pytest.approx(run.scores["mean"]["mig"])
-    assert (run.encode(IMAGES)[1] is None) == (model == "rounded")
+@pytest.mark.parametrize("setting", ["dataset=color_sprites", "dataset=noisy_sprites", "model=rounded"])
+def test_score_encoder_gives_the_runs_own_score(tmp_path, setting):
+    assert tiny.run(tmp_path, setting, "seed=2") == 0
+    run = disweep.load_run(tiny.only_folder(tmp_path), config_dir=tiny.PLUGINS)
+    rows = {"metrics": "mig", "seed": 2, "fit_rows": 300, "test_rows": 100}
+    for encoder, batch_size in ((run, 256), (lambda images: run(images), 50)):
+        card = disweep.score_encoder(encoder, run.open_data(), batch_size=batch_size, **rows)
+        assert card.scores["mig"] == pytest.approx(run.scores["mean"]["mig"])
+    assert (run.encode(torch.rand(2, *run.shape))[1] is None) == (setting == "model=rounded")
 
 
 def test_the_file_of_codes_is_one_that_score_reads(trained, codes, tmp_path, capsys):
@@ -160,6 +162,7 @@ def test_moved_data_is_found_as_advised_and_other_data_is_refused(tmp_path, caps
     assert "is not the data that the run was trained on" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_users_own_classes_load_in_a_new_process_without_the_data(tmp_path):
     method = shutil.copytree(CHECKOUT / "examples/my_method", tmp_path / "method")
     shutil.copy(tiny.PLUGINS / "rounded.py", method)
@@ -223,7 +226,7 @@ def test_the_pages_example_repeats_the_runs_score(tmp_path):
 def test_codes_never_take_the_place_of_images(trained, tmp_path, capsys):
     np.savez(path := tmp_path / "mine.npz", imgs=IMAGES)
     assert main(["encode", str(trained), "--images", str(path), "--out", str(path)]) == 2
-    assert "would be lost" in capsys.readouterr().err
+    assert "was not written by disweep" in capsys.readouterr().err
     assert list(np.load(path)) == ["imgs"]
 
 

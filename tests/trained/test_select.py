@@ -15,6 +15,8 @@ import disweep
 from disweep.cli import main
 from disweep.models.training import storage
 from disweep.results import records
+from disweep.results.folder import find_runs
+from disweep.results.selection import read_udr
 from disweep.trained import selection
 
 # Few enough that every image is used. The rate is high so that some latents become informative.
@@ -74,11 +76,14 @@ def test_each_run_is_compared_with_the_other_seeds_of_its_own_setting(results, c
     assert chosen["runs"][0]["udr"] == max(chosen["udr"].values())
 
 
-def test_the_table_names_the_best_run(results, capsys):
+def test_the_table_names_the_best_run_that_has_learned_something(results, capsys):
     chosen, _ = select(results, capsys)
     assert main(["select", str(results)]) == 0
     _, *settings, best = capsys.readouterr().out.splitlines()
-    assert (len(settings), best) == (3, f"best: {chosen['runs'][0]['folder']}")
+    assert len(settings) == 3
+    assert best.startswith("best: none, as every run learned nothing")
+    chosen["runs"][2]["learned_nothing"] = chosen["runs"][4]["learned_nothing"] = False
+    assert selection.summary(chosen).endswith(f"best: {chosen['runs'][2]['folder']}")
 
 
 def test_every_run_sees_the_same_images_with_the_same_colours(tmp_path, capsys):
@@ -154,3 +159,23 @@ def test_settings_of_one_model_and_strength_are_told_apart(results, capsys):
     found = {(row["strength"], row["variant"]) for row in selected["runs"]}
     assert found == {(0, "batch_size=10"), (0, "batch_size=20"), (0.01, "")}
     assert "batch_size=10" in selection.summary(selected)
+
+
+@pytest.mark.parametrize("retrained", [False, True])
+def test_udr_against_a_run_that_has_gone_or_changed_is_left_out(results, capsys, retrained):
+    chosen, _ = select(results, capsys)
+    first, *others = runs_with_strength(results, "0.01")
+    if retrained:
+        shutil.copy(others[0] / records.WEIGHTS, first)
+    else:
+        shutil.rmtree(first)
+    present = {run.result()["id"]: run.path for run in find_runs(results)}
+    current, (note,) = read_udr(results / records.SELECTION, present)
+    assert current == {row["id"]: row["udr"] for row in chosen["runs"] if row["strength"] == 0}
+    assert f"UDR of {2 + retrained} runs" in note
+
+
+def test_a_key_that_follows_the_seed_is_named_as_the_cause(tmp_path, capsys):
+    tiny.run(tmp_path, "sampler=labelled", "sampler.draw=${seed}", "seed=0,1", "steps=1", *SETTINGS[1:])
+    assert main(["select", str(tmp_path)]) == 2
+    assert "sampler.draw=${seed} makes each seed a setting of its own" in capsys.readouterr().err

@@ -12,6 +12,7 @@ from disweep.commands.show import add_run_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Give `parser` the command's arguments."""
     add_run_arguments(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.npz", help="where the codes go")
     parser.add_argument(
@@ -28,7 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run the command with its parsed `arguments`, and return the exit status."""
+    import numpy as np
+
     from disweep.common.errors import InputError
+    from disweep.common.outputs import output_file, refuse_foreign
     from disweep.trained import encoding
     from disweep.trained.run import load_run
 
@@ -37,10 +42,13 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.factors and not (arguments.images and arguments.images.is_dir()):
         raise InputError("--factors describes a folder of images. Add --images FOLDER.")
     run = load_run(arguments.run, config_dir=arguments.config_dir)
-    if arguments.images is None:
-        source = encoding.of_dataset(run, run.open_data(arguments.data_dir), whole=arguments.all)
+    refuse_foreign(arguments.out.parent, [arguments.out.name])
+    if arguments.images:
+        arrays = encoding.encode_images(run, arguments.images, arguments.factors)
     else:
-        source = encoding.of_images(run, arguments.images, arguments.factors)
-    rows, latents = encoding.write_codes(run, source, arguments.out)
-    print(f"{arguments.out}: {rows:,} codes of {latents} latents")
+        arrays = encoding.encode_dataset(run, run.open_data(arguments.data_dir), whole=arguments.all)
+    with output_file(arguments.out) as path:
+        np.savez(path, **arrays)
+    rows, *latents = arrays["codes"].shape
+    print(f"{arguments.out}: {rows:,} codes of {' x '.join(map(str, latents))} latents")
     return 0

@@ -13,6 +13,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Give `parser` the command's arguments."""
     parser.add_argument("source", type=Path, metavar="DLIB_FOLDER", help="a model's folder, or one above it")
     parser.add_argument(
         "overrides", nargs="*", metavar="KEY=VALUE", help="as for `disweep run`: metrics, data_dir, cluster"
@@ -24,16 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run the command with its parsed `arguments`, and return the exit status."""
     from disweep.common.console import say
-    from disweep.common.text import counted, listed
+    from disweep.common.text import counted
+    from disweep.dlib.importer import Import
     from disweep.sweep.launch import launch
-    from disweep.trained.importing import Import
 
     work = Import(arguments.source, arguments.out, arguments.overrides, arguments.config_dir)
     work.run()
-    if work.left_out:
-        listing = listed(f"{what} ({count:,})" for what, count in sorted(work.left_out.items()))
-        say(f"warning: some of disentanglement_lib's evaluations were left out: {listing}.")
     jobs = sorted(work.jobs.values(), key=lambda job: job.folder)
     print(
         f"{counted(work.new, 'model')} imported into {arguments.out}; {len(jobs) - work.new:,} there already."

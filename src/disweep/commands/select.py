@@ -13,6 +13,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Give `parser` the command's arguments."""
     parser.add_argument("results", type=Path, help="a results folder")
     parser.add_argument("--json", action="store_true", help="print selection.json in place of the table")
     parser.add_argument(
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run the command with its parsed `arguments`, and return the exit status."""
     from disweep.trained import selection
 
     chosen = selection.select(arguments.results, arguments.method, arguments.data_dir, arguments.config_dir)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """Give `parser` the arguments that name one run, its data and the user's classes."""
     parser.add_argument("run", type=Path, help="the run's folder")
     parser.add_argument(
         "--data-dir",
@@ -22,11 +23,13 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Give `parser` the command's arguments."""
     add_run_arguments(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="where the page goes; default: RUN/show")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run the command with its parsed `arguments`, and return the exit status."""
     from disweep.show.page import write_page
     from disweep.trained.run import load_run
 

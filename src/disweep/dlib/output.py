@@ -17,6 +17,7 @@ from disweep.results import records
 from disweep.results.records import Json
 
 MAX_TEXT_BYTES = 10**6
+TRAIN_GIN = "results/gin/train.gin"
 
 LAYERS = {
     **{f"encoder_convolutions.{n}": f"encoder/e{n + 1}" for n in range(4)},
@@ -28,22 +29,22 @@ LAYERS = {
     **{f"decoder_convolutions.{n}": "decoder/conv2d_transpose" + f"_{n}" * bool(n) for n in range(4)},
 }
 _VARIABLES = {
-    f"{ours}.{kind}": f"{theirs}/{name}"
-    for ours, theirs in LAYERS.items()
+    f"{layer}.{kind}": f"{scope}/{name}"
+    for layer, scope in LAYERS.items()
     for kind, name in (("weight", "kernel"), ("bias", "bias"))
 }
-_EVALUATION = Path("results/aggregate/evaluation.json")
+_EVALUATIONS = ("results/aggregate/evaluation.json", "results/aggregate/validation.json")
 
 
 def find_models(source: Path) -> tuple[list[Path], dict[Path, list[Path]]]:
-    """The models' folders; and the evaluations' files, under the nearest folder above that holds a model."""
+    """Return the models in `source`, and the files of scores by the nearest folder above that has a model."""
     if not source.is_dir():
         raise InputError(f"{source} is not a folder. Give disentanglement_lib's output, unpacked.")
     source = source.absolute()
     models, evaluations = [], []
     for folder in _stages(source):
-        if (folder / _EVALUATION).exists():
-            evaluations.append(folder / _EVALUATION)
+        if scores := [folder / name for name in _EVALUATIONS if (folder / name).exists()]:
+            evaluations += scores
         # Each later stage keeps a copy of train.gin.
         elif not any(
             (folder / f"results/gin/{stage}.gin").exists() for stage in ("postprocess", "evaluation")
@@ -55,7 +56,8 @@ def find_models(source: Path) -> tuple[list[Path], dict[Path, list[Path]]]:
             "Unpack any archives first. For scores alone, give its aggregate JSON to `disweep report`."
         )
     if models == [source]:
-        evaluations += sorted((source.parent / "metrics").rglob(str(_EVALUATION)))
+        for stage, name in zip(("metrics", "validation"), _EVALUATIONS, strict=True):
+            evaluations += sorted((source.parent / stage).rglob(name))
     homes, grouped = {source, *(model.parent for model in models)}, defaultdict(list)
     for path in evaluations:
         grouped[next(folder for folder in path.parents if folder in homes)].append(path)
@@ -73,14 +75,17 @@ def _stages(root: Path) -> Iterator[Path]:
 
 def _read_text(path: Path) -> str:
     if not path.is_file():
-        raise InputError(f"{path} is missing. Copy or unpack the model again.")
+        raise InputError(
+            f"{path} is missing. disentanglement_lib writes it when training ends, so finish the training, "
+            "or copy the model again."
+        )
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES / 1e6:g} MB.")
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def read_gin(path: Path) -> dict[str, str]:
-    """Each key's source text. A backslash continues a line."""
+    """Return the source text of each binding in the gin file at `path`. A backslash continues a line."""
     text = re.sub(r"\\\n\s*", "", _read_text(path))
     gin = dict(re.findall(r"^([\w/.]+) *= *(.*?) *$", text, re.MULTILINE))
     for key in ("dataset.name", "encoder.num_latent", "model.model", "model.training_steps"):
@@ -90,6 +95,7 @@ def read_gin(path: Path) -> dict[str, str]:
 
 
 def read_losses(model: Path) -> Json:
+    """Return the final losses and the uuid of the `model` in that folder, if it has recorded them."""
     path = model / "results/json/train_results.json"
     try:
         return dict(json.loads(_read_text(path))) if path.exists() else {}
@@ -98,7 +104,7 @@ def read_losses(model: Path) -> Json:
 
 
 def weights_file(model: Path) -> tuple[Path, int | None]:
-    """The index of the exported weights; or that of the last checkpoint, and its step."""
+    """Return the index file of the weights of `model`. Where it is a checkpoint's, the step comes too."""
     if (exported := model / "tfhub/variables/variables.index").exists():
         return exported, None
     steps = (re.fullmatch(r"model\.ckpt-(\d+)\.index", path.name) for path in model.glob("tf_checkpoint/*"))
@@ -108,16 +114,17 @@ def weights_file(model: Path) -> tuple[Path, int | None]:
 
 
 def read_weights(index: Path, latents: int) -> storage.Checkpoint:
+    """Read the weights that `index` lists, as those of the study's network with so many `latents`."""
     variables = read_variables(index, _VARIABLES.values())
-    tensors = {ours: torch.from_numpy(variables[theirs]) for ours, theirs in _VARIABLES.items()}
+    tensors = {name: torch.from_numpy(variables[variable]) for name, variable in _VARIABLES.items()}
     tensors = {
         name: t.permute(3, 2, 0, 1) if t.ndim == 4 else t.t() if t.ndim == 2 else t
         for name, t in tensors.items()
     }
     shape = (tensors["decoder_convolutions.3.bias"].numel(), 64, 64)
-    if (found := tensors["encoder_mean.bias"].numel()) != latents:
+    if (width := tensors["encoder_mean.bias"].numel()) != latents:
         raise InputError(
-            f"{index} is of a network with {found} latents, but train.gin names {latents} latents."
+            f"{index} is of a network with {width} latents, but train.gin names {latents} latents."
         )
     for name, sides in _shapes(shape, latents).items():
         if tensors[name].shape != sides:

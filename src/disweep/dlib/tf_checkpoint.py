@@ -31,7 +31,7 @@ Message = dict[int, list[Any]]
 
 
 def read_variables(index: Path, names: Iterable[str]) -> dict[str, NDArray[np.float32]]:
-    """These float32 variables of the checkpoint whose `.index` file is given."""
+    """Read the float32 variables with these `names` from the checkpoint that has this `index` file."""
     if index.stat().st_size > MAX_INDEX_BYTES:
         raise InputError(f"{index} is over {MAX_INDEX_BYTES / 1e6:g} MB, too large for a checkpoint's index.")
     try:
@@ -68,7 +68,7 @@ def _variable(index: Path, shards: int, name: str, entries: dict[bytes, bytes]) 
 
 
 def checksum(content: bytes) -> bytes:
-    """CRC-32C, rotated and shifted as LevelDB stores it."""
+    """Return the CRC-32C of `content`, rotated and shifted as LevelDB stores it."""
     crc: int = google_crc32c.value(content)
     return (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -17,7 +18,7 @@ from disweep.common.spreadsheets import guarded, unguarded
 from disweep.common.text import some
 from disweep.results import records
 from disweep.results.records import Json, PassedOver, warn_passed_over
-from disweep.results.result import Result, curve_values
+from disweep.results.result import Result
 
 Row = dict[str, Any]
 """A line of log.csv or scores.csv. `step` is a whole number, and an empty cell is read as NaN."""
@@ -74,6 +75,14 @@ class RunFolder:
                 return dict(json.loads(_header(self.path / name)["notes"])["attempts"][-1])
         return None
 
+    def supersede(self, out: Path) -> Path:
+        """Move the run to the superseded runs of the results folder `out`, and return its new place."""
+        first = out / records.SUPERSEDED / self.path.relative_to(out)
+        places = (first.with_name(f"{first.name}.{number}") for number in itertools.count(1))
+        place = next(place for place in places if not place.exists())
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return self.path.rename(place)
+
     def losses(self) -> list[Row]:
         """Read log.csv. There are no rows if it is absent, and an `InputError` if it is damaged."""
         return _read_log(self.path / records.LOSS_LOG)
@@ -94,12 +103,7 @@ class RunFolder:
         result = self.usable_result() if rows else None
         if not result or result["status"] != "done" or rows[-1]["step"] != result["config"].get("steps"):
             return rows
-        final = curve_values(result) | _step(rows[-1])
-        stale = [
-            key
-            for key, value in rows[-1].items()
-            if not math.isnan(value) and not math.isclose(value, final.get(key) or 0, rel_tol=1e-6)
-        ]
+        stale = [column for column, value in rows[-1].items() if not _ends_at(result, column, value)]
         if stale:
             passed_over(path, f"{path} has a curve of {some(stale, 3)} from other settings than the run's.")
         return _without(stale, rows)
@@ -109,17 +113,17 @@ class RunFolder:
         rows = {row["step"]: row for row in (*self._whole_curves(), *new)}
         _write_log(self.path / records.SCORE_LOG, [rows[step] for step in sorted(rows)])
 
-    def set_aside_curves(self, keys: Collection[str] | None = None) -> bool:
+    def set_aside_curves(self, columns: Collection[str] | None = None) -> bool:
         """Move curves to scores.previous.csv, and return whether there were any.
 
         Args:
-            keys: The scores whose curves go, of both representations. By default all curves go.
+            columns: The curves that go. By default all go.
         """
         path, aside = self.path / records.SCORE_LOG, self.path / records.PREVIOUS_SCORE_LOG
-        if keys is None:
+        if columns is None:
             return path.exists() and bool(path.replace(aside))
-        rows, columns = self._whole_curves(), {*keys, *(f"sampled_{key}" for key in keys)}
-        if not rows or columns.isdisjoint(rows[0]):
+        rows = self._whole_curves()
+        if not rows or rows[0].keys().isdisjoint(columns):
             return False
         earlier = {row["step"]: row for row in self._whole_curves(records.PREVIOUS_SCORE_LOG)}
         for row in rows:
@@ -168,6 +172,17 @@ def find_runs(
         follow_links: Whether to look into linked folders, by which results are often gathered.
     """
     return map(RunFolder, records.run_folders(root, passed_over, follow_links=follow_links))
+
+
+def _ends_at(result: Result, column: str, value: float) -> bool:
+    """Whether `value` is the one that `result` has for a column of scores.csv."""
+    if column == "step" or column in result["training"] or math.isnan(value):
+        return True
+    key = column.removeprefix("sampled_")
+    scores = result["scores"].get("mean" if key == column else "sampled", {})
+    # A score whose key has another meaning in a run's tables has `score_` before its column.
+    finals = map(scores.get, (key, key.removeprefix("score_")))
+    return any(final is not None and math.isclose(value, final, rel_tol=1e-6) for final in finals)
 
 
 def _header(path: Path) -> dict[str, str]:

@@ -47,7 +47,7 @@ def _lock(file: BinaryIO, *, shared: bool = False) -> bool:
 
 
 class FolderLock:
-    """Taken on construction, after waiting up to `patience` seconds."""
+    """Locks `folder` on construction, or raises `BusyError` after `patience` seconds."""
 
     def __init__(self, folder: Path, patience: float) -> None:
         self._file = (folder / records.LOCK).open("ab")
@@ -65,6 +65,7 @@ class FolderLock:
             ) from error
 
     def release(self) -> None:
+        """Free the lock."""
         self._file.close()
 
     def __enter__(self) -> Self:
@@ -75,7 +76,7 @@ class FolderLock:
 
 
 def is_locked(folder: Path) -> bool:
-    """Needs no right to write, so a colleague can ask too. It holds the lock for an instant."""
+    """Return whether a process holds the lock on `folder`. A colleague without the right to write can ask."""
     with suppress(OSError), (folder / records.LOCK).open("rb") as file:
         return not _lock(file, shared=True)
     return False

@@ -8,8 +8,6 @@ from disweep.results.records import learned_nothing as learned_nothing
 
 REPRESENTATIONS = ("mean", "sampled")
 
-_NOT_OF_THE_MODEL = ("seconds", "mean_image_reconstruction", "least_reconstruction")
-
 
 class Result(TypedDict):
     """The content of a metrics.json. It stays a mapping, so that keys of other releases pass through."""
@@ -32,6 +30,7 @@ class Result(TypedDict):
     provenance: Json
     scored_on: NotRequired[str]
     imported_scores: NotRequired[dict[str, Json]]
+    exported: NotRequired[Json]
 
 
 def new_result(
@@ -61,10 +60,3 @@ def new_result(
         warnings=[],
         provenance=provenance,
     )
-
-
-def curve_values(result: Result) -> Json:
-    """Return the training values and scores of `result` under their names in scores.csv."""
-    training = {key: value for key, value in result["training"].items() if key not in _NOT_OF_THE_MODEL}
-    sampled = {f"sampled_{key}": value for key, value in result["scores"].get("sampled", {}).items()}
-    return {**training, **result["scores"].get("mean", {}), **sampled}

@@ -70,11 +70,15 @@ def version_of(result: Mapping[str, Any]) -> dict[str, str]:
     `code` is the one that trained the run, and `metrics.NAME.code` the one that computed a metric. Built-in
     methods and the runs of earlier releases have none.
     """
-    parts = {f"metrics.{name}.code": entry for name, entry in (result.get("metrics") or {}).items()}
-    parts["code"] = result.get("provenance") or {}
-    return {
-        key: sources.digest(part["user_code"])[:8] for key, part in parts.items() if part.get("user_code")
+    provenance = result.get("provenance") or {}
+    parts = {f"metrics.{name}.code": [entry] for name, entry in (result.get("metrics") or {}).items()}
+    # A run that went on under `changed_code=keep` was trained by two versions, and is of neither.
+    parts["code"] = [*provenance.get("earlier_attempts", ()), provenance]
+    versions = {
+        key: dict.fromkeys(sources.digest(each["user_code"])[:8] for each in entries if each.get("user_code"))
+        for key, entries in parts.items()
     }
+    return {key: "+".join(names) for key, names in versions.items() if names}
 
 
 def _targets(content: Any) -> Iterator[str]:

@@ -1,11 +1,9 @@
 """What each latent of a run does, measured on a sample of its data, and the figures of its page."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -19,12 +17,10 @@ from disweep.datasets.base import ImageSet
 from disweep.metrics.core.columns import ACTIVE_DEVIATION
 from disweep.metrics.core.sample import Rows
 from disweep.metrics.core.scoring import score_posterior
-from disweep.models import evaluation
 from disweep.models.losses import kl_per_latent
 from disweep.models.pictures import TRAVERSAL_RANGE, grid
-from disweep.models.training.batches import Images
-from disweep.models.vae import VAE
-from disweep.results import records
+from disweep.results.folder import RunFolder
+from disweep.trained import pool
 
 SAMPLE_SIZE = 2000
 # A latent that is fading out passes the scores' rule long after the decoder has stopped using it.
@@ -33,8 +29,6 @@ MATRICES = {
     "mutual_information": {"_target_": "disweep.metrics.information.mig"},
     "dci_importance": {"_target_": "disweep.metrics.dci.dci"},
 }
-
-
 MOST_LATENTS = 32
 _MOST_PLOTTED = 10
 _INK, _FADED = "#0072b2", "#9a9a9a"
@@ -44,6 +38,8 @@ _TILES_PER_ROW = 5
 
 @dataclass(frozen=True)
 class Latents:
+    """The codes of a sample of the data, with the factors and each latent's KL."""
+
     codes: Tensor
     factors: NDArray[Any] | None
     kl: Tensor | None
@@ -51,13 +47,15 @@ class Latents:
 
     @property
     def by_use(self) -> Tensor:
+        """The latents' numbers, the most used first."""
         return (self.codes.std(0) if self.kl is None else self.kl).argsort(descending=True, stable=True)
 
     def is_active(self, latent: int) -> bool:
-        """By the rule of the FactorVAE score and of `active_latents`."""
+        """Return whether `latent` varies enough to count in the FactorVAE score and `active_latents`."""
         return bool(self.codes[:, latent].std() >= ACTIVE_DEVIATION)
 
     def label(self, latent: int) -> str:
+        """Return the name of `latent`, with how much it is used."""
         note = "" if self.is_active(latent) else "\ninactive"
         if self.kl is None:
             return f"z{latent}  sd {self.codes[:, latent].std():.2f}{note}"
@@ -65,22 +63,19 @@ class Latents:
         return f"z{latent}  KL {self.kl[latent]:.2f}{note or faint}"
 
 
-def measure(vae: VAE, data: ImageSet, images: Images) -> tuple[Latents, Latents]:
-    """The codes that are scored, and those that the decoder takes. For most models they are the same."""
-    rows = np.random.default_rng(0).permutation(len(data))[:SAMPLE_SIZE]
-    codes, logvar = evaluation.encode(vae, evaluation.rendered(images, rows, seed=0))
-    factors = None if data.factors is None else data.factors[rows]
-    if logvar is not None:
-        return (Latents(codes, factors, kl_per_latent(codes, logvar)),) * 2
-    decodable = torch.cat([vae.decodable(batch) for batch in evaluation.rendered(images, rows, seed=0)])
-    return Latents(codes, factors, None), Latents(decodable, factors, None)
+def sample(encode: pool.Encode, data: ImageSet) -> tuple[Latents, tuple[str, ...]]:
+    """Return what `encode` makes of a fixed sample of the labelled rows of `data`, and notes on it."""
+    rows = np.random.default_rng(0).permutation(data.labelled_rows)[:SAMPLE_SIZE]
+    encoded = pool.encode_pool(encode, data, pool.unsplit(rows), seed=0, render_seed=0)
+    codes = torch.from_numpy(encoded.codes)
+    kl = None if encoded.logvar is None else kl_per_latent(codes, torch.from_numpy(encoded.logvar))
+    return Latents(codes, encoded.factors, kl), encoded.notes
 
 
-def matrices(folder: Path, data: ImageSet, latents: Latents) -> dict[str, NDArray[Any]]:
-    """Those that the run's scores were made from; where it has none, from the sample."""
-    found = {}
-    with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(folder / records.MATRICES) as stored:
-        found = {name: stored[f"mean.{name}"] for name in MATRICES if f"mean.{name}" in stored}
+def matrices(run: RunFolder, data: ImageSet, latents: Latents) -> dict[str, NDArray[Any]]:
+    """Return the matrices behind the scores of `run`. Those that it lacks come from `latents` of `data`."""
+    stored = run.matrices()
+    known = {name: stored[f"mean.{name}"] for name in MATRICES if f"mean.{name}" in stored}
     rows = np.arange(len(latents.codes))
     fitting = max(2, len(rows) * 3 // 4)
     for name, _, result in score_posterior(
@@ -91,21 +86,30 @@ def matrices(folder: Path, data: ImageSet, latents: Latents) -> dict[str, NDArra
         factor_names=data.factor_names,
         categorical=data.categorical,
         seed=0,
-        metrics={name: spec for name, spec in MATRICES.items() if name not in found},
+        metrics={name: spec for name, spec in MATRICES.items() if name not in known},
         representations=["mean"],
     ):
         if name in result.matrices:
-            found[name] = result.matrices[name]
-    return {name: found[name] for name in MATRICES if name in found}
+            known[name] = result.matrices[name]
+    return {name: known[name] for name in MATRICES if name in known}
 
 
 def enlarged(images: Tensor) -> Image.Image:
+    """Return a grid of `images`, in which small ones are enlarged to about 128 pixels."""
     picture = grid(images)
     factor = max(1, 128 // images.shape[-1])
     return picture.resize((picture.width * factor, picture.height * factor), Image.Resampling.NEAREST)
 
 
 def traversal_grid(path: Path, frames: Tensor, labels: Sequence[str], *, own_values: bool) -> None:
+    """Draw a row of images for each latent.
+
+    Args:
+        path: The picture's file.
+        frames: The images, by latent and value.
+        labels: Each latent's label.
+        own_values: Whether the latents move through their values in the data, and not the prior's range.
+    """
     rows, columns = frames.shape[:2]
     figure = Figure(figsize=(0.62 * columns + 1.6, 0.62 * rows + 0.55), layout="constrained")
     axes = figure.subplots()
@@ -123,7 +127,7 @@ def traversal_grid(path: Path, frames: Tensor, labels: Sequence[str], *, own_val
 
 
 def traversal_animation(path: Path, frames: Tensor, labels: Sequence[str]) -> None:
-    """A tile per latent, which goes there and back."""
+    """Write a GIF to `path` with a tile for each of the `labels`, which plays its `frames` there and back."""
     across = min(len(labels), _TILES_PER_ROW)
     width, height = _TILE_PIXELS + 6, _TILE_PIXELS + 34
     pages = []
@@ -144,6 +148,7 @@ def traversal_animation(path: Path, frames: Tensor, labels: Sequence[str]) -> No
 
 
 def latents_against_factors(path: Path, latents: Latents, names: Sequence[str]) -> None:
+    """Draw to `path` a scatter plot of each of the `latents` against each factor in `names`."""
     assert latents.factors is not None
     shown, names = latents.by_use[:_MOST_PLOTTED].tolist(), names[:_MOST_PLOTTED]
     figure = Figure(figsize=(1.6 * len(names) + 1.3, 0.95 * len(shown) + 0.6))
@@ -167,6 +172,7 @@ def latents_against_factors(path: Path, latents: Latents, names: Sequence[str]) 
 
 
 def training_curves(path: Path, log: pd.DataFrame) -> None:
+    """Draw to `path` each term of the loss `log` over the steps."""
     terms = [name for name in log.columns if name != "step"]
     rows = -(-len(terms) // 3)
     figure = Figure(figsize=(9.5, 2.4 * rows), layout="constrained")

@@ -1,9 +1,7 @@
 """Drawing a run's figures and the page that links them."""
 
-import io
-import logging
-import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,48 +10,59 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from disweep.common import outputs
+from disweep.common.console import warn
 from disweep.common.errors import InputError
-from disweep.common.files import ensure_writable, write_bytes
 from disweep.datasets.base import ImageSet
 from disweep.metrics.core.drawing import draw_matrices
 from disweep.models import pictures
-from disweep.models.cpu.threads import computing_on, usable_cores
-from disweep.results import records
+from disweep.results.folder import RunFolder
 from disweep.show import figures
-from disweep.sweep.run.measuring import example_images
-from disweep.trained.encoding import on_cpu
+from disweep.trained import pool
 from disweep.trained.run import TrainedRun
 
-log = logging.getLogger(__name__)
-
+_PAGE = "index.html"
+_PICTURES = ("inputs", "samples", "traversal_grid", "latents", "matrices", "training")
+_FILES = (_PAGE, "traversals.gif", *(f"{name}.png" for name in _PICTURES))
 _EXAMPLES = 8
 _FRAMES = 17
 
 
-class Section(NamedTuple):
+class _Part(NamedTuple):
+    """A section of the page."""
+
     title: str
     caption: str
     files: list[str]
 
 
 def write_page(run: TrainedRun, data_dir: Path | None, out: Path) -> Path:
-    ensure_writable(out)
-    data = _data(run, data_dir)
+    """Draw a run's figures, write the page that shows them, and return the page's path.
+
+    Args:
+        run: The model.
+        data_dir: Where its data is, if that has moved.
+        out: The folder for the page.
+    """
+    data, unlisted = _data(run, data_dir), _of_an_earlier_release(run, out)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("disweep"), autoescape=True)
-    # Drawn elsewhere first, so that a full disk leaves no half of a picture.
-    with tempfile.TemporaryDirectory(prefix="disweep-show-") as stage:
-        with torch.no_grad(), computing_on(usable_cores()):
-            sections = list(_sections(run, data, Path(stage)))
-        files = {name: Path(stage, name).read_bytes() for section in sections for name in section.files}
-    files["index.html"] = templates.get_template("run.html").render(run=run, sections=sections).encode()
-    try:
-        for name, content in files.items():
-            write_bytes(out / name, content)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {out}: {error.strerror}. Choose another folder with --out."
-        ) from error
-    return out / "index.html"
+    with outputs.staged(out, "show", expected=[] if unlisted else [_PAGE], replaces="") as stage:
+        with run.measuring():
+            sections = list(_sections(run, data, stage))
+        page = templates.get_template("run.html").render(run=run, sections=sections)
+        (stage / _PAGE).write_text(page, encoding="utf-8")
+        for path in unlisted:
+            path.unlink(missing_ok=True)
+    return out / _PAGE
+
+
+def _of_an_earlier_release(run: TrainedRun, out: Path) -> list[Path]:
+    """The files in a run's own show folder, if a release that kept no list of its files wrote them."""
+    if out.resolve() == run.folder.resolve() / "show" and not (out / outputs.MANIFEST).exists():
+        with suppress(OSError):
+            if b'<img src="traversal_grid.png" alt="Traversals">' in (out / _PAGE).read_bytes():
+                return [out / name for name in _FILES]
+    return []
 
 
 def _data(run: TrainedRun, data_dir: Path | None) -> ImageSet | None:
@@ -63,32 +72,46 @@ def _data(run: TrainedRun, data_dir: Path | None) -> ImageSet | None:
     except InputError as error:
         if data_dir is not None:
             raise
-        log.warning("%s Showing what needs no data.", error)
+        warn(f"{error} Showing what needs no data.")
         return None
 
 
-def _sections(run: TrainedRun, data: ImageSet | None, out: Path) -> Iterator[Section]:
-    if data is None:
+def _sections(run: TrainedRun, data: ImageSet | None, out: Path) -> Iterator[_Part]:
+    latents, notes = (None, ()) if data is None else figures.sample(pool.encoder_of(run.vae), data)
+    if not run.takes_images or not run.vae.has_decoder:
+        cause = "The model has no decoder" if run.takes_images else "The data are vectors"
+        yield _Part("Pictures", f"{cause}, so there are no reconstructions, samples or traversals.", [])
+    elif data is None or latents is None:
         yield _samples(run, out, seen=None)
         yield _traversals(run, out, torch.zeros(run.config["latents"]), None)
     else:
-        images = on_cpu(data)
-        examples = example_images(images, _EXAMPLES)
-        figures.enlarged(pictures.reconstructions(run.vae, examples)).save(out / "inputs.png")
-        yield Section("Reconstructions", "Inputs, above what their codes decode to.", ["inputs.png"])
-        scored, drawn = figures.measure(run.vae, data, images)
-        yield _samples(run, out, seen=drawn.codes if drawn.kl is None else None)
-        yield _traversals(run, out, run.vae.decodable(examples)[0], drawn)
-        if data.factors is not None:
-            yield from _factor_sections(run, data, out, scored)
-    if (losses := _loss_log(run.folder / records.LOSS_LOG)) is not None:
-        figures.training_curves(out / "training.png", losses)
-        yield Section(
-            "Training", "Each point is the mean over the steps since the one before.", ["training.png"]
+        yield from _decoded(run, data, out, latents)
+    if data is not None and latents is not None and data.factors is not None:
+        yield from _factor_sections(run, data, out, latents, " ".join(notes))
+    try:
+        losses = RunFolder(run.folder).losses()
+    except InputError as error:
+        warn(f"{error} The page has no training curves.")
+        return
+    if losses and len(losses[0]) > 1:
+        figures.training_curves(out / "training.png", pd.DataFrame(losses))
+        yield _Part("Training", "Each point is the mean over the steps since the last one.", ["training.png"])
+
+
+def _decoded(run: TrainedRun, data: ImageSet, out: Path, latents: figures.Latents) -> Iterator[_Part]:
+    examples = pool.example_images(pool.on_cpu(data), _EXAMPLES)
+    figures.enlarged(pictures.reconstructions(run.vae, examples)).save(out / "inputs.png")
+    yield _Part("Reconstructions", "Inputs, above what their codes decode to.", ["inputs.png"])
+    if latents.kl is None:
+        # An objective's own codes need not be the ones that its decoder takes.
+        latents, _ = figures.sample(
+            lambda batches: (torch.cat(list(map(run.vae.decodable, batches))).numpy(), None), data
         )
+    yield _samples(run, out, seen=latents.codes if latents.kl is None else None)
+    yield _traversals(run, out, run.vae.decodable(examples)[0], latents)
 
 
-def _samples(run: TrainedRun, out: Path, seen: Tensor | None) -> Section:
+def _samples(run: TrainedRun, out: Path, seen: Tensor | None) -> _Part:
     size, generator = (3 * _EXAMPLES, run.config["latents"]), torch.Generator().manual_seed(0)
     if seen is None:
         z, origin = torch.randn(size, generator=generator), "from a standard normal distribution"
@@ -96,10 +119,10 @@ def _samples(run: TrainedRun, out: Path, seen: Tensor | None) -> Section:
         z = seen.gather(0, torch.randint(len(seen), size, generator=generator))
         origin = "a latent at a time from the codes of the data"
     figures.enlarged(run.decode(z).unflatten(0, (3, -1))).save(out / "samples.png")
-    return Section("Samples", f"Decoded from codes drawn {origin}.", ["samples.png"])
+    return _Part("Samples", f"Decoded from codes drawn {origin}.", ["samples.png"])
 
 
-def _traversals(run: TrainedRun, out: Path, code: Tensor, latents: figures.Latents | None) -> Section:
+def _traversals(run: TrainedRun, out: Path, code: Tensor, latents: figures.Latents | None) -> _Part:
     shown = (torch.arange(len(code)) if latents is None else latents.by_use)[: figures.MOST_LATENTS]
     if latents is None:
         labels, seen = [f"z{latent}" for latent in shown.tolist()], None
@@ -112,37 +135,20 @@ def _traversals(run: TrainedRun, out: Path, code: Tensor, latents: figures.Laten
     figures.traversal_grid(out / "traversal_grid.png", frames[:, ::2], labels, own_values=seen is not None)
     figures.traversal_animation(out / "traversals.gif", frames, labels)
     caption = f"One latent moves, and the others stay at {anchor}."
-    return Section("Traversals", caption, ["traversal_grid.png", "traversals.gif"])
+    return _Part("Traversals", caption, ["traversal_grid.png", "traversals.gif"])
 
 
 def _factor_sections(
-    run: TrainedRun, data: ImageSet, out: Path, latents: figures.Latents
-) -> Iterator[Section]:
+    run: TrainedRun, data: ImageSet, out: Path, latents: figures.Latents, notes: str
+) -> Iterator[_Part]:
     figures.latents_against_factors(out / "latents.png", latents, data.factor_names)
-    caption = f"The codes of {len(latents.codes):,} images, for up to ten latents and ten factors."
-    yield Section("Latents against factors", caption, ["latents.png"])
-    if matrices := figures.matrices(run.folder, data, latents):
+    caption = f"The codes of {len(latents.codes):,} rows, for up to ten latents and ten factors. {notes}"
+    yield _Part("Latents against factors", caption, ["latents.png"])
+    if matrices := figures.matrices(RunFolder(run.folder), data, latents):
         names = [f"z{latent}" for latent in range(latents.codes.shape[1])]
         draw_matrices(matrices, data.factor_names, out / "matrices.png", latent_names=names)
         caption = (
             "Disentangled codes have at most one strong cell in each row and column. "
             "A factor with many values shows some information even in noise."
         )
-        yield Section("Matrices", caption, ["matrices.png"])
-
-
-def _loss_log(path: Path) -> pd.DataFrame | None:
-    try:
-        content = path.read_bytes()
-        # A row that is cut inside its last number would read as another number.
-        if not content.endswith(b"\n"):
-            raise ValueError("it is cut off")
-        losses = pd.read_csv(io.BytesIO(content), dtype=float)
-        if losses.empty or len(losses.columns) < 2 or losses.columns[0] != "step":
-            raise ValueError("it has no steps with losses")
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError) as error:
-        log.warning("%s is passed over, so the page has no training curves: %s.", path, str(error).strip())
-        return None
-    return losses
+        yield _Part("Matrices", caption, ["matrices.png"])

@@ -1,1 +1,1 @@
-"""Working with trained runs: loading, encoding, choosing among them, and importing the original's."""
+"""Working with trained runs: loading them, encoding with them, choosing among them and sharing them."""

@@ -1,7 +1,7 @@
 """`disweep.score_encoder`: a user's own encoder on one of our datasets."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -13,19 +13,18 @@ from tqdm import tqdm
 
 from disweep.common.checks import whole
 from disweep.common.errors import InputError, unknown
-from disweep.common.seeding import stream_seed
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
-from disweep.datasets.npz import as_in_training
-from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS, Array, Binning, Indices
-from disweep.metrics.core.sample import Sample, choose_rows, dataset_factors
-from disweep.metrics.core.scoring import encode_extras
+from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS, Array, Binning
+from disweep.metrics.core.sample import Sample, dataset_factors
 from disweep.metrics.user import inputs
-from disweep.metrics.user.api import check_row_counts, warn
+from disweep.metrics.user.api import check_row_counts
 from disweep.metrics.user.evaluate import Metrics, Request, Settings, choose_metrics, grade, require_factors
 from disweep.metrics.user.inputs import MIN_ROWS, check_shape
-from disweep.metrics.user.scorecard import Scorecard
+from disweep.metrics.user.scorecard import Scorecard, warn
 from disweep.tables.arrays import as_array
+from disweep.trained import pool
+from disweep.trained.run import TrainedRun
 
 Encoder = Callable[[Any], Any]
 _CURE = "Give its method that encodes, or call model.eval() and give `lambda images: model(images){}`."
@@ -57,7 +56,8 @@ def score_encoder(
     Args:
         encoder: A torch module or any callable, from float32 images in [0, 1] of shape (batch, channels,
             height, width) to codes of shape (batch, latents). Of a tuple, such as (mean, logvar), the
-            first item is scored, and of a torch distribution its mean. A run from `disweep.load_run`
+            first item is scored, and of a torch distribution its mean. Codes of shape (batch, units,
+            width) are scored by each unit's first principal component. A run from `disweep.load_run`
             is given images of its own shape.
         dataset: A name, such as "cars3d", or an opened dataset.
         data_dir: Where the dataset's files are, if not in the default folder.
@@ -78,8 +78,9 @@ def score_encoder(
         raise InputError(f"The encoder must be a function or a module, not a {type(encoder).__name__}.")
     if images not in ("torch", "numpy"):
         raise unknown("kind of images", str(images), ("torch", "numpy"))
-    shape = _shape_of_run(encoder)
-    size = {} if shape is None else {"size": shape[1]}
+    module = _module_of(encoder)
+    run = module if isinstance(module, TrainedRun) else None
+    size = run.dataset_size if run else {}
     if isinstance(dataset, str):
         opened = open_dataset(dataset, data_dir, **{**size, **(dataset_settings or {})})
     elif dataset_settings or data_dir:
@@ -91,45 +92,46 @@ def score_encoder(
     if opened.factors is None:
         require_factors(request, "The dataset has no factors.")
 
-    rows = choose_rows(len(opened), seed=seed, fit_rows=fit_rows, test_rows=test_rows, disjoint=disjoint)
+    rows = pool.uniform_rows(opened, seed=seed, fit_rows=fit_rows, test_rows=test_rows, disjoint=disjoint)
     target = _device_of(encoder) if device is None else torch.device(device)
-    render = opened.renderer(torch.device("cpu"))
+    notes: set[str] = set()
 
-    def encode(chosen: Indices, *stream: str) -> Array:
-        generator = torch.Generator().manual_seed(stream_seed(seed, "scoring", "images", *stream))
+    def encode(rendered: Iterable[torch.Tensor]) -> pool.CodesAndLogvar:
         codes = []
-        for start in tqdm(range(0, len(chosen), batch_size), desc="encoding", leave=False, disable=None):
-            batch = render(
-                torch.from_numpy(np.array(opened.stored[chosen[start : start + batch_size]])), generator
-            )
-            if shape is not None and shape != opened.shape:
-                batch = torch.from_numpy(as_in_training(batch, shape))
+        for batch in tqdm(_in_batches(rendered, batch_size), desc="encoding", leave=False, disable=None):
             # Our images have their channels last in memory, on which many encoders' `.view` would fail.
-            batch = batch.clone(memory_format=torch.contiguous_format)
-            codes.append(
-                _codes_of(encoder(batch.numpy() if images == "numpy" else batch.to(target)), batch, warned)
-            )
-            check_shape("codes", (max(len(chosen), MIN_ROWS), codes[-1].shape[1]), request.most_latents)
-        return np.concatenate(codes)
+            given = (run.fitted(batch).cpu() if run else batch).clone(memory_format=torch.contiguous_format)
+            output = encoder(given.numpy() if images == "numpy" else given.to(target))
+            codes.append(_codes_of(output, given, notes))
+            _check_size(max(len(rows.images), MIN_ROWS), codes[-1].shape[1:], request.most_latents)
+        return np.concatenate(codes), None
 
-    everything = dataset_factors(opened.factors, opened.factor_names, opened.categorical)
-    warned: set[str] = set()
+    chosen = {name: entry.metric for name, entry in request.metrics.items()}
     with _evaluating(encoder):
-        table = inputs.as_table(encode(rows.images), "codes").frame
-        chosen = {name: entry.metric for name, entry in request.metrics.items()}
-        extras = encode_extras(chosen, everything, seed, lambda name, at: (encode(at, name), None))
-    values = None if opened.factors is None else opened.factors[rows.images]
-    factors = dataset_factors(values, opened.factor_names, opened.categorical)
+        encoded = pool.encode_pool(encode, opened, rows, seed=seed, metrics=chosen)
+    table = inputs.as_table(encoded.codes, "codes").frame
+    factors = dataset_factors(encoded.factors, opened.factor_names, opened.categorical)
     sample = Sample(
-        inputs.to_codes(table), factors, rows.fit, rows.test, seed, binning=binning, extras=extras
+        inputs.to_codes(table), factors, rows.fit, rows.test, seed, binning=binning, extras=encoded.extras
     )
-    return grade(sample, list(table.columns), request, warn, sorted(warned))
+    return grade(sample, list(table.columns), request, warn, [*opened.notes, *sorted(notes), *encoded.notes])
 
 
-def _shape_of_run(encoder: Any) -> tuple[int, ...] | None:
-    """The shape of image that a loaded run takes; its class lies in a layer above this one."""
-    run = getattr(encoder, "__self__", encoder)
-    return tuple(run.shape) if all(hasattr(run, name) for name in ("shape", "config", "encode")) else None
+def _in_batches(rendered: Iterable[torch.Tensor], size: int) -> Iterator[torch.Tensor]:
+    """Rendering has a batch size of its own, on which the images' colours depend."""
+    waiting = torch.empty(0)
+    for batch in rendered:
+        waiting = torch.cat([waiting, batch])
+        while len(waiting) >= size:
+            yield waiting[:size]
+            waiting = waiting[size:]
+    if len(waiting):
+        yield waiting
+
+
+def _check_size(rows: int, code: tuple[int, ...], most_latents: int) -> None:
+    """Every number of a unit's vector is held in memory, but only the units become latents."""
+    check_shape("codes", (rows * math.prod(code[1:]), code[0]), most_latents)
 
 
 def _module_of(encoder: Encoder) -> torch.nn.Module | None:
@@ -197,8 +199,11 @@ def _codes_of(output: Any, images: torch.Tensor, notes: set[str]) -> Array:
             f"The encoder gave {len(others) + 1} items, and the first is scored. "
             "If it is not the mean, return the mean alone."
         )
+    sides = [side for side in codes.shape[1:] if side != 1]
+    if len(sides) > 2:
+        notes.add(f"Each code has shape {codes.shape[1:]}. It is flattened, so every number is a latent.")
     # A copy, in case the encoder writes each batch into the same buffer.
-    return codes.reshape(batch, -1).copy()
+    return codes.reshape(batch, *(sides if len(sides) == 2 else [-1])).copy()
 
 
 def _array_of(output: Any) -> Array:

@@ -1,8 +1,9 @@
 """`disweep encode`: the codes of a dataset or of a user's images, as a file that `disweep score` reads."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,73 +11,58 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from disweep.common.console import say
+from disweep.common.console import note
 from disweep.common.errors import InputError
-from disweep.common.files import ensure_writable, replacing
-from disweep.common.seeding import stream_seed
+from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
 from disweep.datasets.folder import Folder
-from disweep.datasets.npz import as_in_training
-from disweep.metrics.core.sample import choose_rows
-from disweep.models import evaluation
-from disweep.models.cpu.threads import computing_on, usable_cores
-from disweep.models.training.batches import Images
-from disweep.tables.arrays import ArrayFile
+from disweep.trained import pool
 from disweep.trained.run import TrainedRun
 
-
-class Source(NamedTuple):
-    batches: Iterable[Tensor]
-    row_labels: NDArray[Any]
-    """The images' rows in their dataset, or their files' names."""
-    factors: NDArray[Any] | None
-    factor_names: tuple[str, ...]
+Arrays = dict[str, Any]
+"""The arrays of the file, by name. docs/trained-runs.md lists them."""
 
 
-def on_cpu(data: ImageSet) -> Images:
-    return Images(data.stored, data.renderer(torch.device("cpu")), torch.device("cpu"))
+def encode_dataset(run: TrainedRun, data: ImageSet, *, whole: bool) -> Arrays:
+    """Encode the rows that a run is scored on, with the colours or noise that they had there.
+
+    Args:
+        run: The model.
+        data: Its dataset, or another that it can take.
+        whole: Encode every row instead.
+    """
+    rows = pool.unsplit(np.arange(len(data))) if whole else pool.scored_rows(Config.read(run.config), data)
+    if not np.array_equal(rows.images, np.arange(len(data))):
+        share = f"{len(np.unique(rows.images)):,} of {len(data):,} {'images' if data.is_images else 'rows'}"
+        note(f"Encoding the {share} that the run is scored on. --all takes all.")
+    encode = partial(_encode, run)
+    encoded = pool.encode_pool(encode, data, rows, seed=run.config["seed"], keep_vectors=True)
+    return _arrays((encoded.codes, encoded.logvar), rows.images, encoded.factors, data.factor_names)
 
 
-def of_dataset(run: TrainedRun, data: ImageSet, *, whole: bool) -> Source:
-    """By default the images that the run is scored on, with the colours or noise that they had there."""
-    seed, scoring = run.config["seed"], run.config["scoring"]
-    sizes = {key: scoring[key] for key in ("fit_rows", "test_rows", "disjoint")}
-    rows = np.arange(len(data)) if whole else choose_rows(len(data), seed=seed, **sizes).images
-    if len(rows) < len(data):
-        say(f"Encoding the {len(rows):,} of {len(data):,} images that the run is scored on. --all takes all.")
-    batches = evaluation.rendered(on_cpu(data), rows, stream_seed(seed, "pool"))
-    return Source(batches, rows, None if data.factors is None else data.factors[rows], data.factor_names)
-
-
-def of_images(run: TrainedRun, path: Path, table: Path | None) -> Source:
-    if path.is_dir():
-        names, factors, batches = Folder(path, table).as_in_training(run.shape)
-        described = (factors.values, factors.names) if factors else (None, ())
-        return Source(map(torch.from_numpy, batches), np.array(names), *described)
+def encode_images(run: TrainedRun, path: Path, table: Path | None) -> Arrays:
+    """Encode with `run` the npz file or the folder of images at `path`, whose factors are in `table`."""
     if not path.exists():
         raise InputError(f"There is no {path}. Give --images a folder of images, or an npz file.")
-    data = open_dataset("npz", path=path, size=run.shape[1])
-    source = of_dataset(run, data, whole=True)
-    # This leaves only grey to turn into colour.
-    return source._replace(batches=(torch.from_numpy(as_in_training(b, run.shape)) for b in source.batches))
+    if not path.is_dir():
+        return encode_dataset(run, open_dataset("npz", path=path, **run.dataset_size), whole=True)
+    if not run.takes_images:
+        raise InputError(f"The run takes vectors, and {path} is a folder. Give --images an npz file.")
+    names, factors, batches = Folder(path, table).as_in_training(run.shape)
+    described = (factors.values, factors.names) if factors else (None, ())
+    return _arrays(_encode(run, map(torch.from_numpy, batches)), np.array(names), *described)
 
 
-def write_codes(run: TrainedRun, source: Source, path: Path) -> tuple[int, ...]:
-    """Returns the shape of the codes."""
-    if path.is_file() and path.stat().st_size and "codes" not in ArrayFile(path).names:
-        raise InputError(f"{path} holds other arrays than codes, which would be lost. Choose another --out.")
-    ensure_writable(path.parent)
-    with computing_on(usable_cores()):
-        batches = tqdm(source.batches, desc="encoding", unit="batch", leave=False, disable=None)
-        codes, logvar = evaluation.encode(run.vae, batches)
-    arrays: dict[str, Any] = {"codes": codes.numpy(), "row_labels": source.row_labels}
-    if logvar is not None:
-        arrays["logvar"] = logvar.numpy()
-    if source.factors is not None:
-        arrays["factors"] = source.factors
-    if source.factor_names:
-        arrays["factor_names"] = np.array(source.factor_names)
-    with replacing(path) as temporary:
-        np.savez(temporary, **arrays)
-    return tuple(codes.shape)
+def _encode(run: TrainedRun, batches: Iterable[Tensor]) -> pool.CodesAndLogvar:
+    shown = tqdm(batches, desc="encoding", unit="batch", leave=False, disable=None)
+    with run.measuring():
+        return pool.encoder_of(run.vae)(map(run.fitted, shown))
+
+
+def _arrays(
+    encoded: pool.CodesAndLogvar, labels: NDArray[Any], factors: NDArray[Any] | None, names: tuple[str, ...]
+) -> Arrays:
+    arrays = {"codes": encoded[0], "row_labels": labels, "logvar": encoded[1], "factors": factors}
+    arrays["factor_names"] = np.array(names) if names else None
+    return {name: array for name, array in arrays.items() if array is not None}

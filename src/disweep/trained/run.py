@@ -1,6 +1,7 @@
 """`disweep.load_run`: a run's model, config, scores and data, from its folder."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,20 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from disweep.common.console import warn
 from disweep.common.errors import InputError
+from disweep.common.text import listed
 from disweep.config import Config
 from disweep.datasets.base import ImageSet
 from disweep.datasets.io.files import default_data_dir
 from disweep.datasets.npz import as_in_training
 from disweep.factory import allow_imports_from, build_dataset, trained_vae
 from disweep.models import Network, Objective
+from disweep.models.cpu.threads import computing_on, usable_cores
 from disweep.models.training import storage
-from disweep.results import records
+from disweep.models.training.generators import seeded
+from disweep.results import records, sources, user_code
+from disweep.results.folder import RunFolder, find_runs
 from disweep.results.records import Json
 
 _BATCH = 256
@@ -25,11 +31,13 @@ _BATCH = 256
 class TrainedRun(nn.Module):
     """A trained model, in evaluation mode. Calling it on images gives the codes that the run is scored on.
 
+    `disweep.load_run` makes one.
+
     Attributes:
         config: The run's resolved config, as a dict.
         scores: By representation and key, as in `scores["mean"]["mig"]`.
         result: The whole of its metrics.json, which is empty for an unfinished run.
-        shape: The channels, height and width of the images that it was trained on.
+        shape: The (channels, height, width) of the images that it takes, or a vector's (features,).
         step: The updates that it has had.
     """
 
@@ -39,24 +47,39 @@ class TrainedRun(nn.Module):
         self.config: Json = record["config"]
         self.result: Json = record if "scores" in record else {}
         self.scores: dict[str, Json] = record.get("scores", {"mean": {}, "sampled": {}})
-        self.shape: tuple[int, int, int] = tuple(weights.notes["shape"])
+        self.shape: tuple[int, ...] = tuple(weights.notes["shape"])
         self.vae = trained_vae(Config.read(self.config), weights)
         self.eval()
 
     @property
     def network(self) -> Network:
+        """The encoder and the decoder."""
         return self.vae.network
 
     @property
     def objective(self) -> Objective:
+        """What it was trained to minimise."""
         return self.vae.objective
 
+    @property
+    def takes_images(self) -> bool:
+        """False for a run on a table of vectors."""
+        return len(self.shape) == 3
+
+    @property
+    def dataset_size(self) -> Json:
+        """The setting that makes a dataset's images as large as the run's."""
+        return {"size": self.shape[1]} if self.takes_images else {}
+
     def forward(self, images: ArrayLike | Tensor) -> Tensor:
-        """A float tensor of the run's own shape is taken as it is, and gradients pass through it."""
+        """Return the codes of `images` that the run is scored on.
+
+        A float tensor of the run's own shape is taken as it is, and gradients pass through it.
+        """
         if isinstance(images, Tensor) and images.is_floating_point() and images.shape[1:] == self.shape:
             # A little outside is allowed, for noise and finite differences. Under `vmap` there is no telling.
             with suppress(RuntimeError):
-                if (images.detach() - 0.5).abs().max().item() > 1:
+                if self.takes_images and (images.detach() - 0.5).abs().max().item() > 1:
                     raise InputError("Float images must lie in [0, 1]. Rescale them.")
             return self.vae.represent(self._beside_the_weights(images))
         with torch.no_grad():
@@ -64,7 +87,7 @@ class TrainedRun(nn.Module):
 
     @torch.no_grad()
     def encode(self, images: ArrayLike | Tensor) -> tuple[Tensor, Tensor | None]:
-        """The posterior's mean and log-variance; the latter is None for a model without a posterior.
+        """Return the mean and log-variance for `images`. The log-variance is None without a posterior.
 
         The images may have any layout, range and size that `dataset=npz` takes, and are prepared as it would.
         """
@@ -72,7 +95,7 @@ class TrainedRun(nn.Module):
         return torch.cat(means), None if logvars[0] is None else torch.cat(logvars)
 
     def decode(self, z: ArrayLike | Tensor) -> Tensor:
-        """Pixels in [0, 1] as (rows, channels, height, width). They have a gradient if `z` has one."""
+        """Return what the codes `z` decode to, as (rows, *shape). It has a gradient if `z` has one."""
         codes = self._beside_the_weights(z)
         if codes.ndim != 2 or codes.shape[1] != self.config["latents"]:
             raise InputError(
@@ -82,6 +105,16 @@ class TrainedRun(nn.Module):
         with torch.set_grad_enabled(torch.is_grad_enabled() and codes.requires_grad):
             return torch.cat([self.vae.decode(batch) for batch in codes.split(_BATCH)])
 
+    def fitted(self, batch: Tensor) -> Tensor:
+        """Return a rendered `batch` of any dataset in the shape that the run takes."""
+        return batch if batch.shape[1:] == self.shape else torch.cat(self._batches(batch))
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Compute on all cores and without gradients, and give a model that draws noise the run's seed."""
+        with torch.no_grad(), computing_on(usable_cores()), seeded(self.config["seed"]):
+            yield
+
     def _batches(self, images: Any) -> list[Tensor]:
         return list(self._beside_the_weights(as_in_training(images, self.shape)).split(_BATCH))
 
@@ -90,7 +123,7 @@ class TrainedRun(nn.Module):
         return torch.as_tensor(values, dtype=like.dtype, device=like.device)
 
     def open_data(self, data_dir: str | Path | None = None) -> ImageSet:
-        """The dataset that the run was trained on.
+        """Open the dataset that the run was trained on.
 
         `data_dir` says where it is now: a data folder, a user's own file or folder, or the folder above that.
         """
@@ -113,7 +146,7 @@ class TrainedRun(nn.Module):
         except InputError as error:
             raise InputError(f"{error} If the data is elsewhere, say where with --data-dir.") from error
         if data.shape != self.shape:
-            raise InputError(f"{where} has images of shape {data.shape}, and the run takes {self.shape}.")
+            raise InputError(f"{where} has rows of shape {data.shape}, and the run takes {self.shape}.")
         return data
 
 
@@ -135,7 +168,9 @@ def _moved(entry: Json, place: Path | None) -> Json:
 
 
 def load_run(path: str | Path, *, config_dir: str | Path | None = None) -> TrainedRun:
-    """The run in this folder, on the CPU. It needs no data. An unfinished run gives its last checkpoint.
+    """Load a run on the CPU. It needs no data. An unfinished run gives its last checkpoint.
+
+    It warns if your own network or objective has been edited since the run was trained.
 
     Args:
         path: The run's folder, which `disweep run` prints.
@@ -146,6 +181,13 @@ def load_run(path: str | Path, *, config_dir: str | Path | None = None) -> Train
     allow_imports_from(None if config_dir is None else Path(config_dir))
     if record.get("status") == "diverged":
         raise InputError(f"The run in {folder} diverged, so it has no model. See its {records.LOSS_LOG}.")
+    if edited := changed_files(RunFolder(folder), record["config"]):
+        warn(
+            f"The run in {folder} was trained by another version of {listed(edited)}. Its codes may "
+            "differ from those that were scored. Give the folder of that version as the config dir."
+        )
+    if "exported" in record and not (folder / records.WEIGHTS).exists():
+        raise InputError(f"The run in {folder} was exported without its weights. Export it with --weights.")
     if "scores" in record or (folder / records.WEIGHTS).exists():
         return TrainedRun(folder, record, storage.load(folder / records.WEIGHTS), record["config"]["steps"])
     checkpoint = storage.load_checkpoint(folder)
@@ -157,16 +199,23 @@ def load_run(path: str | Path, *, config_dir: str | Path | None = None) -> Train
     return TrainedRun(folder, record, storage.weights_in(checkpoint), int(checkpoint.tensors["step"]))
 
 
+def changed_files(run: RunFolder, config: Json) -> list[str]:
+    """Return the user's files behind the model in `config` that have changed since `run` was trained."""
+    now = user_code.digests([config.get("model"), config["network"]])
+    # The stored digests also cover the sampler and the dataset, which play no part in a trained model.
+    return [file for file in sources.changed((run.trained_by() or {}).get("user_code"), now) if file in now]
+
+
 def _record(folder: Path) -> Json:
     """The run's metrics.json, or its run.json while it has none."""
-    finished = (folder / records.METRICS).exists()
-    record = records.read_result(folder) if finished else records.read_state(folder)
+    run = RunFolder(folder)
+    record: Json = dict(run.result()) if run.has_result else run.state()
     config = record.get("config")
     if isinstance(config, dict) and {"dataset", "network", "latents", "steps"} <= config.keys():
         return record
     if folder.is_file():
         hint = f"Name the folder that holds it, {folder.parent}."
-    elif example := next((found for found in records.run_folders(folder) if found != folder), None):
+    elif example := next((inner.path for inner in find_runs(folder) if inner != run), None):
         hint = f"Name one of the runs inside it, such as {example}."
     elif any((model / "tfhub").is_dir() for model in (folder, folder / "model")):
         hint = f"`disweep import {folder}` makes one of disentanglement_lib's model."

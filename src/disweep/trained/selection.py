@@ -3,56 +3,68 @@
 Each run's codes are kept in its folder, so a repeated call needs neither PyTorch nor the data.
 """
 
-import json
-import logging
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
-import safetensors
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from disweep.analysis.loading.settings import as_text, differences
+from disweep.analysis.loading.settings import OWN_SEED, as_text, differences
+from disweep.common import outputs
+from disweep.common.console import text_table, warn, warn_once
 from disweep.common.errors import InputError
 from disweep.common.files import replacing, write_json
 from disweep.common.seeding import stream_seed
-from disweep.common.text import counted, some
+from disweep.common.text import counted, listed, some
 from disweep.metrics.udr import udr
-from disweep.results import records
+from disweep.results import records, sources, user_code
+from disweep.results.folder import RunFolder, find_runs
 from disweep.results.records import Json
+from disweep.results.result import learned_nothing
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from disweep.trained.run import TrainedRun
-
-log = logging.getLogger(__name__)
+    from disweep.datasets.base import ImageSet
 
 IMAGES = 1000
 CODES = "udr_codes.npz"
 # Raise it when the images or their codes change, so that kept codes are made again.
 _VERSION = 1
+_ALONE = "UDR needs two or more finished seeds of one setting. Train more, as with `-m seed=range(0,5)`."
 
 
-class Candidate(NamedTuple):
+class _Seed(NamedTuple):
+    """A finished run."""
+
     folder: Path
     id: str
     identity: Json
+    setting: Json
+    """What it shares with the other seeds: the rest of its identity, and the version of the user's code."""
+    learned_nothing: bool
 
 
-class Codes(NamedTuple):
+class _Codes(NamedTuple):
     codes: NDArray[Any]
     kl: NDArray[Any]
+    weights: str
+    """The checksum of the weights that gave them."""
 
 
 def select(results: Path, method: str, data_dir: Path | None, config_dir: Path | None) -> Json:
-    """Rank the runs in `results`, and write and return selection.json."""
+    """Rank the seeds of each setting, and write and return selection.json.
+
+    Args:
+        results: A results folder.
+        method: How latents are matched: `lasso` or `spearman`.
+        data_dir: Where the data is, if it has moved.
+        config_dir: Where the user's own classes are.
+    """
     unranked: dict[Path, str] = {}
     settings = _settings(results, unranked)
     encoder = _Encoder(data_dir, config_dir)
@@ -69,10 +81,11 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
                 progress.update()
             usable = [run for run in seeds if run.folder not in unranked]
             if len(usable) < 2:
-                unranked |= {run.folder: _ALONE for run in usable}
+                unranked |= {run.folder: _why_alone(run, settings) for run in usable}
                 continue
-            scores = udr(*zip(*tables.values(), strict=True), method=method)  # type: ignore[misc, arg-type]
-            ranked += _rows(usable, scores.tolist(), variant)
+            codes, kl, weights = zip(*tables.values(), strict=True)
+            scores = udr(codes, kl, method=method)  # type: ignore[arg-type]
+            ranked += _rows(usable, scores.tolist(), weights, variant)
     _explain(results, unranked, any_ranked=bool(ranked))
     selection = {
         "format": records.FORMAT,
@@ -82,43 +95,63 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
         "runs": sorted(ranked, key=lambda row: (row["dataset"], -row["udr"])),
         "unranked": {folder.relative_to(results).as_posix(): why for folder, why in unranked.items()},
     }
-    try:
-        write_json(results / records.SELECTION, selection)
-    except OSError as error:
-        log.warning(
-            "Cannot write %s: %s. The report will lack UDR.", results / records.SELECTION, error.strerror
-        )
+    _store(selection, results / records.SELECTION)
     return selection
 
 
-_ALONE = "UDR needs two or more finished seeds of one setting. Train more, as with `-m seed=range(0,5)`."
+def _store(selection: Json, path: Path) -> None:
+    # Earlier releases kept no list of their files, and copying a folder's visible files loses it.
+    with suppress(InputError, LookupError, TypeError, OSError):
+        rows = records.read_json(path)["runs"]
+        if "udr" in rows[0] and not ("setting" in rows[0] and (path.parent / outputs.MANIFEST).exists()):
+            path.unlink()
+    try:
+        with outputs.output_file(path) as temporary:
+            write_json(temporary, selection)
+    except (InputError, OSError) as error:
+        warn(f"{error} The report will lack this UDR.")
 
 
-def _settings(results: Path, unranked: dict[Path, str]) -> list[list[Candidate]]:
+def _settings(results: Path, unranked: dict[Path, str]) -> list[list[_Seed]]:
     """The finished runs, in groups that differ in the seed alone. Those of one dataset come together."""
-    groups: dict[tuple[str, str], dict[str, Candidate]] = defaultdict(dict)
-    for folder, children, files in records.walk(results, follow_links=True):
-        if records.METRICS not in files and records.STATE not in files:
-            continue
-        children.clear()
+    groups: dict[tuple[str, str], dict[str, _Seed]] = defaultdict(dict)
+    for run in find_runs(results, follow_links=True):
         try:
-            result = records.read_result(folder) if records.METRICS in files else {}
-            if (status := result.get("status", "unfinished")) != "done":
-                raise InputError(f"Its status is {status}.")
+            result = run.result() if run.has_result else None
+            if result is None or result["status"] != "done":
+                raise InputError(f"Its status is {result['status'] if result else 'unfinished'}.")
             identity = result["identity"]
-            key = _spelled(identity["dataset"]), _spelled({**identity, "seed": None})
+            setting = identity | {"seed": None, "code": user_code.version_of(result).get("code")}
+            seed = _Seed(run.path, result["id"], identity, setting, learned_nothing(result["training"]))
             # A copy of a run would agree perfectly with it.
-            groups[key].setdefault(result["id"], Candidate(folder, result["id"], identity))
+            groups[sources.digest(identity["dataset"]), sources.digest(setting)].setdefault(seed.id, seed)
         except InputError as error:
-            unranked[folder] = str(error)
+            unranked[run.path] = str(error)
         except (KeyError, TypeError):
-            unranked[folder] = f"Its {records.METRICS} lacks the run's identity."
+            unranked[run.path] = f"Its {records.METRICS} lacks the run's identity."
     return [list(groups[key].values()) for key in sorted(groups)]
 
 
-def _variants(settings: list[list[Candidate]]) -> list[str]:
+def _why_alone(run: _Seed, settings: list[list[_Seed]]) -> str:
+    """More seeds are no cure if a key follows the seed, since each of them is then a setting of its own."""
+    for other, *_ in settings:
+        if other.identity["seed"] == run.identity["seed"]:
+            continue
+        here, there = differences(run.setting, other.setting), differences(other.setting, run.setting)
+        if {*here, *there} == {"code"}:
+            return "Its other seeds were trained by another version of your code. Use changed_code=retrain."
+        seeds = {str(run.identity["seed"])}, {str(other.identity["seed"])}
+        if ({*here.values()}, {*there.values()}) == seeds:
+            return (
+                f"The setting {listed(here)}={OWN_SEED} makes each seed a setting of its own, and UDR "
+                "compares runs that differ in the seed alone. Train several seeds with one value of it."
+            )
+    return _ALONE
+
+
+def _variants(settings: list[list[_Seed]]) -> list[str]:
     """For each setting, what tells it from the others of its dataset, model and strength."""
-    flat = [differences({**seeds[0].identity, "seed": None}, {}) for seeds in settings]
+    flat = [differences(seeds[0].setting, {}) for seeds in settings]
     names = [tuple(each.get(key) for key in ("dataset.name", "model.name", "strength")) for each in flat]
     alike = defaultdict(list)
     for name, each in zip(names, flat, strict=True):
@@ -129,70 +162,66 @@ def _variants(settings: list[list[Candidate]]) -> list[str]:
     ]
 
 
-def _spelled(settings: Json) -> str:
-    return json.dumps(settings, sort_keys=True)
-
-
-def _kept_codes(run: Candidate) -> Codes | None:
+def _kept_codes(run: _Seed) -> _Codes | None:
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(run.folder / CODES) as kept:
-        # Weights that were deleted to save room have not changed.
-        is_current = kept["weights"] == (_weights_checksum(run.folder) or kept["weights"])
-        if is_current and kept["id"] == run.id and kept["version"] == _VERSION:
-            return Codes(kept["codes"], kept["kl"])
+        current = _sources(run)
+        if not sources.changed({name: kept[name].item() for name in current}, current):
+            return _Codes(kept["codes"], kept["kl"], kept["weights"].item())
     return None
 
 
-def _weights_checksum(folder: Path) -> str:
-    with (
-        suppress(OSError, safetensors.SafetensorError),
-        safetensors.safe_open(folder / records.WEIGHTS, framework="numpy") as file,
-    ):
-        return str((file.metadata() or {}).get("sha256", ""))
-    return ""
+def _sources(run: _Seed) -> Json:
+    """Those of a run's codes. Weights that were deleted to save room have not changed."""
+    weights = RunFolder(run.folder).weights_checksum()
+    return {"id": run.id, "version": _VERSION} | ({"weights": weights} if weights else {})
 
 
 class _Encoder:
-    """Encodes runs, and holds the images of the latest one's dataset for the next."""
+    """Encodes runs, and holds the latest one's dataset open for the next."""
 
     def __init__(self, data_dir: Path | None, config_dir: Path | None) -> None:
         self._data_dir, self._config_dir = data_dir, config_dir
-        self._dataset: Json | None = None
-        self._images: list[Tensor] = []
+        self._opened: tuple[Json, ImageSet] | None = None
 
-    def encode(self, run: Candidate) -> Codes:
-        from disweep.models import evaluation
-        from disweep.models.cpu.threads import computing_on, usable_cores
+    def encode(self, run: _Seed) -> _Codes:
+        import torch
+
         from disweep.models.losses import kl_per_latent
-        from disweep.trained.run import load_run
+        from disweep.trained import pool
+        from disweep.trained.run import changed_files, load_run
 
         trained = load_run(run.folder, config_dir=self._config_dir)
-        if self._dataset != run.identity["dataset"]:
-            self._images, self._dataset = list(self._render(trained)), run.identity["dataset"]
-        with computing_on(usable_cores()):
-            codes, logvar = evaluation.encode(trained.vae, self._images)
-        # Without a posterior, this is the part of a KL that the means would cause.
-        kl = codes.var(0) / 2 if logvar is None else kl_per_latent(codes, logvar)
-        if not (codes.isfinite().all() and kl.isfinite().all()):
+        if self._opened is None or self._opened[0] != run.identity["dataset"]:
+            self._opened = run.identity["dataset"], trained.open_data(self._data_dir)
+        data, seed = self._opened[1], stream_seed(0, "selection")
+        rows = np.sort(np.random.default_rng(seed).choice(len(data), min(IMAGES, len(data)), replace=False))
+        with trained.measuring():
+            encode = pool.encoder_of(trained.vae)
+            encoded = pool.encode_pool(encode, data, pool.unsplit(rows), seed=0, render_seed=seed)
+        if encoded.notes:
+            warn_once(
+                "Codes with a vector for each unit are ranked by each unit's first principal component."
+            )
+        means = torch.from_numpy(encoded.codes)
+        if encoded.logvar is None:
+            # This is the part of a KL that the means would cause.
+            kl = means.var(0) / 2
+        else:
+            kl = kl_per_latent(means, torch.from_numpy(encoded.logvar))
+        if not (means.isfinite().all() and kl.isfinite().all()):
             raise InputError("Its codes are not finite.")
-        found = Codes(codes.numpy(), kl.numpy())
-        notes: Json = {"id": run.id, "weights": _weights_checksum(run.folder), "version": _VERSION}
-        # In a folder that cannot be written to, the next call is slower but still right.
-        with suppress(OSError), replacing(run.folder / CODES) as temporary:
-            np.savez(temporary, **found._asdict(), **notes)
-        return found
-
-    def _render(self, run: "TrainedRun") -> Iterator["Tensor"]:
-        from disweep.models.evaluation import rendered
-        from disweep.trained.encoding import on_cpu
-
-        data, seed = run.open_data(self._data_dir), stream_seed(0, "selection")
-        rows = np.random.default_rng(seed).choice(len(data), min(IMAGES, len(data)), replace=False)
-        return rendered(on_cpu(data), np.sort(rows), seed)
+        codes = _Codes(encoded.codes, kl.numpy(), _sources(run)["weights"])
+        # Codes from an edited module are not kept, so that each call warns of them again.
+        if not changed_files(RunFolder(run.folder), trained.config):
+            # In a folder that cannot be written to, the next call is slower but still right.
+            with suppress(OSError), replacing(run.folder / CODES) as temporary:
+                np.savez(temporary, **(codes._asdict() | _sources(run)))
+        return codes
 
 
-def _rows(runs: list[Candidate], scores: list[float], variant: str) -> Iterator[Json]:
-    ordered = sorted(zip(runs, scores, strict=True), key=lambda pair: -pair[1])
-    for rank, (run, score) in enumerate(ordered, 1):
+def _rows(runs: list[_Seed], scores: list[float], weights: Sequence[str], variant: str) -> Iterator[Json]:
+    ordered = sorted(zip(runs, scores, weights, strict=True), key=lambda each: -each[1])
+    for rank, (run, score, checksum) in enumerate(ordered, 1):
         yield {
             "id": run.id,
             "folder": str(run.folder),
@@ -203,6 +232,9 @@ def _rows(runs: list[Candidate], scores: list[float], variant: str) -> Iterator[
             "rank": rank,
             "seeds": len(runs),
             "median_udr": statistics.median(scores),
+            "learned_nothing": run.learned_nothing,
+            "setting": sources.digest(run.setting),
+            "weights": checksum,
         }
 
 
@@ -216,25 +248,29 @@ def _explain(results: Path, unranked: dict[Path, str], *, any_ranked: bool) -> N
     ]
     if not any_ranked:
         raise InputError(notes[0] if notes else f"{results} holds no runs. Give the `out` folder of a sweep.")
-    for note in notes:
-        log.warning("%s", note)
+    for text in notes:
+        warn(text)
 
 
 def summary(selection: Json) -> str:
-    """For each dataset, a line per setting with its best seed, and then the folder of the best run."""
+    """Format `selection`: for each dataset a line per setting with its best seed, and the best run."""
     by_dataset = defaultdict(list)
     for row in selection["runs"]:
-        if row["rank"] == 1:
-            by_dataset[row["dataset"]].append(row)
+        by_dataset[row["dataset"]].append(row)
     parts = []
-    for dataset, best in by_dataset.items():
-        width = max(len(name) for name in (dataset, *(row["model"] for row in best)))
-        lines = [f"{dataset:<{width}}  strength  seeds  median UDR  best UDR  its seed  its id"]
-        lines += [
-            f"{row['model']:<{width}}{row['strength']:>10g}{row['seeds']:>7}{row['median_udr']:>12.3f}"
-            f"{row['udr']:>10.3f}{row['seed']:>10}  {row['id']}  {row['variant']}".rstrip()
-            for row in best
-        ]
-        choice = best[0]["folder"] if best[0]["udr"] > 0 else "none, as no two seeds have a latent in common"
-        parts.append("\n".join([*lines, f"best: {choice}"]))
+    for dataset, rows in by_dataset.items():
+        lines = [[dataset, "strength", "seeds", "median UDR", "best UDR", "its seed", "its id", ""]]
+        for row in (row for row in rows if row["rank"] == 1):
+            remark = f"{row['variant']} {'(learned nothing)' * row['learned_nothing']}".strip()
+            scores = (f"{row[key]:.3f}" for key in ("median_udr", "udr"))
+            setting = row["model"], f"{row['strength']:g}", row["seeds"]
+            lines.append([*setting, *scores, row["seed"], row["id"], remark])
+        parts.append(f"{text_table(lines, 'lrrrrrl')}\nbest: {_best(rows)}")
     return "\n\n".join(parts)
+
+
+def _best(rows: list[Json]) -> str:
+    learners = [row for row in rows if not row["learned_nothing"]]
+    if not learners:
+        return "none, as every run learned nothing. Train longer, or with a lower strength."
+    return str(learners[0]["folder"]) if learners[0]["udr"] > 0 else "none, as no two seeds share a latent."

@@ -1,0 +1,180 @@
+"""Results know the user's code: what a launch and `load_run` do after an edit."""
+
+import importlib
+import sys
+
+import numpy as np
+import pytest
+import tiny
+
+import disweep
+from disweep.cli import main
+from disweep.results import records, user_code
+from disweep.results.folder import RunFolder, find_runs
+
+METHOD = '''
+from disweep.models import Objective
+
+
+class Mine(Objective):
+    """My method."""
+
+    def regularizer(self, posterior):
+        return posterior.kl
+
+    def represent(self, mean, logvar):
+        from edited_helper import OFFSET
+
+        return 0 * mean + OFFSET
+'''
+IMAGES = np.zeros((5, 16, 16), np.uint8)
+
+
+def write_method(folder, offset=1):
+    (folder / "model").mkdir(parents=True, exist_ok=True)
+    (folder / "model/mine.yaml").write_text("name: mine\n_target_: edited_method.Mine\nstrengths: [1]\n")
+    (folder / "edited_method.py").write_text(METHOD)
+    (folder / "edited_helper.py").write_text(f"OFFSET = {offset}\n")
+    return folder
+
+
+def launch(conf, *overrides, out="out"):
+    given = {word.partition("=")[0]: word for word in ("model=mine", "metrics=none", "steps=2", *overrides)}
+    _, _, *words = tiny.words(conf.parent / out, *given.values(), "cluster.workers=1")
+    return main(["run", f"--config-dir={conf}", *words])
+
+
+def code_of(run, conf):
+    return disweep.load_run(run.path, config_dir=conf)(IMAGES)[0, 0].item()
+
+
+@pytest.fixture
+def conf(tmp_path):
+    return write_method(tmp_path / "conf")
+
+
+@pytest.fixture
+def run(conf):
+    assert launch(conf) == 0
+    return RunFolder(tiny.only_folder(conf.parent / "out"))
+
+
+def test_comments_docstrings_and_layout_are_no_change(conf, run, capsys):
+    edited = METHOD.replace("My method.", "Better words.").replace(
+        "0 * mean + OFFSET", "(\n0*mean  # no\n+ OFFSET)"
+    )
+    (conf / "edited_method.py").write_bytes(f"\ufeff# A comment.\n{edited}".replace("\n", "\r\n").encode())
+    assert launch(conf) == 0
+    assert "1 finished already" in capsys.readouterr().err
+
+
+def test_the_digest_is_the_same_in_every_version_of_python(conf):
+    user_code.search_in([str(conf)])
+    assert user_code.digests({"_target_": "edited_method.Mine"}) == {
+        "edited_helper.py": "64e8d905e1b4b538",
+        "edited_method.py": "29810c9d020026d3",
+    }
+
+
+def test_a_launch_after_an_edit_names_the_file_and_changes_nothing(conf, run, capsys):
+    before = run.result()
+    write_method(conf, offset=2)
+    assert launch(conf) == launch(conf, "dry_run=true") == 2
+    assert "edited_helper.py has changed since the training of 1 run" in capsys.readouterr().err
+    assert launch(conf, "changed_code=keep") == launch(conf, "changed_code=retrain", "dry_run=true") == 0
+    assert "of which 1 still to do" in capsys.readouterr().out
+    assert run.result() == before
+
+
+def test_retraining_makes_only_those_runs_again_with_the_new_code_and_keeps_the_old(conf, run, caplog):
+    assert launch(conf, "model=beta_vae") == 0
+    out, before = conf.parent / "out", run.result()
+    baseline = tiny.results(out)[0]
+    write_method(conf, offset=2)
+    assert launch(conf, "model=mine,beta_vae", "changed_code=retrain") == 0
+    assert tiny.results(out) == [baseline, run.result()]
+    assert [old.result() for old in find_runs(out / records.SUPERSEDED)] == [before]
+    assert len(list(find_runs(out))) == 2
+    assert user_code.version_of(before) != user_code.version_of(run.result())
+    caplog.clear()
+    assert (code_of(run, conf), caplog.messages) == (2, [])
+
+
+def test_a_launch_that_is_refused_for_another_cause_moves_no_run(conf, run):
+    (conf / "edited_method.py").write_text(METHOD.replace("class Mine(Objective)", "class Mine"))
+    assert launch(conf, "changed_code=retrain") == 2
+    assert run.has_result
+
+
+def test_a_new_seed_is_told_of_the_old_ones_and_load_run_warns(conf, run, caplog):
+    write_method(conf, offset=2)
+    assert launch(conf, "seed=1") == 0
+    assert "1 run that this launch does not name" in caplog.text
+    assert code_of(run, conf) == 2
+    assert "was trained by another version of edited_helper.py" in caplog.text
+    assert main(["select", str(conf.parent / "out"), f"--config-dir={conf}"]) == 2
+
+
+def test_neither_a_checkpoint_nor_a_shorter_run_of_old_code_is_taken_up(conf, capsys):
+    assert launch(conf, "keep_checkpoint=true") == 0
+    write_method(conf, offset=2)
+    assert launch(conf, "steps=3") == 0
+    assert "starts from the checkpoint" not in capsys.readouterr().err
+    write_method(conf, offset=1)
+    shorter = next((conf.parent / "out").rglob(records.CHECKPOINT)).parent
+    for name in (records.METRICS, records.WEIGHTS):
+        (shorter / name).unlink()
+    write_method(conf, offset=3)
+    assert launch(conf) == 2
+
+
+def test_mending_a_run_that_failed_at_once_needs_no_flag(conf):
+    (conf / "edited_method.py").write_text(METHOD.replace("posterior.kl", "posterior.lk"))
+    assert launch(conf) != 0
+    assert launch(write_method(conf)) == 0
+
+
+def test_a_run_of_an_earlier_release_is_kept(conf, run):
+    result = run.result()
+    del result["provenance"]["user_code"]
+    run.write_result(result)
+    assert launch(write_method(conf, offset=2)) == 0
+    assert run.result() == result
+
+
+def test_an_edited_metric_is_computed_again_without_training(conf, run):
+    (conf / "metrics").mkdir()
+    (conf / "metrics/mine.yaml").write_text("mine:\n  _target_: edited_metric.mine\n")
+    weights = run.weights_checksum()
+    for value in (1, 2):
+        (conf / "edited_metric.py").write_text(f"def mine(codes, factors):\n    return {value}\n")
+        assert launch(conf, "metrics=mine") == 0
+        assert (run.result()["scores"]["mean"], run.weights_checksum()) == ({"mine": value}, weights)
+
+
+def test_each_run_gets_its_own_module_of_a_shared_name(conf, run, tmp_path):
+    other = write_method(tmp_path / "other", offset=2)
+    assert launch(other, out="second") == 0
+    (second,) = find_runs(tmp_path / "second")
+    assert [code_of(run, conf), code_of(second, other), code_of(run, conf)] == [1, 2, 1]
+
+
+def test_a_module_that_the_user_imported_before_an_edit_is_read_anew(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "imported_early.py").write_text("def value(): return 1\n")
+    importlib.import_module("imported_early")
+    (tmp_path / "imported_early.py").write_text("def value(): return 2\n")
+    user_code.digests({"_target_": "imported_early.value"})
+    assert importlib.import_module("imported_early").value() == 2
+    del sys.modules["imported_early"]
+
+
+def test_imports_are_followed_through_a_package_and_not_into_libraries(tmp_path):
+    (package := tmp_path / "my_package/inner").mkdir(parents=True)
+    (package.parent / "__init__.py").write_text("from .inner.method import value\n")
+    (package / "method.py").write_text("import numpy\nfrom .. import constants\ndef value(): ...\n")
+    for name in ("constants.py", "unused.py"):
+        (package.parent / name).write_text("A = 1\n")
+    user_code.search_in([str(tmp_path)])
+    files = user_code.digests({"_target_": "my_package.value"})
+    assert list(files) == [f"my_package/{name}.py" for name in ("__init__", "constants", "inner/method")]
