@@ -23,6 +23,7 @@ COMMANDS = {
     "show": "draw what one run has learned",
     "encode": "write the codes that a run gives its dataset or your images",
     "select": "rank runs without labels, by UDR",
+    "export": "write a results folder that is fit to publish",
     "import": "turn disentanglement_lib's trained models into runs",
     "data": "list, fetch and verify datasets",
     "theorem": "show two equally distributed representations with different scores",
@@ -41,6 +42,7 @@ _CURES: dict[int | None, str] = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that `argv` names, by default the process's own, and return the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         status = _dispatch(words)
