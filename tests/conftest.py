@@ -7,14 +7,20 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+NAMED = os.environ.get("DISWEEP_TEST_DATA")
+SHARED = Path(NAMED).resolve() if NAMED else Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_configure(config):
+    if NAMED and not SHARED.is_dir():
+        raise pytest.UsageError(f"DISWEEP_TEST_DATA names {SHARED}, which is no folder.")
 
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of real data and reference values that lies beside the checkout."""
+    """The folder of real data and reference values that DISWEEP_TEST_DATA names, or else ../shared."""
     if not SHARED.is_dir():
-        pytest.skip("needs the real data and reference values in ../shared")
+        pytest.skip("needs the real data and reference values in ../shared or $DISWEEP_TEST_DATA")
     return SHARED
 
 
