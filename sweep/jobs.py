@@ -3,10 +3,11 @@
 import secrets
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from disweep import factory
 from disweep.common.errors import InputError
@@ -14,11 +15,14 @@ from disweep.common.files import write_json
 from disweep.config import Config, study
 from disweep.results import records
 from disweep.results.records import Json
+from disweep.results.sources import stale_metrics
 from disweep.sweep.provenance import code_digest
 
 
 @dataclass(frozen=True)
 class Setting:
+    """All the runs that differ only in their seed."""
+
     config: Config
     identity: Json
     recipes: Json
@@ -27,7 +31,13 @@ class Setting:
 
     @cached_property
     def stored(self) -> Json:
+        """The config, as JSON."""
         return self.config.stored()
+
+    @cached_property
+    def data_key(self) -> str:
+        """A text that is the same for settings that open the same data."""
+        return repr((self.config.dataset, self.config.data_dir))
 
 
 @dataclass(frozen=True)
@@ -44,32 +54,43 @@ class Job:
 
     @property
     def config(self) -> Config:
+        """The setting's config, with this run's seed and model number."""
         number = number_of(self.setting.config, self.seed)
         return self.setting.config.model_copy(update={"seed": self.seed, "model_number": number})
 
     @property
     def identity(self) -> Json:
+        """All that decides the run's numbers."""
         return {**self.setting.identity, "seed": self.seed}
 
     @property
+    def encoded_path(self) -> Path:
+        """Where the trained run's codes lie while they wait for a scorer."""
+        return self.folder / f"encoded-{self.setting.config.steps}.npz"
+
+    @property
     def label(self) -> str:
+        """The run's name in a message."""
         config = self.setting.config
         names = f"{config.dataset.name} {config.model.name}"
         return f"{names} strength={config.strength:g} seed={self.seed}"
 
     @property
     def command(self) -> str:
+        """The shell line that does this run alone, in the foreground."""
         return shlex.join([*self.setting.command, f"seed={self.seed}"])
 
 
 def number_of(config: Config, seed: int) -> int | None:
-    """The run's model number, if it is one of the original study's."""
+    """Return the model number of this `config` and `seed`, if that is a run of the original study."""
     setting = config.dataset.name, config.model.name, config.strength
     return study.model_number(*setting, seed) if config.study.name == "paper" else None
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The frozen runs of one launch, and its folder."""
+
     folder: Path
     jobs: list[Job]
     tasks: list[range]
@@ -77,15 +98,18 @@ class Plan:
     arrays: list[range]
     """On SLURM, the tasks of each array."""
 
-    def array_name(self, number: int) -> str:
-        """Known before sbatch is called, so the queue itself tells what was submitted, whatever happens."""
-        return f"disweep-{self.folder.name}-{number}"
+    def array_name(self, number: int, *, scores: bool = False) -> str:
+        """Name the array of this `number`, or the one that `scores` its runs.
+
+        The name is known before sbatch is called, so the queue tells what was submitted, whatever happens.
+        """
+        return f"disweep-{self.folder.name}-{number}{'-scoring' * scores}"
 
 
 def write_plan(
     out: Path, jobs: Sequence[Job], tasks: Sequence[range] = (), arrays: Sequence[range] = ()
 ) -> Plan:
-    """Write the plan of a new launch."""
+    """Write the plan of a new launch of `jobs` into `out`. On SLURM it has `tasks` and `arrays`."""
     now = time.time()
     name = (
         f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}{int(now % 1 * 1000):03}-{secrets.token_hex(3)}"
@@ -152,15 +176,16 @@ def _as_plan(folder: Path, content: Json) -> Plan:
 
 
 def plans_in(out: Path) -> list[Plan]:
+    """Read the plan of each launch into the results folder `out`, oldest first."""
     return [_as_plan(folder, content) for folder, content in records.plans(out)]
 
 
-def unmet_recipes(result: Json, recipes: Json) -> list[str]:
-    """The metrics that `result` does not have from these recipes."""
+def unmet_recipes(result: Mapping[str, Any], recipes: Json) -> list[str]:
+    """List the metrics that `result` does not have from these `recipes`."""
+    return stale_metrics(result.get("metrics", {}), recipes)
 
-    def is_met(stored: Json, recipe: Json) -> bool:
-        same = all(stored.get(key) == recipe[key] for key in ("version", "settings", "scoring"))
-        return same and set(recipe["representations"]) <= set(stored["representations"])
 
-    stored = result.get("metrics", {})
-    return [name for name, recipe in recipes.items() if not is_met(stored.get(name, {}), recipe)]
+def seed_by_seed(jobs: Sequence[Job]) -> list[Job]:
+    """Sort `jobs` by seed, so that any stop leaves a whole, smaller study, and then by dataset."""
+    places: dict[str, int] = {}
+    return sorted(jobs, key=lambda job: (job.seed, places.setdefault(job.setting.data_key, len(places))))

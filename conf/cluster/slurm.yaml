@@ -14,6 +14,7 @@ minutes: 240
 python: null  # the command that starts a task's Python, as in a container; null: this one
 setup: []  # shell lines that run before each task
 sbatch: {}  # any other sbatch options; one for memory, GPUs or CPUs replaces the key above
+scoring_sbatch: {}  # sbatch options that differ for the tasks in scoring_partition
 srun_args: []  # more words for srun, such as --cpu-bind=none
 
 runs_per_task: 16

@@ -6,6 +6,7 @@ import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from logging.handlers import BufferingHandler
 from typing import Literal, NamedTuple
 
@@ -13,48 +14,62 @@ import torch
 
 from disweep import factory
 from disweep.common.console import duration
-from disweep.common.text import counted, some
+from disweep.common.text import some
 from disweep.models.training.trainer import Trainer
 from disweep.sweep import devices
+from disweep.sweep.estimates import Timing, size_of
+from disweep.sweep.execution.pack import Observer, Pack
+from disweep.sweep.execution.signals import StopRequest
 from disweep.sweep.jobs import Job
 from disweep.sweep.run.measuring import Measurer
 from disweep.sweep.run.state import cause_of
 
 _AT_ONCE = (1, 2, 4, 8, 16)
 _SECONDS_TIMED = 2.0
+_TINY_STEPS = 3
 _STEPS_BETWEEN_WAITS = 100
 # More runs at once cost memory and delay each of them, so a gain below this is not worth having.
 _WORTHWHILE = 1.1
 
 
 class Finding(NamedTuple):
+    """One line of the doctor's."""
+
     check: str
     verdict: Literal["ok", "warning", "problem", "skipped"]
     text: str
 
 
 def one_for_each(jobs: Sequence[Job], key: Callable[[Job], object]) -> list[Job]:
+    """Return the first of `jobs` for each value of `key`."""
     return list({repr(key(job)): job for job in reversed(jobs)}.values())[::-1]
 
 
 def samples(jobs: Sequence[Job]) -> list[Job]:
-    """The first run on each dataset, and the first of each model."""
+    """Choose among `jobs` the first run on each dataset, and the first of each model at each size."""
     chosen = [*one_for_each(jobs, dataset_of), *one_for_each(jobs, _model_of)]
     return one_for_each(chosen, lambda job: job.folder)
 
 
 def dataset_of(job: Job) -> object:
+    """Return what tells the dataset of `job` from others."""
     return job.setting.config.dataset
 
 
 def _model_of(job: Job) -> object:
-    return job.setting.config.model.name
+    return job.setting.config.model.name, size_of(job.setting.stored)
 
 
 def examine(
-    jobs: Sequence[Job], choose_device: Callable[[], torch.device], cpus: int, steps: int
-) -> Iterator[Finding]:
-    """Open the data of these samples and train them briefly. The whole launch has so many `steps` to make."""
+    jobs: Sequence[Job], choose_device: Callable[[], torch.device], cpus: int
+) -> Iterator[Finding | Timing]:
+    """Open the data of some runs, do each of them briefly, and time them.
+
+    Args:
+        jobs: The runs that `samples` chose.
+        choose_device: Gives the device, or raises the reason why there is none.
+        cpus: The cores that a run would have.
+    """
     config = jobs[0].config
     try:
         device = choose_device()
@@ -68,13 +83,45 @@ def examine(
         for check, findings in (
             ("data", _open_each(jobs, data)),
             ("step", _step_each(jobs, data)),
-            ("speed", _time(jobs[0], data, threads, steps)),
+            ("speed", _time_each(jobs, data)),
         ):
             try:
                 yield from findings
             except Exception as error:
                 yield Finding(check, "problem", f"On {platform.node()}: {cause_of(error)}")
                 return
+        data.close()
+        yield from _run_each(jobs, device)
+
+
+def _run_each(jobs: Sequence[Job], device: torch.device) -> Iterator[Finding]:
+    """Make a tiny run of each, through measuring, pictures and scoring."""
+    tried: set[str] = set()
+    tiny_jobs = []
+    for job in jobs:
+        config = job.setting.config
+        # The built-in metrics take a minute, and meet the same kind of codes whichever the model.
+        specs = {name: spec for name, spec in config.metrics.items() if repr(spec) not in tried}
+        tried.update(repr(spec) for spec in specs.values() if spec["_target_"].startswith("disweep."))
+        specs = specs or dict(list(config.metrics.items())[:1])
+        # A metric that trains a network of its own may take hours.
+        metrics = {
+            name: spec | {"steps": [2]} if name == "reasoning" else spec for name, spec in specs.items()
+        }
+        changes = {"steps": min(config.steps, _TINY_STEPS), "eval_batches": 2, "score_every": None}
+        setting = replace(
+            job.setting,
+            config=config.model_copy(update={**changes, "metrics": metrics, "cuda_graph": False}),
+            recipes={name: job.setting.recipes[name] for name in metrics},
+        )
+        tiny_jobs.append(replace(job, setting=setting))
+    outcomes = Pack([device], StopRequest(), Observer()).run(tiny_jobs)
+    for outcome in outcomes:
+        if outcome.status != "done":
+            yield Finding("run", "problem", f"A tiny run {outcome}")
+    if all(outcome.status == "done" for outcome in outcomes):
+        names = some(list(dict.fromkeys(job.config.model.name for job in jobs)), 8)
+        yield Finding("run", "ok", f"A tiny run of {names} goes from training to pictures and scores.")
 
 
 def _is_gpu(device: torch.device) -> bool:
@@ -171,12 +218,22 @@ def _steps_per_second(trainers: Sequence[Trainer]) -> float:
     return train(_SECONDS_TIMED)
 
 
-def _time(job: Job, data: devices.OpenData, threads: int, steps: int) -> Iterator[Finding]:
-    config, on_gpu = job.config, _is_gpu(data.device)
-    chosen = config.cluster.runs_at_once if on_gpu else 1
+def _time_each(jobs: Sequence[Job], data: devices.OpenData) -> Iterator[Finding | Timing]:
+    """Time each run beside as many copies as it would have companions. The first also tries other numbers."""
+    on_gpu = _is_gpu(data.device)
+    chosen = jobs[0].config.cluster.runs_at_once if on_gpu else 1
+    for job in jobs:
+        compares = on_gpu and job is jobs[0]
+        rates = _rates(job, data, sorted({*_AT_ONCE, chosen}) if compares else sorted({1, chosen}))
+        yield Timing(job.setting.stored, data.device.type, 1, 1 / rates[max(n for n in rates if n <= chosen)])
+        if compares:
+            yield _judge_runs_at_once(rates, chosen)
+
+
+def _rates(job: Job, data: devices.OpenData, counts: Sequence[int]) -> dict[int, float]:
     trainers: list[Trainer] = []
     rates: dict[int, float] = {}
-    for count in sorted({*_AT_ONCE, chosen}) if on_gpu else [1]:
+    for count in counts:
         try:
             trainers += [_trainer(job, data) for _ in range(count - len(trainers))]
             rates[count] = _steps_per_second(trainers)
@@ -184,19 +241,16 @@ def _time(job: Job, data: devices.OpenData, threads: int, steps: int) -> Iterato
             if not rates:
                 raise
             break
+    return rates
+
+
+def _judge_runs_at_once(rates: dict[int, float], chosen: int) -> Finding:
     best = min(count for count, rate in rates.items() if rate * _WORTHWHILE >= max(rates.values()))
     cure = f"Set cluster.runs_at_once={best}."
     if chosen not in rates:
-        yield Finding("speed", "problem", f"{chosen} runs at once do not fit in the GPU's memory. {cure}")
-        return
-    text = (
-        f"{config.model.name} on {config.dataset.name} makes {rates[chosen]:,.1f} steps a second. "
-        f"At that pace, the {counted(steps, 'step')} still to do take {duration(steps / rates[chosen])} "
-        f"on {'one GPU' if on_gpu else counted(threads, 'core')}."
-    )
-    yield Finding("speed", "ok", text)
-    if on_gpu:
-        table = ", ".join(f"{rate:,.0f} with {count}" for count, rate in rates.items())
-        is_slow = rates[chosen] * _WORTHWHILE < max(rates.values())
-        advice = cure if is_slow else f"The best is {best}, and your {chosen} is as fast."
-        yield Finding("runs_at_once", "warning" if is_slow else "ok", f"Steps a second: {table}. {advice}")
+        text = f"{chosen} runs at once do not fit in the GPU's memory, so some would wait for room. {cure}"
+        return Finding("runs_at_once", "warning", text)
+    table = ", ".join(f"{rate:,.0f} with {count}" for count, rate in rates.items())
+    is_slow = rates[chosen] * _WORTHWHILE < max(rates.values())
+    advice = cure if is_slow else f"The best is {best}, and your {chosen} is as fast."
+    return Finding("runs_at_once", "warning" if is_slow else "ok", f"Steps a second: {table}. {advice}")

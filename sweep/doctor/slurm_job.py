@@ -1,8 +1,9 @@
 """The doctor's one job on SLURM: what it does on its node, and what the queue shows of it."""
 
-import getpass
 import platform
 import re
+import shutil
+import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import submitit
 
+from disweep import __version__
 from disweep.common.console import duration, say
 from disweep.common.errors import InputError
 from disweep.common.files import write_json
@@ -20,9 +22,11 @@ from disweep.results import records
 from disweep.results.locks import is_locked
 from disweep.sweep.doctor import node_checks
 from disweep.sweep.doctor.node_checks import Finding
+from disweep.sweep.estimates import Timing
 from disweep.sweep.jobs import Job, Plan
 from disweep.sweep.provenance import code_digest
 from disweep.sweep.slurm import queue, site, submitting, task
+from disweep.sweep.slurm.queue import this_user
 
 _FINDINGS = "findings.json"
 _SECONDS_FOR_THE_SIGNAL = 30
@@ -36,39 +40,41 @@ _FOR_EVER = re.compile(
 
 
 @dataclass
-class Visit(submitit.helpers.Checkpointable):
+class DoctorsJob(submitit.helpers.Checkpointable):
     """Runs on the node, while the doctor holds the lock on `launch_folder`."""
 
     launch_folder: str
     doctors_host: str
-    steps: int
 
     def __call__(self) -> None:
         folder, environment = Path(self.launch_folder), submitit.JobEnvironment()
         if environment.global_rank or _read(folder).get("complete"):
             return
         with task.requeued_if_stopped() as stop:
-            findings = []
-            for finding in self._examine(folder, task.thawed_jobs(folder, 0)):
-                findings.append(finding)
-                write_json(folder / _FINDINGS, {"format": records.FORMAT, "findings": findings})
-            write_json(folder / _FINDINGS, {"format": records.FORMAT, "findings": findings, "complete": True})
-            # The way by which the warning of the time limit comes.
-            queue.ask("scancel", f"--signal={task.TIME_LIMIT.name}", environment.job_id)
+            seen: records.Json = {"format": records.FORMAT, "findings": [], "timings": []}
+            for finding in self._examine(folder, task.jobs_of_task(folder, 0)):
+                seen["timings" if isinstance(finding, Timing) else "findings"].append(finding)
+                write_json(folder / _FINDINGS, seen)
+            write_json(folder / _FINDINGS, seen | {"complete": True})
+            # The way by which the warning of the time limit comes. A container may lack the command.
+            if shutil.which("scancel"):
+                queue.ask("scancel", f"--signal={task.TIME_LIMIT.name}", environment.job_id)
+            else:
+                signal.raise_signal(task.TIME_LIMIT)
             deadline = time.monotonic() + _SECONDS_FOR_THE_SIGNAL
             while not stop:
                 if time.monotonic() > deadline:
                     raise InputError(f"SLURM's {task.TIME_LIMIT.name} did not reach the task.")
                 time.sleep(0.1)
 
-    def _examine(self, folder: Path, jobs: Sequence[Job]) -> Iterator[Finding]:
+    def _examine(self, folder: Path, jobs: Sequence[Job]) -> Iterator[Finding | Timing]:
         yield self._locks(folder)
+        if python := jobs[0].config.cluster.python:
+            yield Finding("python", "ok", f"`{python}` imports disweep {__version__} on {platform.node()}.")
         if any(code_digest(job.config) != job.code for job in jobs):
             yield Finding("code", "problem", f"{platform.node()} sees other code than the launching host.")
         config = jobs[0].config
-        yield from node_checks.examine(
-            jobs, lambda: task.devices_of(config)[0], task.cpus_of_job(), self.steps
-        )
+        yield from node_checks.examine(jobs, lambda: task.devices_of(config)[0], task.cpus_of_job())
 
     def _locks(self, folder: Path) -> Finding:
         node = platform.node()
@@ -89,13 +95,19 @@ def _read(folder: Path) -> records.Json:
     return {}
 
 
-def on_slurm(frozen: Plan, runs: int, steps: int, patience: float) -> Iterator[Finding]:
-    """Submit the visit and follow it. The launch that it stands for has so many `runs` and `steps` to do."""
+def on_slurm(frozen: Plan, to_do: Sequence[Job], patience: float) -> Iterator[Finding | Timing]:
+    """Submit the doctor's job, and follow it.
+
+    Args:
+        frozen: The plan of the runs to try.
+        to_do: The unfinished runs of the launch that the job stands for.
+        patience: The seconds to wait for the job to start.
+    """
     config, name = frozen.jobs[0].config, frozen.array_name(0)
     cluster = site.cluster_name(config.cluster)
-    visit = Visit(str(frozen.folder), platform.node(), steps)
+    visit = DoctorsJob(str(frozen.folder), platform.node())
     try:
-        job_id = submitting.submit_array(frozen.folder, name, config, visit, 1)
+        job_id = submitting.submit_array(frozen, name, config, visit, 1)
     except InputError as error:
         yield Finding("job", "problem", str(error))
         return
@@ -106,8 +118,8 @@ def on_slurm(frozen: Plan, runs: int, steps: int, patience: float) -> Iterator[F
         # It need not start again: SLURM holds a requeued job back for two minutes.
         with suppress(InputError):
             queue.cancel([queue.Array(job_id, name, cluster, frozen.folder)])
-    yield from _outcome(frozen.folder, job, patience)
-    yield from _limits(job, config.cluster, runs)
+    yield from _outcome(frozen.folder, job, patience, config.cluster.python)
+    yield from _limits(job, config.cluster, to_do or frozen.jobs)
 
 
 def _await(folder: Path, job_id: int, cluster: str, patience: float) -> dict[str, str]:
@@ -122,7 +134,9 @@ def _await(folder: Path, job_id: int, cluster: str, patience: float) -> dict[str
             return job
 
 
-def _outcome(folder: Path, job: dict[str, str], patience: float) -> Iterator[Finding]:
+def _outcome(
+    folder: Path, job: dict[str, str], patience: float, python: str | None
+) -> Iterator[Finding | Timing]:
     state, was_requeued = job["JobState"], job["Restarts"] != "0"
     if state == "PENDING" and not was_requeued:
         if _FOR_EVER.search(job["Reason"]):
@@ -138,7 +152,11 @@ def _outcome(folder: Path, job: dict[str, str], patience: float) -> Iterator[Fin
     while not (seen := _read(folder)).get("complete") and time.monotonic() < deadline:
         time.sleep(1)
     yield from (Finding(*finding) for finding in seen.get("findings", ()))
-    if not seen.get("complete"):
+    yield from (Timing(*timing) for timing in seen.get("timings", ()))
+    if python and not seen:
+        text = f"`{python}` could not import disweep. Install disweep there, or change cluster.python."
+        yield Finding("python", "problem", f"{text} {_last_words(folder)}")
+    elif not seen.get("complete"):
         yield Finding("job", "problem", f"It ended early, as {state}. {_last_words(folder)}")
     elif was_requeued:
         yield Finding("requeue", "ok", "The job got the time limit's signal and requeued itself.")
@@ -156,7 +174,7 @@ def _last_words(folder: Path) -> str:
     return "It left no log. Can the nodes write to the results folder?"
 
 
-def _limits(job: dict[str, str], cluster: Cluster, runs: int) -> Iterator[Finding]:
+def _limits(job: dict[str, str], cluster: Cluster, runs: Sequence[Job]) -> Iterator[Finding]:
     limits, partition = site.read_limits(cluster), {}
     with suppress(InputError):
         partition = queue.show("partition", job["Partition"].partition(",")[0], site.cluster_name(cluster))
@@ -165,13 +183,13 @@ def _limits(job: dict[str, str], cluster: Cluster, runs: int) -> Iterator[Findin
             "queue", "warning", "This partition cancels preempted jobs. Launch again to resume them."
         )
     try:
-        tasks, arrays = site.divide(max(runs, 1), cluster, limits)
+        tasks, arrays = submitting.divide(runs, limits)
     except InputError as error:
         yield Finding("queue", "problem", str(error))
         return
     plan = f"The runs would be {counted(len(tasks), 'task')} in {counted(len(arrays), 'array')}"
     most = _most_jobs(job, partition)
-    if most is not None and len(tasks) + limits.own_jobs > most:
+    if most is not None and len(tasks) * (1 + submitting.scores_apart(runs)) + limits.own_jobs > most:
         text = f"{plan}, but you may queue {most:,}. Set cluster.max_submitted_tasks={most}."
         yield Finding("queue", "problem", text)
     else:
@@ -183,7 +201,7 @@ def _limits(job: dict[str, str], cluster: Cluster, runs: int) -> Iterator[Findin
 
 def _most_jobs(job: dict[str, str], partition: dict[str, str]) -> int | None:
     """The limit on this user's queued jobs. Only SLURM's database knows it, and a site need not have one."""
-    user = [f"user={getpass.getuser()}", f"account={job['Account']}"]
+    user = [f"user={this_user()}", f"account={job['Account']}"]
     # In the order in which SLURM lets them overrule each other.
     questions = [
         ["qos", f"name={name}", "format=MaxSubmitJobsPerUser,MaxSubmitJobsPerAccount,GrpSubmitJobs"]

@@ -33,7 +33,7 @@ class Outcome:
     """How a pack left a run. An `encoded` run waits for another process to score it."""
 
     job: Job
-    status: Literal["done", "diverged", "failed", "busy", "encoded", "skipped"]
+    status: Literal["done", "diverged", "failed", "busy", "lost", "encoded", "skipped"]
     cause: str = ""
 
     def __str__(self) -> str:
@@ -169,7 +169,9 @@ class Pack:
                 self._pass_to_scorers(job)
                 return
             state.say("running")
-            self._runs.append(Run(state, self._data_for(job)))
+            data = self._data_for(job)
+            state.say("running", device=data.device.type)
+            self._runs.append(Run(state, data))
             self._count_companions()
 
     def _runs_on(self, device: torch.device) -> list[Run]:
@@ -277,10 +279,12 @@ class Pack:
     def _recording_failure(self, job: Job) -> Iterator[None]:
         try:
             yield
-        except (BusyError, ReplacedError):
+        except BusyError:
+            self._record(Outcome(job, "busy", "another process is working on it"))
+        except ReplacedError as error:
             if state := self._let_go(job):
                 state.release()
-            self._record(Outcome(job, "busy", "another process is working on it"))
+            self._record(Outcome(job, "lost", str(error)))
         except BdbQuit:
             raise KeyboardInterrupt from None
         except Exception as error:

@@ -11,6 +11,7 @@ from disweep.common.errors import InputError
 from disweep.common.fence import Fence, ReplacedError
 from disweep.common.files import fences, remove_partial_files, write_bytes, write_json
 from disweep.results import records
+from disweep.results.folder import RunFolder
 from disweep.results.locks import FolderLock
 from disweep.sweep.jobs import Job
 
@@ -21,7 +22,7 @@ _LOCK_PATIENCE_SECONDS = 2
 
 
 def cause_of(error: BaseException) -> str:
-    """One line, by which `disweep status` groups failures."""
+    """Put `error` in one line, by which `disweep status` groups failures."""
     message = str(error).strip().partition("\n")[0]
     if isinstance(error, OSError) and error.strerror:
         message = error.strerror
@@ -43,7 +44,7 @@ class RunState:
             "launch": job.launch,
             "command": job.command,
             "host": platform.node(),
-            "step": records.read_state(job.folder).get("step", 0),
+            "step": RunFolder(job.folder).state().get("step", 0),
         }
 
     def check(self) -> None:

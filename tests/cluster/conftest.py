@@ -8,7 +8,7 @@ PartitionName=brief Nodes=node0 PriorityTier=1 MaxTime=30
 """
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def slurm():
     """A real one-node SLURM on loopback: two cores of two threads, two fake GPUs, arrays of two tasks."""
     with slurm_site.started(THREADS=2, MAX_ARRAY_SIZE=2, EXTRA_CONF=PARTITIONS) as folder:

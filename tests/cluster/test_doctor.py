@@ -44,7 +44,7 @@ def test_a_sound_local_launch_passes_and_nothing_is_left_behind(doctor, tmp_path
     exit_status, said = doctor("-m", "model=beta_vae,dip_vae_i", "seed=0,1", "device=cpu")
     assert (exit_status, list((tmp_path / "out").iterdir())) == (0, [])
     assert [check for check, verdict in verdicts(said).items() if verdict == "ok"] == [
-        *("disk", "locks", "data", "step", "speed")
+        *("disk", "locks", "data", "step", "run", "speed")
     ]
     assert "beta_vae and dip_vae_i" in said["step"]
     assert "24 steps still to do" in said["speed"]
@@ -87,7 +87,7 @@ def test_the_gpu_checks_with_a_made_up_capture_and_made_up_speeds(doctor, monkey
 
 
 def test_a_node_reports_whether_it_sees_the_doctors_lock(tmp_path, monkeypatch):
-    from_elsewhere = slurm_job.Visit(str(tmp_path), "login", 1)
+    from_elsewhere = slurm_job.DoctorsJob(str(tmp_path), "login")
     with FolderLock(tmp_path, patience=0):
         assert from_elsewhere._locks(tmp_path).verdict == "ok"
         for function in ("flock", "fcntl"):
@@ -133,3 +133,9 @@ def test_a_missing_gpu_a_forbidden_requeue_and_a_limit_on_jobs_are_found(doctor)
         assert "could not requeue" in said["requeue"]
         assert said["queue"].endswith("Set cluster.max_submitted_tasks=2.")
         assert verdicts(doctor(*sweep, "cluster.max_submitted_tasks=2")[1])["queue"] == "ok"
+
+
+def test_a_mistake_in_a_users_metric_is_found_by_a_tiny_run(doctor):
+    exit_status, said = doctor("metrics=broken")
+    assert (exit_status, verdicts(said)["step"], verdicts(said)["run"]) == (1, "ok", "problem")
+    assert "scripted metric failure" in said["run"]

@@ -87,6 +87,20 @@ def test_srun_follows_the_users_cpus_and_options(configured):
     assert site.executor_parameters(config)["srun_args"][-2:] == ["--cpus-per-task=8", "--cpu-bind=none"]
 
 
+def test_directives_in_the_setup_count_as_options_but_not_for_scoring_tasks(configured):
+    setup = ["module load cuda\n#SBATCH -C a100 --mem-per-gpu=8G  # the big ones", "#SBATCH --qos long"]
+    config = configured(setup=setup, memory_gb=0, scoring_partition="cpus")
+    common = {"ntasks": 1, "cpus-per-task": 4, "requeue": True, "qos": "long"}
+    assert site.sbatch_options(config) == common | {
+        "gres": "gpu:1",
+        "constraint": "a100",
+        "mem-per-gpu": "8G",
+    }
+    assert site.sbatch_options(site.for_scoring(config)) == common | {"partition": "cpus", "mem": "0M"}
+    with pytest.raises(InputError, match=r"cluster\.minutes"):
+        site.check(configured(setup=["#SBATCH -t 12:00:00"]).cluster)
+
+
 def test_several_clusters_are_refused(configured):
     with pytest.raises(InputError, match="one cluster"):
         site.check(configured(sbatch={"clusters": ["a", "b"]}).cluster)

@@ -34,6 +34,11 @@ def started(**settings):
     shutil.rmtree(folder)
 
 
+def disturb(cluster, how, node):
+    """`how` is kill, freeze, isolate or revive."""
+    subprocess.run(["bash", _SCRIPT, how, cluster, node], check=True)
+
+
 def ask(*command):
     """Untouched by the defaults that a test puts into the environment."""
     plain = {name: os.environ[name] for name in ("PATH", "SLURM_CONF")}

@@ -6,6 +6,7 @@ defaults:
   - _self_
 
 partition: null  # `sinfo -s` lists them; null takes the site's default
+scoring_partition: null  # a CPU partition, so that no GPU waits for scoring
 account: null
 qos: null
 constraint: null  # node features, such as "a100|h100"
@@ -15,7 +16,9 @@ cpus: 4  # one drives the GPU, and the others score finished runs
 memory_gb: 16
 minutes: 240  # a task that runs out of time checkpoints and requeues itself
 
-# Shell lines that run before each task. The task uses the Python that launched it.
+python: null  # such as apptainer exec --nv lab.sif python; null: the Python that launches
+
+# Shell lines that run before each task.
 setup: []
 #  - module load cuda
 

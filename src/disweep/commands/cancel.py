@@ -14,10 +14,12 @@ from disweep.results import records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments on `parser`."""
     parser.add_argument("results", type=Path, nargs="?", default=Path("results"), help="default: results")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run the command with the parsed `arguments`, and return its exit status."""
     from disweep.common.text import counted
     from disweep.sweep.slurm.submitting import cancel
 

@@ -1,8 +1,9 @@
 """Find what would go wrong in a launch, before making it. Give it the launch's own overrides.
 
-It checks the disk, the data, the GPU and its driver, the captured step, the speed and the best runs_at_once.
-With cluster=slurm it does so in one tiny job, which also tests locks between nodes, the requeue and the
-queue's limits. It trains no run. The exit status is 1 if it finds a problem.
+The doctor checks the disk, the data, the GPU and its driver, and makes one tiny run of each model from start
+to end. It gives the hours for each seed, and the best runs_at_once. With cluster=slurm it does so in one job,
+which also tests locks between nodes, the requeue and the queue's limits. It keeps no run.
+The exit status is 1 if it finds a problem.
 
 examples:
   disweep doctor study=paper cluster=slurm cluster.partition=gpu out=/shared/me/results
@@ -15,6 +16,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments on `parser`."""
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for `disweep run`")
     parser.add_argument("-m", "--multirun", action="store_true", help="as for `disweep run`")
     parser.add_argument("-cd", "--config-dir", type=Path, metavar="DIR", help="as for `disweep run`")
@@ -26,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Run the command with the parsed `arguments`, and return its exit status."""
     from disweep.common.text import counted
     from disweep.results.records import FORMAT
     from disweep.sweep.doctor import checks

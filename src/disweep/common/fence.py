@@ -4,7 +4,6 @@ A lock cannot do that where it holds on one node only: a node that hangs and com
 work of its successor. So the latest process leaves a token in a file, and every write checks the token first.
 """
 
-import platform
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -15,14 +14,14 @@ class ReplacedError(Exception):
 
 
 class Fence:
-    """Takes over whatever `path` guards from every process before this one.
+    """Takes over whatever `path` guards from every process before this one. `host` is where this one runs.
 
     Attributes:
         predecessor: The host of an earlier process that never left, or an empty string.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._token = path, f"{secrets.token_hex(8)} {platform.node()}"
+    def __init__(self, path: Path, host: str = "") -> None:
+        self._path, self._token = path, f"{secrets.token_hex(8)} {host}"
         self.predecessor = self._read().partition(" ")[2]
         # A colleague's file may be one that we can remove but not write to.
         path.unlink(missing_ok=True)

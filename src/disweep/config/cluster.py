@@ -4,10 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool
 
-from disweep.config.fields import Count, Natural, Positive, Section
+from disweep.config.fields import Count, Natural, NonNegative, Section
 
 
 class Cluster(Section):
+    """Where runs are done: on this machine, or in the tasks of a SLURM cluster."""
+
     name: Literal["local", "slurm"]
     # Each run needs a CUDA stream of its own.
     runs_at_once: Annotated[Count, Field(le=24)]
@@ -22,11 +24,12 @@ class Cluster(Section):
     gpus: Natural | None = None
     gpu_type: str | int | None = None
     cpus: Count | None = None
-    memory_gb: Positive | None = None
+    memory_gb: NonNegative | None = None
     minutes: Count = 1
     python: str | None = None
     setup: list[str] = Field(default=[])
     sbatch: dict[str, Any] = Field(default={})
+    scoring_sbatch: dict[str, Any] = Field(default={})
     srun_args: list[str] = Field(default=[])
     max_concurrent_tasks: Count | None = None
     max_submitted_tasks: Count | None = None

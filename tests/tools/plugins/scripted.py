@@ -16,7 +16,8 @@ class Scripted(Objective):
     """A beta-VAE with a little noise from torch's own generator.
 
     In the folder $SCRIPT, `fail-B`, `nan-B` and `kill-B` do that to the run of strength B. `slow` makes each
-    step from PAUSE_STEP on take a while, and the run then writes its process id to `pid`.
+    step from PAUSE_STEP on take a while, and the run then writes its process id to `pid`. `ecc-NODE`
+    makes every step on that node fail as a broken GPU does.
     """
 
     def __init__(self, beta):
@@ -27,6 +28,8 @@ class Scripted(Objective):
         script = Path(os.environ["SCRIPT"])
         if (script / f"fail-{self.beta}").exists():
             raise RuntimeError("scripted failure")
+        if (script / f"ecc-{os.environ.get('SLURMD_NODENAME')}").exists():
+            raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
         if (script / f"kill-{self.beta}").exists():
             os.kill(os.getpid(), signal.SIGKILL)
         if (script / f"nan-{self.beta}").exists() and posterior.step >= 2:
