@@ -122,14 +122,17 @@ class Folder(ConvertedDataset):
         return _read_factors(table, self.factors_key, names, notes) if table else None, notes
 
     def _contents(self, names: list[str], factors: StoredFactors | None) -> Contents:
-        grey, is_deep, shapes, stacks, notes = True, False, set(), [], []
+        grey, is_deep, has_alpha, shapes, stacks, notes = True, False, False, set(), [], []
         for path in (self.path / name for name in names):
             with open_image(path, path) as image:
                 grey, is_deep = grey and is_grey(image), is_deep or image.mode.startswith("I")
+                has_alpha = has_alpha or image.has_transparency_data
                 shapes.add((image.height, image.width))
                 stacks += [path.name] if getattr(image, "is_animated", False) else []
         if stacks:
             notes.append(f"Only the first frame is used of {some(stacks, 4)}. Save each frame as an image.")
+        if has_alpha:
+            notes.append("What is transparent in the images is taken as black.")
         if any(height != width for height, width in shapes):
             notes.append("The images are not all square, and are stretched to a square.")
         channels = 1 if grey else 3

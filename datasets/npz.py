@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +111,8 @@ class Npz(ConvertedDataset):
         has_names = array and (array.name in FACTOR_KEYS or not set(FACTOR_KEYS) & set(file.names))
         names = file.find("factor_names") if has_names else None
         factors = _read_factors(array, names, images, notes) if array else None
+        if factors:
+            _check_same_order(file, len(factors.values))
         read = [each.name for each in (images, array, names) if each]
         if unread := [name for name in file.names if name not in read]:
             notes.append(
@@ -199,6 +202,27 @@ def _are_images(shape: tuple[int, ...]) -> bool:
 
 def _fits(factors: StoredArray, images: StoredArray) -> bool:
     return factors.shape[:1] == images.shape[:1] and 0 < len(factors.shape) <= 2 and 0 not in factors.shape
+
+
+def _check_same_order(file: ArrayFile, rows: int) -> None:
+    """Factors belong to the images by position, so labels that say otherwise are refused."""
+    from disweep.tables.row_ids import ID_NAME
+
+    labels = {}
+    for name in filter(ID_NAME.fullmatch, file.names):
+        with suppress(UnreadableArrayError):
+            if (array := file.require(name)).shape == (rows,) and name != "factor_names":
+                labels[name] = array.read().tolist()
+    for first, second in permutations(labels, 2):
+        if (
+            first.startswith("factor")
+            and labels[first] != labels[second]
+            and {*labels[first]} == {*labels[second]}
+        ):
+            raise InputError(
+                f"{file.path} has the same labels in two orders, in {first} and {second}. Save the factors "
+                "in the order of the images."
+            )
 
 
 def _read_factors(

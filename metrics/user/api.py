@@ -17,7 +17,7 @@ from disweep.metrics.user.evaluate import Metrics, Request, Settings, choose_met
 from disweep.metrics.user.scorecard import Scorecard, ScoreWarning, warn
 from disweep.tables.row_ids import paired
 
-__all__ = ["ScoreWarning", "check_row_counts", "score", "warn"]
+__all__ = ["ScoreWarning", "check_row_counts", "score"]
 
 
 def score(

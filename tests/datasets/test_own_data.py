@@ -107,6 +107,13 @@ def test_arrays_are_picked_by_their_keys_which_join_the_identity(opened, tmp_pat
         opened(X=VECTORS, y=FACTORS)
 
 
+def test_factors_whose_labels_are_in_another_order_than_the_images_are_refused(opened):
+    ids = np.arange(20)
+    assert opened(images=VECTORS, factors=FACTORS, image_ids=ids, factor_ids=ids).factors.shape == (20, 2)
+    with pytest.raises(InputError, match="two orders, in factor_ids and image_ids"):
+        opened(images=VECTORS, factors=FACTORS[::-1], image_ids=ids, factor_ids=ids[::-1])
+
+
 def test_shapes3ds_name_for_the_factors_counts_if_the_array_fits(opened):
     data = opened(images=VECTORS, labels=FACTORS)
     assert (data.factors.shape, "The factors are 'labels'" in data.notes[0]) == ((20, 2), True)

@@ -69,6 +69,13 @@ def test_one_file_by_two_paths_is_one_file(run, tmp_path):
     assert (mig, "not scored as latents: f0 and f1" in err) == (MIG, True)
 
 
+@pytest.mark.parametrize("scale", [1, 0.3])
+def test_a_factor_among_the_codes_is_pointed_out(scale):
+    factors = FACTOR_TABLE * scale
+    card = score(CODE_TABLE.join(factors["f1"]), factors, metrics="mig")
+    assert card.warnings[0].startswith("'f1' is in both tables, and is scored as a latent")
+
+
 def test_a_ranking_beside_the_codes_is_refused_until_a_flag_says_what_it_is(run):
     FACTOR_TABLE.to_csv("f.csv")
     np.save("f.npy", FACTORS)

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import zipfile
@@ -81,6 +82,10 @@ def folder(tmp_path_factory):
     savemat(folder / "vector.mat", {"z": CODES, "y": FACTORS[:, 0]})
     savemat(folder / "struct.mat", {"run": {"codes": CODES, "truth": {"factors": FACTORS}}})
     savemat(folder / "nested.mat", {"codes": np.array([CODES, CODES[1:]], object), "factors": FACTORS})
+    # An object has the class 17, and after its name that of its class in place of a shape.
+    flags, name = struct.pack("<4i", 6, 8, 17, 0), struct.pack("<hh4s", 1, 1, b"t")
+    matlab_object = struct.pack("<2i", 14, 32) + flags + name + struct.pack("<hh4s", 1, 4, b"MCOS")
+    (folder / "table.mat").write_bytes((folder / "vector.mat").read_bytes() + matlab_object)
     save_matlab_73(folder / "v73.mat", **arrays)
     save_matlab_73(folder / "v73_codes.mat", codes=CODES, ids=CELLS)
     save_matlab_73(folder / "v73_factors.mat", factors=FACTORS[::-1], ids=CELLS[::-1])
@@ -194,6 +199,7 @@ def test_the_reported_matlab_files(run, shared):
         ("sparse.npz", "sparse matrix"),
         ("both.npz --factors labels.feather", "Feather"),
         ("struct.mat", "It has: run/codes, run/truth/factors"),
+        ("table.mat --codes-key z", "as a MATLAB object"),
         ("nested.mat", "'codes' as a MATLAB object"),
         ("v73_table.mat", "'factors' as a MATLAB object"),
         ("huge.pt", "over the limit"),
@@ -222,6 +228,7 @@ def test_a_missing_extra_is_named_with_its_cure(run, monkeypatch, file, module, 
     assert f'pip install ".[{extra}]"' in run(file)[1]
 
 
+@pytest.mark.slow
 def test_small_files_that_unpack_to_gigabytes_are_refused_within_3_gb(tmp_path):
     zeros = pa.table({"z": pa.nulls(10**6, pa.float64())})
     with pyarrow.parquet.ParquetWriter(tmp_path / "values.parquet", zeros.schema) as writer:

@@ -66,7 +66,7 @@ def load(
                 f"The codes and the factors are both '{code_name}' in {codes.path}. Name another array with "
                 "--codes-key, or say which columns are factors with --factor-columns."
             )
-        codes = replace(codes, ids=[*codes.ids, *factors.ids])  # one table needs no joining
+        codes = replace(codes, ids=codes.ids or factors.ids)  # one table needs no joining
         table = code_file.table("codes", code_name, codes, factors)
         if factors.columns and table.vectors is not None:
             raise InputError(f"The codes have shape {table.vectors.shape}, so give the factors by --factors.")

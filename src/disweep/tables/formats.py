@@ -204,7 +204,9 @@ def _matlab(path: Path) -> Members:
 
     try:
         variables = whosmat(path)
-    except TypeError:  # SciPy finds no shape in a table, a string array or a categorical
+    except TypeError as error:
+        if "NoneType" not in str(error):  # SciPy finds no shape in a table, a string array or a categorical
+            raise
         raise _matlab_object(path, None) from None
     shapes = {name: shape for name, shape, _ in variables}
     fields: dict[str, Any] = {}

@@ -123,12 +123,12 @@ def paired(codes: Table, factors: Table | None, *, by_position: bool) -> Pairing
 
     used_up = key.columns if key and key.certain else ()
     code_data, factor_data = _data(codes, "codes", used_up, notes), _data(factors, "factors", used_up, notes)
+    for name in (name for name in map(str, code_data) if name in factors.frame and not name.isdigit()):
+        if name not in codes.kept and np.array_equal(code_data[name], factors.frame[name].iloc[order]):
+            notes.append(f"'{name}' is in both tables, and is scored as a latent. See --code-columns.")
     for name in shared:
         in_codes, in_factors = (_comparable(pd.Index(table.frame[name])) for table in (codes, factors))
-        if in_codes.equals(in_factors[order]):
-            if name in code_data and name not in codes.kept:
-                notes.append(f"'{name}' is in both tables, and is scored as a latent. See --code-columns.")
-        elif in_codes.sort_values().equals(in_factors.sort_values()):
+        if not in_codes.equals(in_factors[order]) and in_codes.sort_values().equals(in_factors.sort_values()):
             raise InputError(
                 f"The codes and the factors both have a column '{name}', with its values in different "
                 f"orders. Give both a column that labels the rows. {_BY_POSITION}"
