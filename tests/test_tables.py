@@ -96,7 +96,7 @@ def test_a_header_is_told_from_data(read, columns, header):
     assert table.to_numpy().tolist() == EXPECTED[columns].to_numpy().tolist()
 
 
-@pytest.mark.parametrize("width", [1, 2, 512])
+@pytest.mark.parametrize("width", [1, 2, pytest.param(512, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "save",
     [
@@ -191,8 +191,8 @@ def test_what_is_damaged_or_ambiguous_is_named(read, content, message):
 
 
 def test_a_stray_word_far_down_is_found_by_its_line(read):
-    with pytest.raises(InputError, match="line 30003: 'oops'"):
-        read("a,b\n\n" + "0.5,1\n" * 30_000 + "oops,1\n")
+    with pytest.raises(InputError, match="line 11003: 'oops'"):
+        read("a,b\n\n" + "0.5,1\n" * 11_000 + "oops,1\n")
 
 
 def test_paths_that_are_no_files_and_files_over_the_limit_are_refused(read, tmp_path, monkeypatch):

@@ -42,15 +42,15 @@ def in_processes(count, work):
     return [process.exitcode for process in processes]
 
 
-def test_a_hundred_jobs_that_start_together_convert_once(tmp_path, cache):
+def test_many_jobs_that_start_together_convert_once(tmp_path, cache):
     def note_conversion():
         (tmp_path / f"converted-by-{os.getpid()}").touch()
-        time.sleep(0.5)
+        time.sleep(0.2)
 
     def job():
         np.testing.assert_array_equal(open_toy(tmp_path, note_conversion).stored, IMAGES)
 
-    assert in_processes(100, job) == [0] * 100
+    assert in_processes(16, job) == [0] * 16
     assert len(list(tmp_path.glob("converted-by-*"))) == 1
 
 

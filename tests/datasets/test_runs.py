@@ -16,6 +16,7 @@ FACTORS = grid(10, 10)
 def run(stand_ins, tmp_path):
     def short_run(*overrides):
         fixed = ["steps=2", "eval_batches=1", "batch_size=4", "device=cpu", f"data_dir={stand_ins}"]
+        fixed += ["dataset.size=16", "network.channels=[16,16]", "network.kernels=[4,2]", "network.hidden=16"]
         status = main(["run", *fixed, f"out={tmp_path / 'out'}", *overrides])
         return status, [json.loads(path.read_text()) for path in tmp_path.rglob("metrics.json")]
 
@@ -34,7 +35,13 @@ def stand_in_overrides(name, folder):
     return ["dataset.factor_sizes=[3,2,2,3,3]"]
 
 
-@pytest.mark.parametrize("name", dataset_names())
+# One of each kind of stored row and renderer. The others differ in their readers, which have their own tests.
+KINDS = ["abstract_dsprites", "folder", "npz", "scream_dsprites", "smallnorb"]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in KINDS else pytest.mark.slow) for name in dataset_names()]
+)
 def test_a_run_finishes_on_every_format(run, tmp_path, name):
     status, (record,) = run(f"dataset={name}", "metrics=none", *stand_in_overrides(name, tmp_path))
     assert (status, record["status"], record["config"]["dataset"]["name"]) == (0, "done", name)

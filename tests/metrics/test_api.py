@@ -103,6 +103,7 @@ def test_baselines_bracket_the_score():
         )
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_score_of_new_tables_and_are_no_wider_than_that_needs():
     keys = ("mig", "explicitness")
     cards = [score(*noisy(900, noise=0.6, seed=seed), metrics=keys, interval=True) for seed in range(40)]
@@ -244,6 +245,7 @@ def test_wide_embeddings_are_scored_by_their_principal_components():
 
 
 @pytest.mark.filterwarnings("ignore::disweep.ScoreWarning")
+@pytest.mark.slow
 def test_the_guides_examples_run(tmp_path):
     printed = "\n".join(run_examples(DOCS / "your-codes.md", tmp_path))
     assert "categorical, 3 values" in printed
