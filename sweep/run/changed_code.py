@@ -5,7 +5,7 @@ from pathlib import Path
 
 from disweep.common.console import note, warn
 from disweep.common.errors import InputError
-from disweep.common.text import counted, listed
+from disweep.common.text import counted, listed, some
 from disweep.results import records, sources, user_code
 from disweep.results.folder import RunFolder
 from disweep.results.locks import BusyError, FolderLock
@@ -30,14 +30,14 @@ def to_retrain(jobs: Sequence[Job]) -> set[Path]:
             by_choice[job.setting.config.changed_code][job.folder] = outdated[job.folder]
     if refused := by_choice["refuse"]:
         raise InputError(
-            f"{_since(refused)}, such as {next(iter(refused))}. Add changed_code=retrain to train them again "
-            "and set the old ones aside, or changed_code=keep if the edit changes no result."
+            f"{_since(refused)} ({some(list(map(str, refused)), 2)}).\nAdd changed_code=retrain to set the old "
+            "runs aside and train again, or changed_code=keep if the edit changes no result."
         )
     if kept := by_choice["keep"]:
-        warn(f"{_since(kept)}. They are kept, as changed_code=keep asks.")
+        warn(f"{_since(kept)}. The old runs are kept, as changed_code=keep asks.")
     if retrained := by_choice["retrain"]:
         aside = jobs[0].setting.config.out / records.SUPERSEDED
-        note(f"{_since(retrained)}. They are trained again, and the old ones go to {aside}.")
+        note(f"{_since(retrained)}. The old runs go to {aside}, and are trained again.")
     _warn_of_other_seeds(jobs)
     return set(retrained)
 

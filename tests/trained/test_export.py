@@ -46,6 +46,7 @@ def test_an_export_has_the_same_numbers_and_no_path_user_or_host(study, flags):
     result["config"]["model"]["start_from"] = "/home/alice/my models/first.pt"
     result["config"]["dataset"]["mirror"] = "https://alice.lab.example/data/images.npz"
     result["warnings"] += ["Cannot read '/home/alice/a/b.csv' or /home/alice, so 1/2 is lost."]
+    result["config"]["model"]["copied_from"] = "alice@cluster.example:/scratch/first.pt"
     result["provenance"]["later_key"] = "alice"
     run.write_result(result)
     assert export(*flags) == 0

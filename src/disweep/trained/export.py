@@ -33,7 +33,7 @@ _PUBLIC_PROVENANCE = (
     *("disweep", "code", "user_code", "python", "libraries", "uuid", "data"),
     *("device", "deterministic", "tf32", "cuda_graph", "from_step", "share_of_device", "trained_as"),
 )
-_PATH_IN_TEXT = re.compile(r"""(?<![^\s'"=(\[,])(?:~\w*|\w+:/)?/[^\s'",)\]]*/[^\s'",)\]]*""")
+_PATH_IN_TEXT = re.compile(r"""(?<![^\s'"=(\[,])(?:~\w*|[\w.@-]+:/?)?/[^\s'",)\]]*/[^\s'",)\]]*""")
 
 
 def export(results: Path, out: Path, *, weights: bool) -> int:
@@ -158,7 +158,7 @@ def _without_paths(content: Any) -> Any:
 def _last_name(text: str) -> str:
     path = PurePath(text)
     is_user_or_host = path.parent.name in ("home", "Users", "users") or path.parent.name.endswith(":")
-    return "PATH" if is_user_or_host else path.name
+    return "PATH" if is_user_or_host or path.name == Path.home().name else path.name
 
 
 def _merged(losses: list[Row]) -> list[Row]:
