@@ -1,1 +1,1 @@
-"""From the command line to the frozen plan of a launch."""
+"""From overrides to jobs. `plan.jobs_of` is the way in."""

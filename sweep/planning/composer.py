@@ -4,7 +4,6 @@ Composing takes Hydra a fifth of a second, so it is given only the choices of fi
 which runs there are. Any other key is set afterwards, as Hydra would set it.
 """
 
-import logging
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,39 +26,39 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
+from disweep.common import console
 from disweep.common.errors import InputError, unknown
-from disweep.config import study
+from disweep.config import defaults, study
 from disweep.sweep.planning import hydra_compat
 from disweep.sweep.planning.overrides import Axes, Choice, read_axes
 
-log = logging.getLogger(__name__)
-
 GROUPS = ("model", "dataset", "network", "sampler", "metrics", "cluster", "study")
 
-_OURS = Path(str(resources.files("disweep.conf")))
 # Our config.yaml goes by this name, so that a user's file of that name cannot take its place.
 _PRIMARY = "disweep"
 
 
 @dataclass(frozen=True)
 class Sources:
-    """Where a user's own YAML files are."""
+    """Where a user's YAML files are: the `config_dir`, and the `config_name` of a primary config in it."""
 
     config_dir: Path | None = None
     config_name: str | None = None
 
     @property
     def folder(self) -> Path | None:
+        """`config_dir` as an absolute path."""
         return self.config_dir and self.config_dir.expanduser().absolute()
 
     @property
     def flags(self) -> list[str]:
+        """The flags that name these sources on a command line."""
         given = {"config-dir": self.folder, "config-name": self.config_name}
         return [f"--{flag}={value}" for flag, value in given.items() if value]
 
 
 class Composer:
-    """Hydra, on the user's folders and then ours. Make one with `composing`."""
+    """Hydra, which looks in the user's `sources` first and then in conf/. Make one with `composing`."""
 
     def __init__(self, sources: Sources) -> None:
         self._name = sources.config_name or _PRIMARY
@@ -76,32 +75,34 @@ class Composer:
         return [*self._first, *map(_folder_of, self._search)]
 
     def warn(self, message: str) -> None:
-        """Say it once, however many runs it concerns."""
+        """Give the warning in `message` once, however many runs it concerns."""
         if message not in self._said:
             self._said.add(message)
-            log.warning("%s", message)
+            console.warn(message)
 
-    def read(self, words: Sequence[str], *, warn: bool = True) -> Axes:
+    def read(self, words: Sequence[str], *, quiet: bool = False) -> Axes:
+        """Parse the overrides in `words` into axes. Unless `quiet`, warn if one replaces another."""
         paths = [word for word in words if word.lstrip("+").startswith("hydra.searchpath=")]
         for (choice,) in read_axes(paths, self._matches).values():
             if not isinstance(choice.value, list):
                 raise InputError("hydra.searchpath is a list of folders, as in [file:///home/me/conf].")
             self._search += map(str, choice.value)
             self._options.cache_clear()
-        return read_axes(words, self._matches, warn=warn)
+        return read_axes(words, self._matches, quiet=quiet)
 
     def takes(self, choice: Choice) -> bool:
-        """Whether `compose` needs this choice. The others are for `apply`."""
+        """Return True if `compose` needs this `choice`. The others are for `apply`."""
         return choice.section in ("hydra", "study") or self.is_group(choice)
 
     def is_group(self, choice: Choice) -> bool:
+        """Return True if this `choice` selects a file, as `model=beta_vae` does."""
         group = choice.key.partition("@")[0]
         if isinstance(choice.value, dict) or "." in group:
             return False
         return group in GROUPS or bool(self._options(group))
 
     def compose(self, choices: Iterable[Choice]) -> DictConfig:
-        """The config, with its `hydra` node. Callers share it, and must not change it."""
+        """Return the config of these `choices`, with its `hydra` node. Callers must not change it."""
         words = self._words(choices)
         if words not in self._composed:
             self._composed[words] = self._from_parts(words) or self._by_hydra(words)
@@ -113,12 +114,12 @@ class Composer:
         except ValueError as error:
             raise self.explained(error) from error
         if "study" not in config:
-            raise self._not_built_on_ours()
+            raise self._lacks_the_defaults()
         for group, name in config.hydra.runtime.choices.items():
             self._warn_if_hiding(f"{group}/{name}.yaml")
         return config
 
-    def _not_built_on_ours(self) -> InputError:
+    def _lacks_the_defaults(self) -> InputError:
         return InputError(f"{self._name} must start with `defaults: [{_PRIMARY}, _self_]`.")
 
     def _from_parts(self, words: tuple[str, ...]) -> DictConfig | None:
@@ -154,22 +155,28 @@ class Composer:
         return (*words, str(Choice("hydra.searchpath", self._search)))
 
     def _warn_if_hiding(self, file: str) -> None:
-        for own in (folder / file for folder in self._first):
-            if own.is_file() and (_OURS / file).is_file() and _content(own) != _content(_OURS / file):
-                self.warn(f"{own} takes the place of disweep's own {file}.")
+        for users in (folder / file for folder in self._first):
+            if (
+                users.is_file()
+                and (defaults.FOLDER / file).is_file()
+                and _content(users) != _content(defaults.FOLDER / file)
+            ):
+                self.warn(f"{users} takes the place of disweep's own {file}.")
 
     def files(self, choices: Iterable[Choice]) -> list[tuple[Path, str]]:
-        """The files that are merged, in their order, each with the key under which it lands."""
-        defaults = self._loader.compute_defaults_list(self._name, list(self._words(choices)), RunMode.RUN)
-        found = []
-        for default in defaults.defaults:
+        """List the files that these `choices` merge, in order, each with the key under which it lands."""
+        words, files = list(self._words(choices)), []
+        for default in self._loader.compute_defaults_list(self._name, words, RunMode.RUN).defaults:
             paths = (root / f"{default.config_path.removesuffix('.yaml')}.yaml" for root in self._roots)
             if path := next(filter(Path.is_file, paths), None):
-                found.append((path, default.package))
-        return found
+                files.append((path, default.package))
+        return files
 
     def setters(self, choices: Sequence[Choice]) -> Mapping[str, float]:
-        """For each key and group, how late the file comes that sets it last. A user's metric comes last."""
+        """Map each key and group to the position of the last file that sets it, under these `choices`.
+
+        A user's file of a metric counts as the last of all.
+        """
         if len(self._roots) == 1:
             return {}
         choices = [choice for choice in choices if choice.key not in ("model", "dataset")]
@@ -177,16 +184,16 @@ class Composer:
             places = self._setters[words] = {}
             for place, (path, package) in enumerate(self.files(choices)):
                 content = _content(path)
-                last = package == "metrics" and not path.is_relative_to(_OURS)
+                last = package == "metrics" and not path.is_relative_to(defaults.FOLDER)
                 keys = [key for key in dotted_keys(content, f"{package}.".lstrip(".")) if key not in GROUPS]
                 places |= dict.fromkeys([*keys, *_overridden_groups(content)], math.inf if last else place)
         return self._setters[words]
 
     def _list_options(self, group: str) -> list[str]:
         # Hydra's sources have its own groups and those of plug-ins.
-        theirs = [*self._loader.get_group_options(group)] if self._is_hydras(group) else []
+        from_hydra = [*self._loader.get_group_options(group)] if self._is_hydras(group) else []
         return sorted(
-            {*theirs, *(path.stem for root in self._roots for path in (root / group).glob("*.yaml"))}
+            {*from_hydra, *(path.stem for root in self._roots for path in (root / group).glob("*.yaml"))}
         )
 
     def _is_hydras(self, group: str) -> bool:
@@ -197,20 +204,22 @@ class Composer:
     def _matches(self, group: str, glob: Glob) -> list[str]:
         """The options that a glob names. Of the models, it prefers the study's six and the user's own."""
         options = self._options(group)
-        found = glob.filter(options)
+        matched = glob.filter(options)
         if group != "model":
-            return found
-        own = {path.stem for root in self._first for path in (root / group).glob("*.yaml")}
-        later = [name for name in options if study.shipped(group, name) and name not in {*study.MODELS, *own}]
+            return matched
+        users = {path.stem for root in self._first for path in (root / group).glob("*.yaml")}
+        later = [
+            name for name in options if defaults.written(group, name) and name not in {*study.MODELS, *users}
+        ]
         usual = [name for name in options if name not in later]
         patterns = [pattern for pattern in glob.include if not Glob([pattern]).filter(usual)]
         wanted = {*usual, *Glob(patterns).filter(later), *glob.include}
-        if left_out := [name for name in found if name not in wanted]:
+        if left_out := [name for name in matched if name not in wanted]:
             self.warn(f"glob leaves out the models that train with supervision: {', '.join(left_out)}.")
-        return [name for name in found if name in wanted]
+        return [name for name in matched if name in wanted]
 
     def apply(self, config: DictConfig, choice: Choice) -> None:
-        """Set a key. Unlike in Hydra, a plus does no harm where the key exists."""
+        """Set the key of `choice` in `config`. Unlike in Hydra, a plus does no harm where the key exists."""
         key, value = choice.key, choice.value
         if "@" in key or "/" in key:
             raise unknown("config group", key.partition("@")[0], GROUPS)
@@ -245,6 +254,7 @@ class Composer:
         return InputError(f"{unknown('key', key, known)} To add a key of your own, write +{key}=.")
 
     def explained(self, error: Exception) -> InputError:
+        """Reword an `error` of Hydra, OmegaConf or YAML as one line with its cure."""
         text = str(error)
         if isinstance(error, MissingConfigException):
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
@@ -259,9 +269,9 @@ class Composer:
                 "Sweep the key itself, as in seed=range(0,5)."
             )
         if self._name != _PRIMARY and re.match(rf"Could not override '({'|'.join(GROUPS)})'. No match", text):
-            return self._not_built_on_ours()
+            return self._lacks_the_defaults()
         if key := re.match(r"Could not override '((hydra|study)\.[^']+)'", text):
-            known = list(dotted_keys({**study.shipped("", "config"), "hydra": hydra_compat.known_keys()}))
+            known = list(dotted_keys({**defaults.primary(), "hydra": hydra_compat.known_keys()}))
             if key[1] in known:
                 return InputError(f"{key[1]} needs hydra/launcher=submitit_slurm.")
             return InputError(f"{unknown('key', key[1], known)} To add a key, write +{key[1]}=.")
@@ -273,19 +283,19 @@ class Composer:
 
 @contextmanager
 def composing(sources: Sources) -> Iterator[Composer]:
-    """A composer. While it is in use, what Hydra, OmegaConf or YAML raise becomes an `InputError`."""
+    """Give a composer for these `sources`, and turn the errors of Hydra and YAML into an `InputError`."""
     folder = sources.folder
     if folder is not None and not folder.is_dir():
         raise InputError(f"--config-dir {folder} is not a folder.")
     _content.cache_clear()
-    with hydra.initialize_config_dir(str(folder or _OURS), job_name="disweep", version_base="1.3"):
+    with hydra.initialize_config_dir(str(folder or defaults.FOLDER), job_name="disweep", version_base="1.3"):
         _register()
         composer = Composer(sources)
         with suppress(OSError, yaml.YAMLError):
             if (
                 folder
                 and not sources.config_name
-                and _content(folder / "config.yaml") != _content(_OURS / "config.yaml")
+                and _content(folder / "config.yaml") != _content(defaults.PRIMARY)
             ):
                 composer.warn(f"{folder / 'config.yaml'} is not used. To use it, add --config-name config.")
         try:
@@ -300,7 +310,7 @@ def _register() -> None:
     # After Hydra has looked for plug-ins, so that these hold whether or not submitit's is installed.
     for name, settings in hydra_compat.LAUNCHERS.items():
         store.store(name, settings, group="hydra/launcher")
-    OmegaConf.register_new_resolver("times", lambda a, b: a * b, replace=True)
+    defaults.register_resolvers()
     # One launch has one time, and so one folder where `out` holds the time.
     started = datetime.now()
     OmegaConf.register_new_resolver("now", lambda pattern: started.strftime(pattern), replace=True)
@@ -309,7 +319,7 @@ def _register() -> None:
 
 @cache
 def _primary() -> Any:
-    return OmegaConf.load(_OURS / "config.yaml")
+    return OmegaConf.load(defaults.PRIMARY)
 
 
 def _from_hydra_node(path: str, *, _root_: DictConfig) -> Any:
@@ -330,9 +340,9 @@ def _takes_any_key(config: DictConfig, choice: Choice) -> bool:
     """An optimiser or schedule of the user's choice has arguments that no YAML of ours can list."""
     if choice.section not in ("optimizer", "schedule"):
         return False
-    ours = study.shipped("", "config")[choice.section]["_target_"]
-    given = choice.value.get("_target_", ours) if isinstance(choice.value, dict) else ours
-    return bool(given != ours or OmegaConf.select(config, f"{choice.section}._target_") != ours)
+    usual = defaults.primary()[choice.section]["_target_"]
+    given = choice.value.get("_target_", usual) if isinstance(choice.value, dict) else usual
+    return bool(given != usual or OmegaConf.select(config, f"{choice.section}._target_") != usual)
 
 
 def _folder_of(search_path: str) -> Path:
@@ -350,10 +360,15 @@ def _content(path: Path) -> Any:
 def _overridden_groups(content: Any) -> list[str]:
     entries = content.get("defaults", []) if isinstance(content, dict) else []
     keys = (key for entry in entries if isinstance(entry, dict) for key in entry)
-    return [found[1] for key in keys if (found := re.match(r"override\s+/?([\w/]+)", key))]
+    return [match[1] for key in keys if (match := re.match(r"override\s+/?([\w/]+)", key))]
 
 
 def dotted_keys(content: Any, prefix: str = "") -> Iterator[str]:
+    """Yield every key within `content`, each after `prefix`. Defaults lists are left out.
+
+    >>> list(dotted_keys({"optimizer": {"lr": 0.1}}))
+    ['optimizer', 'optimizer.lr']
+    """
     for key, value in content.items() if isinstance(content, dict) else ():
         if key != "defaults":
             yield f"{prefix}{key}"

@@ -14,9 +14,9 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from disweep.common import checks
 from disweep.common.errors import InputError, suggestion
 from disweep.config import Cluster, Config
+from disweep.config.fields import Natural, NonNegative, checked
 from disweep.config.identity import is_known_by_name
 from disweep.datasets.io.files import default_data_dir
 from disweep.results.records import Json
@@ -40,20 +40,27 @@ class GridPoint:
     """What, with a seed, selects one of these runs on the command line."""
 
 
-def cells(composer: Composer, axes: Axes, *, multirun: bool = False) -> list[GridPoint]:
+def points(composer: Composer, axes: Axes, *, multirun: bool = False) -> list[GridPoint]:
+    """Return every point of the grid, with the points of one dataset together.
+
+    Args:
+        composer: Composes each point's files.
+        axes: The axes of the command line.
+        multirun: Whether `-m` was given.
+    """
     multirun = multirun or any(len(choices) > 1 for choices in axes.values())
     steps = [_swept_in_files, launcher_step(multirun=multirun), studies.grid, studies.adjustments]
-    found: list[GridPoint] = []
+    grid: list[GridPoint] = []
     runs = 0
     for template, narrowed in expand(composer, axes, steps):
-        for cell in _cells_of(composer, template, narrowed):
-            found.append(cell)
-            runs = _within_the_limit(runs + len(cell.seeds))
-    if not found:
+        for point in _points_of(composer, template, narrowed):
+            grid.append(point)
+            runs = _within_the_limit(runs + len(point.seeds))
+    if not grid:
         raise InputError("No run matches both that model_number and the other settings.")
     # Neighbours share a task, and with it their dataset's memory.
-    datasets = list(dict.fromkeys(cell.config.dataset.name for cell in found))
-    return sorted(found, key=lambda cell: datasets.index(cell.config.dataset.name))
+    datasets = list(dict.fromkeys(point.config.dataset.name for point in grid))
+    return sorted(grid, key=lambda point: datasets.index(point.config.dataset.name))
 
 
 def _within_the_limit(runs: int) -> int:
@@ -63,7 +70,13 @@ def _within_the_limit(runs: int) -> int:
 
 
 def expand(composer: Composer, axes: Axes, steps: Sequence[Step]) -> Iterator[tuple[DictConfig, Axes]]:
-    """Each config that Hydra composes, with all of its axes. Those that Hydra took have one choice left."""
+    """Yield each config that Hydra composes, with all of its axes. Those that Hydra took have one choice.
+
+    Args:
+        composer: Composes the files.
+        axes: The axes so far.
+        steps: What may add further axes, in order.
+    """
     _within_the_limit(math.prod(len(axes[slot]) for slot in axes if slot != "model_number"))
     slots = [slot for slot, choices in axes.items() if composer.takes(choices[0])]
     for choices in itertools.product(*(axes[slot] for slot in slots)):
@@ -87,6 +100,8 @@ def _swept_in_files(composer: Composer, template: DictConfig, axes: Axes) -> lis
 
 
 def launcher_step(*, multirun: bool) -> Step:
+    """Return the step that turns the `hydra` node into `out` and `cluster`, for a `multirun` or one run."""
+
     def step(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
         choices = hydra_compat.implied_choices(template, axes, multirun=multirun, warn=composer.warn)
         return [{choice.key: [choice] for choice in choices}]
@@ -94,7 +109,7 @@ def launcher_step(*, multirun: bool) -> Step:
     return step
 
 
-def _cells_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[GridPoint]:
+def _points_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[GridPoint]:
     chosen = template.hydra.runtime.choices
     composed = {key: Choice(key, chosen[key]) for key in ("dataset", "model") if chosen.get(key)}
     composed |= {slot: choices[0] for slot, choices in axes.items() if composer.takes(choices[0])}
@@ -103,12 +118,12 @@ def _cells_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[
     strengths = [choice.value for choice in axes.pop("strength", [])]
     seeds: list[int] = []
     if not any("${" in str(choice.value) for choice in axes.get("seed", [])):
-        seeds = [checks.whole("seed", choice.value, least=0) for choice in axes.pop("seed", [])]
+        seeds = [checked(Natural, "seed", choice.value) for choice in axes.pop("seed", [])]
 
     resolver, completed = Resolver(template, composer.apply), _completer()
-    for place, point in enumerate(itertools.product(*axes.values())):
-        resolver.move_to(point)
-        stated = [choice for choice in (*composed.values(), *point) if not choice.implied]
+    for place, choices in enumerate(itertools.product(*axes.values())):
+        resolver.move_to(choices)
+        stated = [choice for choice in (*composed.values(), *choices) if not choice.implied]
         keys = {key for choice in stated for key in choice.keys_set}
         for strength in _strengths(resolver, strengths, keys):
             for resolved, sharing in resolver.resolved(strength, seeds):
@@ -125,8 +140,8 @@ def _cells_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator[
 
 def _names_of_the_strength(resolver: Resolver, keys: set[str]) -> list[str]:
     """Those of `keys` that give a number under the model's name for its strength, such as model.beta."""
-    own, now = resolver.original["model"], resolver.plain["model"]
-    named = [key for key in own if own[key] == "${strength}" and f"model.{key}" in keys]
+    written, now = resolver.original["model"], resolver.plain["model"]
+    named = [key for key in written if written[key] == "${strength}" and f"model.{key}" in keys]
     return [key for key in named if key in now and "${" not in str(now[key])]
 
 
@@ -140,15 +155,16 @@ def _strengths(resolver: Resolver, given: list[Any], keys: set[str]) -> list[Any
             raise InputError(f"The strength of {name} is given twice. Keep strength=, and drop model.{key}.")
         wanted = [model[key]]
     if wanted in ([None], ["all"]):
-        own = study["strengths"].get(name) or model.get("strengths")
-        if "${" in str(own):
-            own = resolver.config.study.strengths.get(name) or resolver.config.model.strengths
-        if not own or not (isinstance(own, list) or OmegaConf.is_list(own)):
+        listed = study["strengths"].get(name) or model.get("strengths")
+        if "${" in str(listed):
+            listed = resolver.config.study.strengths.get(name) or resolver.config.model.strengths
+        if not listed or not (isinstance(listed, list) or OmegaConf.is_list(listed)):
             raise InputError(f"The YAML of model '{name}' lists no `strengths`. Add them, or give strength=.")
-        wanted = list(own) if wanted == ["all"] or study["name"] is not None else [own[(len(own) - 1) // 2]]
+        takes_all = wanted == ["all"] or study["name"] is not None
+        wanted = list(listed) if takes_all else [listed[(len(listed) - 1) // 2]]
     for strength in wanted:
         if "${" not in str(strength):
-            checks.non_negative("strength", strength)
+            checked(NonNegative, "strength", strength)
     return wanted
 
 
@@ -170,7 +186,7 @@ def _completer() -> Callable[[Json, Json], Json]:
             now, was = config.get(group), str((original.get(group) or {}).get("_target_", "${"))
             if not isinstance(now, dict):
                 continue
-            # A run knows our classes by the name beside them, which does not tell that one was replaced.
+            # The identity holds a built-in class by its name, which would not show that it was replaced.
             if "${" not in was and now.get("_target_") != was and is_known_by_name(group, now):
                 config[group] = now = now | {"_replaces_": was}
             if group == "dataset":
@@ -197,7 +213,7 @@ def _idle_keys(config: Config, resolver: Resolver, keys: set[str]) -> Iterator[s
                 yield f"disweep does not use the key '{section}.{key}'.{suggestion(key, known)}"
     for key in keys & {"model.name", "dataset.name"}:
         yield f"{key} only relabels the runs. To choose one, write {key.partition('.')[0]}=."
-    own = config.model.strengths
+    strengths = config.model.strengths
     is_used = "strength" in resolver.interpolations or _names_of_the_strength(resolver, keys)
-    if not is_used and isinstance(own, list) and len(own) > 1:
+    if not is_used and isinstance(strengths, list) and len(strengths) > 1:
         yield f"No key of {config.model.name} is ${{strength}}, so the strength only labels its runs."

@@ -29,9 +29,9 @@ _SBATCH_KEYS = (
     *("comment", "exclude", "nodelist"),
 )
 _ONE = ("nodes", "tasks_per_node")
-_OURS_TO_SET = ("name", "submitit_folder", "stderr_to_stdout")
+_SET_BY_DISWEEP = ("name", "submitit_folder", "stderr_to_stdout")
 # A key that is null keeps the value that `cluster=slurm` has.
-_KEYS = dict.fromkeys([*_CLUSTER_KEYS, *_SBATCH_KEYS, *_ONE, *_OURS_TO_SET])
+_KEYS = dict.fromkeys([*_CLUSTER_KEYS, *_SBATCH_KEYS, *_ONE, *_SET_BY_DISWEEP])
 _PLUGIN = "hydra_plugins.hydra_submitit_launcher.submitit_launcher"
 
 LAUNCHERS: dict[str, Json] = {
@@ -59,11 +59,12 @@ _NOT_USED: Json = {
 
 
 def known_keys() -> Json:
+    """Return the keys of the `hydra` node that a misspelt one is compared with."""
     return {"launcher": LAUNCHERS["submitit_slurm"], "run": {"dir": ""}, "sweep": {"dir": ""}}
 
 
 def swept_words(config: DictConfig) -> list[str]:
-    """The overrides that `hydra.sweeper.params` lists."""
+    """Return the overrides that `hydra.sweeper.params` lists in `config`."""
     sweeper = cast(Json, OmegaConf.to_container(config.hydra))["sweeper"]
     if not sweeper.get("_target_", "").endswith(("BasicSweeper", "StudySweeper")):
         raise InputError(
@@ -85,18 +86,25 @@ def swept_words(config: DictConfig) -> list[str]:
 
 
 def implied_choices(config: DictConfig, given: Axes, *, multirun: bool, warn: Warn) -> list[Choice]:
-    """The choices of `out` and `cluster` that the `hydra` node stands for, less those that are `given`."""
+    """Return the choices of `out` and `cluster` that the `hydra` node stands for.
+
+    Args:
+        config: The composed config.
+        given: The axes so far. A key that they set keeps that value.
+        multirun: Whether the launch is a sweep, which takes `hydra.sweep.dir`.
+        warn: Is told of each setting that has no effect.
+    """
     node = cast(Json, OmegaConf.to_container(config.hydra))
     _name_what_is_not_used(node, given, warn)
     folders = [f"hydra.{mode}.dir" for mode in ("run", "sweep") if node[mode]["dir"] != _UNSET_FOLDER]
     folders = [key for key in folders if key in given] or folders
     sweeping = multirun or str(node["mode"]).endswith("MULTIRUN") or bool(swept_words(config))
-    found = {key: Choice("out", f"${{{key}}}") for key in (folders[-1:] if sweeping else folders[:1])}
-    found |= _of_launcher(config, node["launcher"], given, warn)
-    for key, choice in found.items():
+    implied = {key: Choice("out", f"${{{key}}}") for key in (folders[-1:] if sweeping else folders[:1])}
+    implied |= _of_launcher(config, node["launcher"], given, warn)
+    for key, choice in implied.items():
         if choice.key in given and key in given:
             warn(f"{given[key][0]} is not used, because {given[choice.key][0]} says the same thing.")
-    return [choice for choice in found.values() if choice.key not in given]
+    return [choice for choice in implied.values() if choice.key not in given]
 
 
 def _of_launcher(config: DictConfig, launcher: Json, given: Axes, warn: Warn) -> dict[str, Choice]:
@@ -108,22 +116,22 @@ def _of_launcher(config: DictConfig, launcher: Json, given: Axes, warn: Warn) ->
         if settings or kind not in ("BasicLauncher", "LocalLauncher"):
             warn(f"The settings of Hydra's {kind} are not used. {NOT_NEEDED['hydra/launcher']}")
         return {}
-    found = {}
+    implied = {}
     if config.cluster.name != "slurm":
-        found["hydra/launcher"] = Choice("cluster", "slurm")
+        implied["hydra/launcher"] = Choice("cluster", "slurm")
         if "cluster" in given:
-            return found
+            return implied
     for name, value in settings.items():
         key = f"hydra.launcher.{name}"
         if name in _ONE and value != 1:
             raise InputError(f"{key} must be 1, as a task is one process. See cluster.runs_per_task.")
-        if name in _OURS_TO_SET:
+        if name in _SET_BY_DISWEEP:
             warn(f"{key} is not used. disweep names its jobs, and keeps their logs in OUT/launches.")
         elif name == "additional_parameters":
-            found |= {f"{key}.{each}": _link(f"{key}.{each}", f"sbatch.{each}") for each in value}
+            implied |= {f"{key}.{each}": _link(f"{key}.{each}", f"sbatch.{each}") for each in value}
         elif name not in _ONE:
-            found[key] = _link(key, _CLUSTER_KEYS.get(name, f"sbatch.{name}"))
-    return found
+            implied[key] = _link(key, _CLUSTER_KEYS.get(name, f"sbatch.{name}"))
+    return implied
 
 
 def _link(key: str, cluster_key: str) -> Choice:

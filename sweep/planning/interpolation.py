@@ -26,6 +26,13 @@ Keys = tuple[Any, ...]
 
 
 class Resolver:
+    """One composed config, which is moved from point to point of a grid.
+
+    Args:
+        template: The config as Hydra composed it. It is copied.
+        apply: Sets one choice in a config.
+    """
+
     def __init__(self, template: DictConfig, apply: Callable[[DictConfig, Choice], None]) -> None:
         self.config, self._apply = deepcopy(template), apply
         self.original = cast(Json, OmegaConf.to_container(template))
@@ -56,9 +63,11 @@ class Resolver:
 
     @property
     def interpolations(self) -> str:
+        """The text of all interpolations at the current point, for finding out whether a key is read."""
         return " ".join(text for links in self._links.values() for _, text in links)
 
     def move_to(self, point: Sequence[Choice]) -> None:
+        """Set the choices of `point`. Those that the previous point shares are not set again."""
         by_section: dict[str, list[Choice]] = {}
         # A `_target_` decides which other keys its section takes.
         for choice in sorted(
@@ -97,7 +106,10 @@ class Resolver:
         return value
 
     def resolved(self, strength: Any, seeds: list[int]) -> Iterator[tuple[Json, list[int]]]:
-        """The config at this strength, with the seeds that share it. Without seeds, it has its own."""
+        """Yield each resolved config at this `strength`, with those of the `seeds` that share it.
+
+        If `seeds` is empty, the config keeps the seed that it has.
+        """
         for key, value in {"strength": strength, **({"seed": _SEED} if seeds else {})}.items():
             if self.plain.get(key, _ABSENT) is not value:
                 self.config[key] = self.plain[key] = value
@@ -113,8 +125,8 @@ class Resolver:
                 return
 
     def _value(self, keys: Keys, text: str) -> Any:
-        if found := _READS_ONE_KEY.fullmatch(text):
-            read = self._at(found[1].split("."))
+        if match := _READS_ONE_KEY.fullmatch(text):
+            read = self._at(match[1].split("."))
             if not isinstance(read, dict | list) and "${" not in str(read):
                 if (case := (text, repr(read))) not in self._known:
                     self._known[case] = self._ask_omegaconf(keys)

@@ -1,7 +1,6 @@
 """Reading overrides, such as `seed=0,1`, as the axes of a grid."""
 
 import itertools
-import logging
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,10 +11,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, RangeSweep, Transformer
 from hydra.errors import HydraException
 
+from disweep.common.console import warn
 from disweep.common.errors import InputError
 from disweep.config import INCIDENTAL_KEYS
-
-log = logging.getLogger(__name__)
 
 MAX_RUNS = 1_000_000
 
@@ -37,18 +35,21 @@ class Choice:
     def __str__(self) -> str:
         if self.prefix == "~" and self.value is None:
             return f"~{self.key}"
-        return f"{self.prefix}{self.key}={_spelt(self.value)}"
+        return f"{self.prefix}{self.key}={_format_value(self.value)}"
 
     @cached_property
     def section(self) -> str:
+        """The top-level key that this choice lies under."""
         return re.split(r"[.\[/@]", self.key, maxsplit=1)[0]
 
     @property
     def keys_set(self) -> list[str]:
+        """The dotted keys that this choice sets. A mapping sets several."""
         return [f"{self.key}.{key}" for key in self.value] if isinstance(self.value, dict) else [self.key]
 
     @property
     def builds_on_the_old_value(self) -> bool:
+        """Whether it deletes from a section or merges into it, so that the order of choices matters."""
         return self.prefix == "~" or isinstance(self.value, dict)
 
 
@@ -56,12 +57,16 @@ Axes = dict[str, list[Choice]]
 """Each key's alternatives, in the order in which the keys are applied."""
 
 
-def _spelt(value: Any) -> str:
+def _format_value(value: Any) -> str:
     """`value` in Hydra's grammar."""
     if isinstance(value, list):
-        return f"[{','.join(map(_spelt, value))}]"
+        return f"[{','.join(map(_format_value, value))}]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{Transformer.str(key)}:{_spelt(each)}" for key, each in value.items()) + "}"
+        return (
+            "{"
+            + ",".join(f"{Transformer.str(key)}:{_format_value(each)}" for key, each in value.items())
+            + "}"
+        )
     if isinstance(value, str) and not _PLAIN_WORD.fullmatch(value):
         return _quoted(value)
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
@@ -71,15 +76,26 @@ def _quoted(text: str) -> str:
     return "'" + re.sub(r"(\\*)('|$)", lambda end: end[1] * 2 + ("\\'" if end[2] else ""), text) + "'"
 
 
-def read_axes(words: Iterable[str], matches: Callable[[str, Glob], list[str]], *, warn: bool = True) -> Axes:
-    """The axes that `words` give. `matches` expands a `glob`. Of two words for one key, the later holds."""
+def read_axes(
+    words: Iterable[str], matches: Callable[[str, Glob], list[str]], *, quiet: bool = False
+) -> Axes:
+    """Parse overrides into the axes of a grid. Of two overrides for one key, the later holds.
+
+    Args:
+        words: The overrides.
+        matches: Lists the options of a group that a `glob` names.
+        quiet: Give no warning when one override replaces another.
+
+    >>> [str(choice) for choice in read_axes(["seed=range(0,2)"], lambda group, glob: [])["seed"]]
+    ['seed=0', 'seed=1']
+    """
     axes: Axes = {}
     for word in words:
         choices = _choices(word, matches)
         slot = _slot(choices[0])
-        if warn and (earlier := axes.get(slot, choices)) != choices:
-            before = ",".join(_spelt(choice.value) for choice in earlier[:5])
-            log.warning("%s replaces the earlier %s=%s. Commas make a sweep.", word, choices[0].key, before)
+        if not quiet and (earlier := axes.get(slot, choices)) != choices:
+            before = ",".join(_format_value(choice.value) for choice in earlier[:5])
+            warn(f"{word} replaces the earlier {choices[0].key}={before}. Commas make a sweep.")
         axes.pop(slot, None)
         axes[slot] = choices
     return axes

@@ -1,11 +1,11 @@
 """From overrides to jobs: each distinct run, with its identity and the recipes of its scores."""
 
 import json
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from disweep import factory
+from disweep.common.console import note
 from disweep.common.errors import InputError
 from disweep.common.text import counted
 from disweep.config import INCIDENTAL_KEYS, Component, Config, run_folder, scientific_settings
@@ -15,8 +15,6 @@ from disweep.sweep.jobs import Job, Setting
 from disweep.sweep.planning import grid
 from disweep.sweep.planning.composer import Sources, composing
 from disweep.sweep.planning.grid import GridPoint
-
-log = logging.getLogger(__name__)
 
 _OF_THE_WHOLE_LAUNCH = ("out", "cluster", "device", "dry_run", "wait")
 _NOT_IN_A_LOCAL_RERUN = ("cluster", "wait", "out", "data_dir", "hydra", "seed")
@@ -29,30 +27,37 @@ def jobs_of(
     *,
     multirun: bool = False,
 ) -> list[Job]:
-    """A job for each distinct run that these overrides ask for."""
+    """Plan a job for each distinct run that some overrides ask for. Nothing is written.
+
+    Args:
+        words: The overrides, in Hydra's grammar.
+        config_dir: The folder of the user's YAML files and modules.
+        config_name: The user's primary config in that folder.
+        multirun: Whether `-m` was given. It only makes `hydra.sweep.dir` count for a single run.
+    """
     sources = Sources(config_dir, config_name)
     factory.allow_imports_from(sources.folder)
     with composing(sources) as composer:
-        cells = grid.cells(composer, composer.read(words), multirun=multirun)
+        points = grid.points(composer, composer.read(words), multirun=multirun)
     jobs: dict[Path, Job] = {}
     recipes: dict[str, Json] = {}
     datasets: dict[str, Json] = {}
-    for cell in cells:
-        config = cell.config
-        _check_one_launch(config, cells[0].config)
+    for point in points:
+        config = point.config
+        _check_one_launch(config, points[0].config)
         if (scored_by := repr((config.metrics, config.scoring))) not in recipes:
             recipes[scored_by] = recipes_of(config)
         if (data := repr((config.dataset, config.data_dir))) not in datasets:
             datasets[data] = _data_identity(config)
         setting = Setting(
-            config, _identify(config, datasets[data]), recipes[scored_by], _command(cell, sources)
+            config, _identify(config, datasets[data]), recipes[scored_by], _command(point, sources)
         )
-        for seed in cell.seeds:
+        for seed in point.seeds:
             folder = config.out / run_folder({**setting.identity, "seed": seed})
             if (first := jobs.setdefault(folder, Job(setting, seed, folder))).setting is not setting:
                 _check_alike(first, config)
-    if repeats := sum(len(cell.seeds) for cell in cells) - len(jobs):
-        log.warning("The sweep names some runs more than once, so it is %s shorter.", counted(repeats, "run"))
+    if repeats := sum(len(point.seeds) for point in points) - len(jobs):
+        note(f"The sweep names some runs more than once, so it is {counted(repeats, 'run')} shorter.")
     return list(jobs.values())
 
 
@@ -76,7 +81,14 @@ def _check_alike(first: Job, config: Config) -> None:
 
 
 def check_class(group: str, component: Component, target: str, holder: str) -> None:
-    """A user's YAML that names one of our classes is known by its name alone, whichever class that is."""
+    """Refuse two classes under one name, since their runs would share a folder.
+
+    Args:
+        group: The config group, such as `model`.
+        component: What the launch asks for.
+        target: The class that another run of the same identity has.
+        holder: That run, as the message calls it.
+    """
     if component.target.rpartition(".")[2] != target.rpartition(".")[2]:
         raise InputError(
             f"{holder} has the {group} '{component.name}' with the class {target}, not {component.target}. "
@@ -85,7 +97,7 @@ def check_class(group: str, component: Component, target: str, holder: str) -> N
 
 
 def identify(config: Config) -> Json:
-    """All that decides the run's numbers."""
+    """Return the identity of the run with this `config`: all that decides its numbers."""
     return _identify(config, _data_identity(config))
 
 
@@ -109,10 +121,12 @@ def _data_identity(config: Config) -> Json:
     return settings
 
 
-def _command(cell: GridPoint, sources: Sources) -> list[str]:
-    config = cell.config
+def _command(point: GridPoint, sources: Sources) -> list[str]:
+    config = point.config
     stated = [
-        each for each in cell.choices if each.section not in _NOT_IN_A_LOCAL_RERUN or "searchpath" in each.key
+        each
+        for each in point.choices
+        if each.section not in _NOT_IN_A_LOCAL_RERUN or "searchpath" in each.key
     ]
     # A file may have chosen the cluster.
     here = ["cluster=local"] if config.cluster.name != "local" and sources.config_dir else []
@@ -121,7 +135,7 @@ def _command(cell: GridPoint, sources: Sources) -> list[str]:
 
 
 def recipes_of(config: Config) -> Json:
-    """Per metric, all that its scores depend on besides the run. This also checks the metrics' settings."""
+    """Check each metric of `config`, and return its recipe: all that its scores depend on but the run."""
     # `disweep status` reads recipes from frozen plans, and need not wait for this import.
     from disweep.metrics import catalog
 
@@ -133,11 +147,13 @@ def recipes_of(config: Config) -> Json:
     for name, spec in config.metrics.items():
         if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):
             raise InputError(f"metrics.{name} must be a mapping with a `_target_`. See docs/your-method.md.")
-        ours = spec["_target_"].startswith("disweep.")
+        built_in = spec["_target_"].startswith("disweep.")
         settings = catalog.without_neutral(spec)
         recipes[name] = {
             "version": catalog.metric_version(spec),
-            "settings": {key: value for key, value in settings.items() if not (ours and key == "_target_")},
+            "settings": {
+                key: value for key, value in settings.items() if not (built_in and key == "_target_")
+            },
             "scoring": scoring,
             "representations": representations,
             **({"user_code": files} if (files := user_code.digests(spec)) else {}),

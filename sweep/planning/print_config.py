@@ -14,7 +14,13 @@ from disweep.sweep.planning.overrides import Axes
 
 
 def files(words: Sequence[str], config_dir: Path | None, config_name: str | None) -> str:
-    """The YAML files that are merged over conf/config.yaml, in their order."""
+    """List the YAML files that are merged over conf/config.yaml, in their order.
+
+    Args:
+        words: The overrides.
+        config_dir: The folder of the user's YAML files.
+        config_name: The user's primary config in that folder.
+    """
     with composing(Sources(config_dir, config_name)) as composer:
         choices = [choice for (choice,) in _one_point(composer, words).values() if composer.takes(choice)]
         composer.compose(choices)
@@ -30,20 +36,29 @@ def config(
     *,
     resolve: bool,
 ) -> str:
-    """The config as YAML. `part` is job, hydra or all."""
+    """Return one run's config as YAML.
+
+    Args:
+        words: The overrides.
+        config_dir: The folder of the user's YAML files.
+        config_name: The user's primary config in that folder.
+        part: `job`, `hydra` or `all`.
+        package: The one key to show, or None for all.
+        resolve: Show the values that the run gets, in place of the interpolations.
+    """
     with composing(Sources(config_dir, config_name)) as composer:
         axes = _one_point(composer, words)
         shown = _composed(composer, axes)
         hydra = {} if part == "job" else {"hydra": shown["hydra"]}
         del shown["hydra"]
         if resolve and part != "hydra":
-            cells = grid.cells(composer, axes)
-            if (runs := sum(len(cell.seeds) for cell in cells)) > 1:
+            points = grid.points(composer, axes)
+            if (runs := sum(len(point.seeds) for point in points)) > 1:
                 raise InputError(
                     f"--resolve prints one run's config, but here are {runs:,} runs. "
                     "Choose one, as with dataset=, model=, strength= and seed=."
                 )
-            shown = cells[0].config.stored()
+            shown = points[0].config.stored()
         content = hydra | ({} if part == "hydra" else shown)
         if package in (None, "_global_"):
             return OmegaConf.to_yaml(content)

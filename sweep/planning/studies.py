@@ -7,55 +7,68 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from disweep.common import checks
 from disweep.common.errors import InputError, unknown
+from disweep.config import defaults
 from disweep.config import study as paper
+from disweep.config.fields import Count, Natural, checked
 from disweep.results.records import Json
 from disweep.sweep.planning.composer import Composer
 from disweep.sweep.planning.overrides import MAX_RUNS, Axes, Choice
 
-KEYS = frozenset(paper.shipped("", "config")["study"])
+KEYS = frozenset(defaults.primary()["study"])
 _GROUPS = ("dataset", "model", "sampler")
 _ENTRY_KEYS = (*_GROUPS, "metric", "set", "either")
 
 
 def grid(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
-    """The study's datasets and models, or those of them that the model numbers touch."""
+    """Return the axes of the study's datasets and models, or of those that `model_number` touches.
+
+    Args:
+        composer: Tells which file sets a key last.
+        template: The composed config, which holds the study.
+        axes: The axes so far.
+    """
     study = _read(template)
     lists = {"dataset": study["datasets"], "model": study["models"]}
     numbered = axes.get("model_number") or [Choice("model_number", template.model_number)]
-    found: Axes = {}
+    added: Axes = {}
     if (numbers := [choice.value for choice in numbered]) != [None]:
-        found["model_number"], lists = numbered, _numbered(numbers, study)
+        added["model_number"], lists = numbered, _numbered(numbers, study)
     for key, names in lists.items():
         if names and not _is_set_by_a_later_file(composer, axes, key, f"study.{key}s"):
-            found[key] = [Choice(key, name) for name in names]
-    return [found]
+            added[key] = [Choice(key, name) for name in names]
+    return [added]
 
 
 def adjustments(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
-    """The study's seeds and its overrides for this dataset and model, in each of their alternatives."""
+    """Return the axes of the study's seeds and of its `adjust`, once for each alternative of an `either`.
+
+    Args:
+        composer: Reads the overrides in `adjust`.
+        template: The config of one dataset and model.
+        axes: The axes so far, which `adjust` does not replace.
+    """
     study = _read(template)
-    found: list[Axes] = [{}]
+    grids: list[Axes] = [{}]
     if study["seeds"] is not None and not _is_set_by_a_later_file(composer, axes, "seed", "study.seeds"):
-        count = min(checks.whole("study.seeds", study["seeds"]), MAX_RUNS + 1)
-        found = [{"seed": [Choice("seed", seed) for seed in range(count)]}]
+        count = min(checked(Count, "study.seeds", study["seeds"]), MAX_RUNS + 1)
+        grids = [{"seed": [Choice("seed", seed) for seed in range(count)]}]
     chosen = template.hydra.runtime.choices
     for entry in study["adjust"]:
         if all(chosen.get(key) in _listed(entry[key]) for key in _GROUPS if key in entry):
-            found = [
+            grids = [
                 {slot: earlier[slot] for slot in earlier if slot not in added} | added
-                for earlier in found
+                for earlier in grids
                 for added in _alternatives(composer, template, axes, entry)
             ]
-    return found
+    return grids
 
 
 def _alternatives(composer: Composer, template: DictConfig, axes: Axes, entry: Json) -> list[Axes]:
     """What an entry of `adjust` adds, less the keys that the user has set."""
     always = {
         slot: choices if len(choices) > 1 else [replace(choices[0], implied=True)]
-        for slot, choices in composer.read(_listed(entry.get("set", [])), warn=False).items()
+        for slot, choices in composer.read(_listed(entry.get("set", [])), quiet=True).items()
     }
 
     def is_users(slot: str, key: str) -> bool:
@@ -63,30 +76,30 @@ def _alternatives(composer: Composer, template: DictConfig, axes: Axes, entry: J
         return typed or _is_set_by_a_later_file(composer, axes, key, "study.adjust")
 
     def differs(slot: str, choices: list[Choice]) -> bool:
-        theirs = axes[slot][0].value if slot in axes else template.hydra.runtime.choices.get(slot, ...)
-        return is_users(slot, choices[0].key) and theirs not in [choice.value for choice in choices]
+        users_value = axes[slot][0].value if slot in axes else template.hydra.runtime.choices.get(slot, ...)
+        return is_users(slot, choices[0].key) and users_value not in [choice.value for choice in choices]
 
     # The settings of a metric go together, so one that the user changes takes the others with it.
     if "metric" in entry and (
-        not _has_ours(template, entry["metric"]) or any(starmap(differs, always.items()))
+        not _has_built_in(template, entry["metric"]) or any(starmap(differs, always.items()))
     ):
         return [{}]
-    found: list[Axes] = []
+    grids: list[Axes] = []
     for words in entry.get("either", [[]]):
-        alternative = composer.read(words, warn=False)
+        alternative = composer.read(words, quiet=True)
         groups = {slot: each for slot, each in alternative.items() if composer.is_group(each[0])}
-        # Its keys go with its own choice of file, and the user's keys with the user's choice.
+        # Skip an alternative whose file the user has replaced, or which lacks a key that the user sets.
         if not any(differs(slot, each) or _lacks_a_key(each[0], axes) for slot, each in groups.items()):
             kept = {
                 slot: each for slot, each in (always | alternative).items() if not is_users(slot, each[0].key)
             }
-            found += [] if kept in found else [kept]
-    return found or [{}]
+            grids += [] if kept in grids else [kept]
+    return grids or [{}]
 
 
 def _lacks_a_key(file: Choice, axes: Axes) -> bool:
     """Whether this file of ours lacks a key that the user has set in its group."""
-    content = paper.shipped(file.key, str(file.value))
+    content = defaults.written(file.key, str(file.value))
     typed = (each[0] for each in axes.values() if each[0].section == file.key and not each[0].prefix)
     return bool(content) and any(one.key.split(".")[1] not in content for one in typed if "." in one.key)
 
@@ -120,7 +133,7 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _has_ours(template: DictConfig, metric: str) -> bool:
+def _has_built_in(template: DictConfig, metric: str) -> bool:
     return str(OmegaConf.select(template, f"metrics.{metric}._target_")).startswith("disweep.")
 
 
@@ -134,7 +147,6 @@ def _numbered(numbers: list[Any], study: Json) -> dict[str, list[str]]:
     if study["name"] != "paper":
         raise InputError("model_number picks runs of the original study. Add study=paper.")
     for number in numbers:
-        if checks.whole("model_number", number, least=0) >= paper.RUNS:
-            raise InputError(f"model_number runs from 0 to {paper.RUNS - 1}, not to {number}.")
+        checked(Natural, "model_number", number, le=paper.RUNS - 1)
     datasets, models, _ = zip(*(paper.GRID[int(n) // paper.SEEDS] for n in sorted(numbers)), strict=True)
     return {"dataset": list(dict.fromkeys(datasets)), "model": list(dict.fromkeys(models))}
