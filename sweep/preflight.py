@@ -1,5 +1,6 @@
 """What is found out before anything is trained: that the data opens, that each model builds, and the cost."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -130,7 +131,22 @@ def check_models(configs: Sequence[Config], shapes: dict[str, Shape]) -> dict[in
                     tensor.nbytes for tensor in build_vae(config, shape).network.state_dict().values()
                 )
         weights[id(config)] = sizes[key]
+        _check_memory(config, shape, sizes[key])
     return weights
+
+
+def _check_memory(config: Config, shape: Shape, weights: int) -> None:
+    """Refuse a run on this machine that needs more than all of its memory, by a low estimate."""
+    # The weights with their gradients and Adam's moments; a batch with one activation of the same size.
+    needs = {"the network": 4 * weights, "a batch": 2 * 4 * config.batch_size * math.prod(shape)}
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if config.cluster.name == "local" and sum(needs.values()) > memory:
+        part = max(needs, key=needs.__getitem__)
+        raise InputError(
+            f"Training needs at least {sum(needs.values()) / 1e9:,.1f} GB, most of it for {part}, and this "
+            f"machine has {memory / 1e9:,.1f} GB. "
+            + ("Lower batch_size." if part == "a batch" else "Lower latents or the network's sizes.")
+        )
 
 
 _RUNS_LISTED = 24

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Glob
+from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -63,16 +64,22 @@ class Composer:
     def __init__(self, sources: Sources) -> None:
         self._name = sources.config_name or _PRIMARY
         self._loader = GlobalHydra.instance().config_loader()
-        self._first = [sources.folder] if sources.folder else []
-        self._search = ["pkg://disweep.conf"]
+        self._folder = [sources.folder] if sources.folder else []
+        self._search = _searchpath_in(sources)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         self._setters: dict[tuple[str, ...], dict[str, float]] = {}
         self._said: set[str] = set()
-        self._options = cache(self._list_options)
+        self.options = cache(self._list_options)
+        """Lists the names of a group's files."""
+
+    @property
+    def _users_roots(self) -> list[Path]:
+        return [*self._folder, *map(_folder_of, self._search)]
 
     @property
     def _roots(self) -> list[Path]:
-        return [*self._first, *map(_folder_of, self._search)]
+        # The built-in files come last, so that a new one never hides a user's.
+        return [*self._users_roots, defaults.FOLDER]
 
     def warn(self, message: str) -> None:
         """Give the warning in `message` once, however many runs it concerns."""
@@ -86,8 +93,8 @@ class Composer:
         for (choice,) in read_axes(paths, self._matches).values():
             if not isinstance(choice.value, list):
                 raise InputError("hydra.searchpath is a list of folders, as in [file:///home/me/conf].")
-            self._search += map(str, choice.value)
-            self._options.cache_clear()
+            self._search = _without_built_in(choice.value)
+            self.options.cache_clear()
         return read_axes(words, self._matches, quiet=quiet)
 
     def takes(self, choice: Choice) -> bool:
@@ -99,7 +106,7 @@ class Composer:
         group = choice.key.partition("@")[0]
         if isinstance(choice.value, dict) or "." in group:
             return False
-        return group in GROUPS or bool(self._options(group))
+        return group in GROUPS or bool(self.options(group))
 
     def compose(self, choices: Iterable[Choice]) -> DictConfig:
         """Return the config of these `choices`, with its `hydra` node. Callers must not change it."""
@@ -115,6 +122,7 @@ class Composer:
             raise self.explained(error) from error
         if "study" not in config:
             raise self._lacks_the_defaults()
+        hydra_compat.fill_in_runtime(config)
         for group, name in config.hydra.runtime.choices.items():
             self._warn_if_hiding(f"{group}/{name}.yaml")
         return config
@@ -152,10 +160,10 @@ class Composer:
                 choice = replace(choice, prefix=prefix)
             if choice.key != "hydra.searchpath":
                 words.append(str(choice))
-        return (*words, str(Choice("hydra.searchpath", self._search)))
+        return (*words, str(Choice("hydra.searchpath", [*self._search, f"file://{defaults.FOLDER}"])))
 
     def _warn_if_hiding(self, file: str) -> None:
-        for users in (folder / file for folder in self._first):
+        for users in (folder / file for folder in self._users_roots):
             if (
                 users.is_file()
                 and (defaults.FOLDER / file).is_file()
@@ -189,6 +197,11 @@ class Composer:
                 places |= dict.fromkeys([*keys, *_overridden_groups(content)], math.inf if last else place)
         return self._setters[words]
 
+    def content(self, group: str, name: str) -> Any:
+        """Return the file that `group=name` selects, as it is written, or None if there is no such file."""
+        paths = (root / group / f"{name}.yaml" for root in self._roots)
+        return next(map(_content, filter(Path.is_file, paths)), None)
+
     def _list_options(self, group: str) -> list[str]:
         # Hydra's sources have its own groups and those of plug-ins.
         from_hydra = [*self._loader.get_group_options(group)] if self._is_hydras(group) else []
@@ -203,11 +216,11 @@ class Composer:
 
     def _matches(self, group: str, glob: Glob) -> list[str]:
         """The options that a glob names. Of the models, it prefers the study's six and the user's own."""
-        options = self._options(group)
+        options = self.options(group)
         matched = glob.filter(options)
         if group != "model":
             return matched
-        users = {path.stem for root in self._first for path in (root / group).glob("*.yaml")}
+        users = {path.stem for root in self._users_roots for path in (root / group).glob("*.yaml")}
         later = [
             name for name in options if defaults.written(group, name) and name not in {*study.MODELS, *users}
         ]
@@ -260,14 +273,14 @@ class Composer:
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
             if group in hydra_compat.NOT_NEEDED:
                 return InputError(f"{group}={name} does not apply here. {hydra_compat.NOT_NEEDED[group]}")
-            if options := self._options(group):
+            if options := self.options(group):
                 return unknown(group or "config", name, options)
             text = text.partition("Config search path")[0]
-        if key := re.search(r"Missing mandatory value: (hydra\.job\.(?:num|id))", text):
-            return InputError(
-                f"{key[1]} has no value here, because a run is the same alone and in any sweep. "
-                "Sweep the key itself, as in seed=range(0,5)."
-            )
+        for missing, cure in hydra_compat.NO_VALUE.items():
+            if f"Missing mandatory value: {missing}" in text:
+                return InputError(
+                    f"{missing} has no value here, because a run is the same alone and in any sweep. {cure}"
+                )
         if self._name != _PRIMARY and re.match(rf"Could not override '({'|'.join(GROUPS)})'. No match", text):
             return self._lacks_the_defaults()
         if key := re.match(r"Could not override '((hydra|study)\.[^']+)'", text):
@@ -288,7 +301,7 @@ def composing(sources: Sources) -> Iterator[Composer]:
     if folder is not None and not folder.is_dir():
         raise InputError(f"--config-dir {folder} is not a folder.")
     _content.cache_clear()
-    with hydra.initialize_config_dir(str(folder or defaults.FOLDER), job_name="disweep", version_base="1.3"):
+    with _hydra_in(folder):
         _register()
         composer = Composer(sources)
         with suppress(OSError, yaml.YAMLError):
@@ -302,6 +315,34 @@ def composing(sources: Sources) -> Iterator[Composer]:
             yield composer
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise composer.explained(error) from error
+
+
+@contextmanager
+def _hydra_in(folder: Path | None) -> Iterator[None]:
+    """Start Hydra on `folder`. The Hydra of a program that calls `disweep.run` is kept for it."""
+    callers = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    start = partial(hydra.initialize_config_dir, str(folder)) if folder else partial(hydra.initialize, None)
+    try:
+        with start(job_name="disweep", version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = callers
+        setup_globals()
+
+
+def _searchpath_in(sources: Sources) -> list[str]:
+    """The `hydra.searchpath` of a user's primary config, which the override that adds conf/ would replace."""
+    if sources.folder and sources.config_name:
+        # Hydra says what is wrong with a file that cannot be read.
+        with suppress(OSError, yaml.YAMLError, LookupError, TypeError):
+            name = f"{sources.config_name.removesuffix('.yaml')}.yaml"
+            return _without_built_in(_content(sources.folder / name)["hydra"]["searchpath"])
+    return []
+
+
+def _without_built_in(searchpath: Iterable[Any]) -> list[str]:
+    return [str(entry) for entry in searchpath if entry != "pkg://disweep.conf"]
 
 
 def _register() -> None:

@@ -118,7 +118,7 @@ def _points_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator
     strengths = [choice.value for choice in axes.pop("strength", [])]
     seeds: list[int] = []
     if not any("${" in str(choice.value) for choice in axes.get("seed", [])):
-        seeds = [checked(Natural, "seed", choice.value) for choice in axes.pop("seed", [])]
+        seeds = [checked(Natural, "seed", choice.value, lt=2**63) for choice in axes.pop("seed", [])]
 
     resolver, completed = Resolver(template, composer.apply), _completer()
     for place, choices in enumerate(itertools.product(*axes.values())):
@@ -211,6 +211,10 @@ def _idle_keys(config: Config, resolver: Resolver, keys: set[str]) -> Iterator[s
         for key in getattr(config, section).arguments.keys() - known:
             if key not in resolver.interpolations:
                 yield f"disweep does not use the key '{section}.{key}'.{suggestion(key, known)}"
+    if config.cluster.name == "local":
+        changed = config.cluster.model_dump(exclude_defaults=True).keys() & Cluster.model_fields.keys()
+        for key in sorted(changed - {"name", "workers", "runs_at_once"}):
+            yield f"cluster.{key} is not used on this machine. To launch on SLURM, add cluster=slurm."
     for key in keys & {"model.name", "dataset.name"}:
         yield f"{key} only relabels the runs. To choose one, write {key.partition('.')[0]}=."
     strengths = config.model.strengths

@@ -6,7 +6,7 @@ disweep launches its runs itself, so the settings of Hydra's submitit launcher b
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 
 from disweep.common.errors import InputError
 from disweep.results.records import Json
@@ -14,8 +14,9 @@ from disweep.sweep.planning.overrides import Axes, Choice
 
 Warn = Callable[[str], None]
 
+_SAME_NAME = ("partition", "account", "qos", "constraint", "python", "setup", "srun_args")
 _CLUSTER_KEYS = {
-    **{key: key for key in ("partition", "account", "qos", "constraint", "setup", "srun_args")},
+    **{name: name for name in _SAME_NAME},
     "timeout_min": "minutes",
     "cpus_per_task": "cpus",
     "mem_gb": "memory_gb",
@@ -28,21 +29,39 @@ _SBATCH_KEYS = (
     *("gpus_per_task", "gres", "cpus_per_gpu", "mem_per_cpu", "mem_per_gpu"),
     *("comment", "exclude", "nodelist"),
 )
-_ONE = ("nodes", "tasks_per_node")
-_SET_BY_DISWEEP = ("name", "submitit_folder", "stderr_to_stdout")
-# A key that is null keeps the value that `cluster=slurm` has.
-_KEYS = dict.fromkeys([*_CLUSTER_KEYS, *_SBATCH_KEYS, *_ONE, *_SET_BY_DISWEEP])
+_GPU_KEYS = ("gpus_per_node", "gpus_per_task", "gres")
+_ONE = ("nodes", "tasks_per_node", "ntasks_per_node")
+_SET_BY_DISWEEP = ("name", "job_name", "submitit_folder", "stderr_to_stdout", "use_srun")
+# What a written null means: as with the stock launcher, sbatch is not given the option.
+_WITHOUT_A_VALUE: Json = {
+    **dict.fromkeys([*_SAME_NAME, "cpus_per_task", "mem_gb", "array_parallelism"]),
+    "setup": [],
+    "srun_args": [],
+}
+# A key that nobody sets follows `cluster`, which also tells it from a written null.
+_UNSET: Json = {
+    **{name: f"${{oc.select:cluster.{key},null}}" for name, key in _CLUSTER_KEYS.items()},
+    **{name: f"${{oc.select:cluster.sbatch.{name},null}}" for name in _SBATCH_KEYS},
+    **dict.fromkeys([*_ONE, *_SET_BY_DISWEEP]),
+}
 _PLUGIN = "hydra_plugins.hydra_submitit_launcher.submitit_launcher"
 
 LAUNCHERS: dict[str, Json] = {
-    "submitit_slurm": {"_target_": f"{_PLUGIN}.SlurmLauncher", **_KEYS, "additional_parameters": {}},
-    "submitit_local": {"_target_": f"{_PLUGIN}.LocalLauncher", **_KEYS},
+    "submitit_slurm": {"_target_": f"{_PLUGIN}.SlurmLauncher", **_UNSET, "additional_parameters": {}},
+    "submitit_local": {"_target_": f"{_PLUGIN}.LocalLauncher", **_UNSET},
 }
 NOT_NEEDED = {
     "hydra/launcher": "A sweep uses all of this machine's cores by itself (see cluster.workers). "
     "For SLURM, write cluster=slurm or hydra/launcher=submitit_slurm.",
     "hydra/sweeper": "disweep runs grids only. List the values, as in strength=1,2,4, "
     "on the command line or under hydra.sweeper.params.",
+}
+NO_VALUE = {
+    **dict.fromkeys(["hydra.job.num", "hydra.job.id"], "Sweep the key itself, as in seed=range(0,5)."),
+    **dict.fromkeys(
+        ["hydra.job.override_dirname", "hydra.overrides.task", "hydra.overrides.hydra"],
+        "Give one fixed folder, as in out=runs: each run gets a folder within it, named by its settings.",
+    ),
 }
 
 _UNSET_FOLDER = "${out}"
@@ -53,9 +72,22 @@ _NOT_USED: Json = {
     "job.env_set": {},
     "job.env_copy": [],
     "callbacks": {},
+    "verbose": False,
+    "output_subdir": ".hydra",
     "sweep.subdir": "${hydra.job.num}",
     "sweeper.max_batch_size": None,
 }
+
+
+def fill_in_runtime(config: DictConfig) -> None:
+    """Set the keys of the `hydra` node in `config` that Hydra fills in only as it starts a job.
+
+    Hydra is given only some of the overrides, so its own list of them would be wrong in silence. Those keys
+    are marked as missing, and `NO_VALUE` has the message for whoever reads one.
+    """
+    node = config.hydra
+    node.runtime.output_dir = _UNSET_FOLDER
+    node.job.override_dirname = node.overrides.task = node.overrides.hydra = MISSING
 
 
 def known_keys() -> Json:
@@ -110,10 +142,13 @@ def implied_choices(config: DictConfig, given: Axes, *, multirun: bool, warn: Wa
 def _of_launcher(config: DictConfig, launcher: Json, given: Axes, warn: Warn) -> dict[str, Choice]:
     kind = launcher.get("_target_", "").rpartition(".")[2]
     settings = {
-        key: value for key, value in launcher.items() if value not in (None, {}) and key != "_target_"
+        name: value
+        for name, value in launcher.items()
+        if value not in ({}, _UNSET.get(name, {})) and name != "_target_"
     }
     if kind != "SlurmLauncher":
-        if settings or kind not in ("BasicLauncher", "LocalLauncher"):
+        has_settings = any(value is not None for value in settings.values())
+        if has_settings or kind not in ("BasicLauncher", "LocalLauncher"):
             warn(f"The settings of Hydra's {kind} are not used. {NOT_NEEDED['hydra/launcher']}")
         return {}
     implied = {}
@@ -123,14 +158,26 @@ def _of_launcher(config: DictConfig, launcher: Json, given: Axes, warn: Warn) ->
             return implied
     for name, value in settings.items():
         key = f"hydra.launcher.{name}"
-        if name in _ONE and value != 1:
-            raise InputError(f"{key} must be 1, as a task is one process. See cluster.runs_per_task.")
-        if name in _SET_BY_DISWEEP:
-            warn(f"{key} is not used. disweep names its jobs, and keeps their logs in OUT/launches.")
+        if value is None:
+            if name in _WITHOUT_A_VALUE:
+                implied[key] = Choice(f"cluster.{_CLUSTER_KEYS[name]}", _WITHOUT_A_VALUE[name], "++")
+            elif name in _CLUSTER_KEYS and name not in _GPU_KEYS:
+                warn(f"{key} cannot be null here, so cluster.{_CLUSTER_KEYS[name]} keeps its value.")
+        elif name in _ONE:
+            if value != 1:
+                raise InputError(f"{key} must be 1, as a task is one process. See cluster.runs_per_task.")
+        elif name in _SET_BY_DISWEEP:
+            warn(f"{key} is not used. disweep names and starts its jobs, and keeps logs in OUT/launches.")
         elif name == "additional_parameters":
+            if not isinstance(value, dict):
+                raise InputError(f"{key} must be a mapping of sbatch's options, as in {{mail-type: FAIL}}.")
             implied |= {f"{key}.{each}": _link(f"{key}.{each}", f"sbatch.{each}") for each in value}
-        elif name not in _ONE:
+        else:
             implied[key] = _link(key, _CLUSTER_KEYS.get(name, f"sbatch.{name}"))
+    gpu_keys = [name for name in _GPU_KEYS if name in settings]
+    if gpu_keys and all(settings[name] is None for name in gpu_keys):
+        # A GPU in `additional_parameters` still counts, as any of cluster.sbatch does.
+        implied[f"hydra.launcher.{gpu_keys[0]}"] = Choice("cluster.gpus", 0, "++")
     return implied
 
 
@@ -146,5 +193,5 @@ def _name_what_is_not_used(node: Json, given: Axes, warn: Warn) -> None:
     typed = [key.removeprefix("hydra.") for key in given if key.startswith("hydra.")]
     unused = [key for key in typed if not key.startswith(_USED)]
     unused += [key for key, default in _NOT_USED.items() if value(key) and value(key) != default]
-    for key in unused:
+    for key in dict.fromkeys(unused):
         warn(f"hydra.{key} is not used. disweep starts its runs itself, each in a folder within `out`.")

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from disweep.common.errors import InputError, unknown
+from disweep.common.errors import InputError, suggestion, unknown
 from disweep.config import defaults
 from disweep.config import study as paper
 from disweep.config.fields import Count, Natural, checked
@@ -29,6 +29,7 @@ def grid(composer: Composer, template: DictConfig, axes: Axes) -> list[Axes]:
         axes: The axes so far.
     """
     study = _read(template)
+    _warn_of_what_is_not_used(composer, study, axes)
     lists = {"dataset": study["datasets"], "model": study["models"]}
     numbered = axes.get("model_number") or [Choice("model_number", template.model_number)]
     added: Axes = {}
@@ -64,6 +65,25 @@ def adjustments(composer: Composer, template: DictConfig, axes: Axes) -> list[Ax
     return grids
 
 
+def _warn_of_what_is_not_used(composer: Composer, study: Json, axes: Axes) -> None:
+    for key in ("dataset", "model", "seed"):
+        if key in axes and f"study.{key}s" in axes:
+            composer.warn(f"study.{key}s is not used, because {key}= is given too.")
+    for entry in study["adjust"]:
+        for group in filter(entry.__contains__, _GROUPS):
+            for name in map(str, _listed(entry[group])):
+                if name not in (options := composer.options(group)):
+                    hint = suggestion(name, options)
+                    composer.warn(f"study.adjust names the {group} '{name}', which does not exist.{hint}")
+    # The strengths go by a model's `name`, which need not be its file's.
+    files = composer.options("model")
+    if strange := study["strengths"].keys() - set(files):
+        names = [str((composer.content("model", file) or {}).get("name", file)) for file in files]
+        for name in sorted(map(str, strange - set(names))):
+            hint = suggestion(name, names)
+            composer.warn(f"study.strengths names the model '{name}', which does not exist.{hint}")
+
+
 def _alternatives(composer: Composer, template: DictConfig, axes: Axes, entry: Json) -> list[Axes]:
     """What an entry of `adjust` adds, less the keys that the user has set."""
     always = {
@@ -89,7 +109,9 @@ def _alternatives(composer: Composer, template: DictConfig, axes: Axes, entry: J
         alternative = composer.read(words, quiet=True)
         groups = {slot: each for slot, each in alternative.items() if composer.is_group(each[0])}
         # Skip an alternative whose file the user has replaced, or which lacks a key that the user sets.
-        if not any(differs(slot, each) or _lacks_a_key(each[0], axes) for slot, each in groups.items()):
+        if not any(
+            differs(slot, each) or _lacks_a_key(composer, each[0], axes) for slot, each in groups.items()
+        ):
             kept = {
                 slot: each for slot, each in (always | alternative).items() if not is_users(slot, each[0].key)
             }
@@ -97,11 +119,14 @@ def _alternatives(composer: Composer, template: DictConfig, axes: Axes, entry: J
     return grids or [{}]
 
 
-def _lacks_a_key(file: Choice, axes: Axes) -> bool:
-    """Whether this file of ours lacks a key that the user has set in its group."""
-    content = defaults.written(file.key, str(file.value))
+def _lacks_a_key(composer: Composer, file: Choice, axes: Axes) -> bool:
+    """Whether this file lacks a key that the user has set in its group."""
+    content = composer.content(file.key, str(file.value))
+    # A file with a defaults list has further keys, and Hydra will say if one is unknown.
+    if not content or "defaults" in content:
+        return False
     typed = (each[0] for each in axes.values() if each[0].section == file.key and not each[0].prefix)
-    return bool(content) and any(one.key.split(".")[1] not in content for one in typed if "." in one.key)
+    return any(one.key.split(".")[1] not in content for one in typed if "." in one.key)
 
 
 def _read(template: DictConfig) -> Json:

@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 
 from disweep.cli import main
 from disweep.common.errors import InputError
-from disweep.config import Config, run_folder
+from disweep.config import Config, defaults, run_folder
 from disweep.sweep.planning import plan
 
 GLOBAL = "# @package _global_\n"
@@ -260,6 +260,41 @@ def test_the_submitit_launcher_is_cluster_slurm():
 
 
 @pytest.mark.parametrize(
+    ("launcher", "cluster"),
+    [
+        ("partition=cpu", {"gpus": None, "cpus": 4, "memory_gb": 16}),
+        ("gpus_per_node=null mem_gb=null cpus_per_task=null", {"gpus": 0, "cpus": None, "memory_gb": None}),
+        ("gres=null setup=null", {"gpus": 0, "sbatch": {}, "setup": []}),
+        ("gres=null gpus_per_node=2", {"gpus": 2, "sbatch": {}}),
+        ("gres=gpu:2 gpus_per_node=null", {"gpus": None, "sbatch": {"gres": "gpu:2"}}),
+        ("python=lab/python use_srun=true job_name=a", {"python": "lab/python", "sbatch": {}}),
+    ],
+)
+def test_a_launchers_key_means_what_it_does_to_the_stock_launcher(launcher, cluster):
+    (job,) = planned(" hydra.launcher.".join(["hydra/launcher=submitit_slurm", *launcher.split()]))
+    assert job.config.cluster.model_dump(include=set(cluster)) == cluster
+
+
+def test_hydras_output_folder_is_out():
+    (job,) = planned("out=there data_dir=${hydra:runtime.output_dir}/data")
+    assert job.config.data_dir == job.config.out / "data"
+
+
+@pytest.mark.parametrize("route", ["config_dir", "searchpath", "primary"])
+def test_a_users_file_keeps_its_runs_when_a_built_in_one_takes_its_name(tmp_path, route):
+    conv = (defaults.FOLDER / "network/conv.yaml").read_text()
+    mig = "reasoning: {_target_: disweep.metrics.information.mig}"
+    users = write(tmp_path / "users", {"network/mlp": conv.replace("name: conv", "name: mlp")})
+    write(users, {"metrics/reasoning": mig})
+    write(tmp_path, {"main": f"defaults: [disweep, _self_]\nhydra: {{searchpath: ['file://{users}']}}"})
+    words = ["network=mlp", "metrics=reasoning", *[f"hydra.searchpath=[{users}]"] * (route == "searchpath")]
+    (job,) = plan.jobs_of(words, *{"config_dir": [users], "primary": [tmp_path, "main"]}.get(route, []))
+    # The folder that release 5454182, which has neither file, gives this run.
+    assert job.folder.name == "strength4-seed0-2d4d455400b1b119"
+    assert job.config.metrics == yaml.safe_load(mig)
+
+
+@pytest.mark.parametrize(
     ("line", "out", "cluster"),
     [
         ("hydra.sweep.dir=a hydra/launcher=submitit_local", "a", "local"),
@@ -291,6 +326,16 @@ def test_a_folder_named_by_the_time_is_one_folder():
         ("out=a hydra.sweep.dir=b strength=4,4.0", ["hydra.sweep.dir=b is not used", "more than once"]),
         ("model.beta=${latents}", ["only labels its runs"]),
         ("study=own +experiment=linked", []),
+        ("+cluster.partition=gpu", ["cluster.partition is not used on this machine"]),
+        ("study.seeds=3 seed=0", ["study.seeds is not used"]),
+        (
+            "+study.strengths.beta_vea=[1] study.adjust=[{dataset:sprite}]",
+            ["Did you mean 'beta_vae'", "Did you mean 'sprites'"],
+        ),
+        (
+            "hydra/launcher=submitit_slurm hydra.launcher.timeout_min=null",
+            ["cluster.minutes keeps its value"],
+        ),
     ],
 )
 def test_what_has_no_effect_is_named(conf, caplog, line, warnings):
@@ -315,6 +360,8 @@ def test_what_has_no_effect_is_named(conf, caplog, line, warnings):
         ("lr=1", "Did you mean 'optimizer.lr'?"),
         ("qqqq=1", "Nearest: "),
         ("seed=${hydra:job.num} strength=1,2", "as in seed=range(0,5)."),
+        ("hydra.run.dir=runs/${hydra.job.override_dirname}", "as in out=runs"),
+        ("+model.note=${hydra:overrides.task}", "hydra.overrides.task has no value"),
         ("optimizer.momentum=1", "write +optimizer.momentum="),
         ("study.adjust=[{modle:a}]", "Did you mean 'model'?"),
         ("--config-name lone", "defaults: [disweep, _self_]"),

@@ -97,14 +97,14 @@ class Config(Section):
     network: Component
     sampler: Component = Field(default_factory=lambda: Component.model_validate(_UNIFORM))
     strength: Natural | NonNegative
-    seed: Natural
-    steps: Count
-    batch_size: Count
-    latents: Count
+    seed: Annotated[Natural, Field(lt=2**63)]
+    steps: Annotated[Count, Field(le=10**10)]
+    batch_size: Annotated[Count, Field(le=1_000_000)]
+    latents: Annotated[Count, Field(le=100_000)]
     likelihood: Literal["bernoulli", "gaussian", "mse"] = "bernoulli"
     optimizer: Optimizer
     schedule: Schedule = Field(default_factory=lambda: Schedule.model_validate({}))
-    eval_batches: Count
+    eval_batches: Annotated[Count, Field(le=10_000_000)]
     holdout: Fraction = 0
     precision: Literal["float32", "bfloat16"] = "float32"
 
@@ -119,7 +119,7 @@ class Config(Section):
     data_dir: Annotated[Path, INCIDENTAL]
     cluster: Annotated[Cluster, INCIDENTAL]
     device: Annotated[Literal["auto", "cpu", "cuda"], INCIDENTAL]
-    threads: Annotated[Count | None, INCIDENTAL]
+    threads: Annotated[Annotated[Count, Field(le=1024)] | None, INCIDENTAL]
     cuda_graph: Annotated[StrictBool, INCIDENTAL]
     deterministic: Annotated[StrictBool, INCIDENTAL]
     tf32: Annotated[StrictBool | None, INCIDENTAL] = None
