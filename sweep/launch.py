@@ -24,8 +24,11 @@ INTERRUPTED = 130
 _OUTCOMES_SHOWN = 10
 
 
-def launch(jobs: Sequence[Job]) -> int:
-    """Do or submit `jobs`. Returns the exit status: 0 only if every run is done, diverged or submitted."""
+def launch(jobs: Sequence[Job], *, print_result: bool = True) -> int:
+    """Do or submit `jobs`. Returns the exit status: 0 only if every run is done, diverged or submitted.
+
+    Without `print_result`, the scores of a single run are not printed.
+    """
     config = jobs[0].config
     out, on_slurm = config.out, config.cluster.name == "slurm"
     if on_slurm:
@@ -47,7 +50,8 @@ def launch(jobs: Sequence[Job]) -> int:
     else:
         exit_status = 0
     if len(jobs) == 1:
-        _print_scores(jobs[0])
+        if print_result:
+            _print_scores(jobs[0])
     elif config.study.name is not None and any(RunFolder(job.folder).usable_result() for job in jobs):
         from disweep.analysis.report import write_report
 

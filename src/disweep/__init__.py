@@ -13,9 +13,11 @@ __all__ = [
     "compare",
     "load_results",
     "load_run",
+    "run",
     "score",
     "score_encoder",
     "udr",
+    "write_report",
 ]
 
 # Imported on first use, so that `import disweep` and `disweep --help` load neither numpy nor torch.
@@ -25,14 +27,18 @@ _HOMES = {
     "compare": "disweep.analysis.compare",
     "load_results": "disweep.analysis.runs",
     "load_run": "disweep.trained.run",
-    "udr": "disweep.metrics.udr",
+    "run": "disweep.commands.run",
     "score": "disweep.metrics.user.api",
     "score_encoder": "disweep.trained.encoders",
+    "udr": "disweep.metrics.udr",
+    "write_report": "disweep.analysis.report",
 }
 
 if TYPE_CHECKING:
     from disweep.analysis.compare import compare
+    from disweep.analysis.report import write_report
     from disweep.analysis.runs import load_results
+    from disweep.commands.run import run
     from disweep.metrics.udr import udr
     from disweep.metrics.user.api import ScoreWarning, score
     from disweep.metrics.user.scorecard import Scorecard
