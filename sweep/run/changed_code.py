@@ -30,8 +30,8 @@ def to_retrain(jobs: Sequence[Job]) -> set[Path]:
             by_choice[job.setting.config.changed_code][job.folder] = outdated[job.folder]
     if refused := by_choice["refuse"]:
         raise InputError(
-            f"{_since(refused)} ({some(list(map(str, refused)), 2)}).\nAdd changed_code=retrain to set the old "
-            "runs aside and train again, or changed_code=keep if the edit changes no result."
+            f"{_since(refused)} ({some(list(map(str, refused)), 2)}).\nAdd changed_code=retrain to set the "
+            "old runs aside and train again, or changed_code=keep if the edit changes no result."
         )
     if kept := by_choice["keep"]:
         warn(f"{_since(kept)}. The old runs are kept, as changed_code=keep asks.")

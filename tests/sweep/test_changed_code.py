@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -120,7 +121,6 @@ def test_neither_a_checkpoint_nor_a_shorter_run_of_old_code_is_taken_up(conf, ca
     write_method(conf, offset=2)
     assert launch(conf, "steps=3") == 0
     assert "starts from the checkpoint" not in capsys.readouterr().err
-    write_method(conf, offset=1)
     shorter = next((conf.parent / "out").rglob(records.CHECKPOINT)).parent
     for name in (records.METRICS, records.WEIGHTS):
         (shorter / name).unlink()
@@ -178,3 +178,29 @@ def test_imports_are_followed_through_a_package_and_not_into_libraries(tmp_path)
     user_code.search_in([str(tmp_path)])
     files = user_code.digests({"_target_": "my_package.value"})
     assert list(files) == [f"my_package/{name}.py" for name in ("__init__", "constants", "inner/method")]
+
+
+def test_a_class_in_a_notebook_counts_with_what_it_uses_and_nothing_else(tmp_path, monkeypatch):
+    cell = "SCALE = 1\nseed = 0\ndef penalty(kl): return SCALE * kl\nclass Mine:\n    def loss(self, kl): return penalty(kl)\n"
+    edits = [
+        ("", ""),
+        ("seed = 0", "seed = 1  # more"),
+        ("SCALE = 1", "SCALE = 2"),
+        ("* kl", "+ kl"),
+        ("return p", "return -p"),
+    ]
+    versions = []
+    for number, edit in enumerate(edits):
+        (path := tmp_path / f"cell{number}.py").write_text(cell.replace(*edit))
+        monkeypatch.setitem(sys.modules, "__main__", notebook := ModuleType("__main__"))
+        exec(compile(path.read_text(), path, "exec"), vars(notebook))
+        user_code.search_in([])
+        versions.append(user_code.digests({"_target_": "__main__.Mine"})["__main__.Mine"])
+    assert [versions.index(version) for version in versions] == [0, 0, 2, 3, 4]
+
+
+def test_a_module_that_could_not_be_imported_has_a_version_once_it_is_mended(conf):
+    (conf / "edited_method.py").write_text("class Mine(")
+    assert launch(conf) == 2
+    assert launch(write_method(conf)) == 0
+    assert "code" in user_code.version_of(tiny.results(conf.parent / "out")[0])

@@ -1,6 +1,7 @@
 """The user's own modules: where they are imported from, and which version of them made a result."""
 
 import ast
+import dis
 import importlib
 import importlib.util
 import inspect
@@ -14,7 +15,7 @@ from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from pkgutil import resolve_name
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from disweep.results import sources
@@ -47,7 +48,7 @@ def search_in(folders: Iterable[str]) -> None:
     ):
         _forget({name: path for name, (path, _) in _loaded.items()})
         _loaded.clear()
-        _target_digests.cache_clear()
+    _target_digests.cache_clear()
 
 
 def of_training(config: Mapping[str, Any]) -> Digests:
@@ -100,7 +101,7 @@ def _target_digests(target: str) -> Digests:
     named = target.partition(":")[0] if ":" in target else target.rpartition(".")[0]
     module = sys.modules.get(named) or inspect.getmodule(definition)
     if module is None or module.__name__ == "__main__":
-        return {target: _digest_of_definition(definition)}
+        return {target: sources.digest(_in_a_script(definition, set()))}
     modules = _with_its_imports(module) if getattr(module, "__file__", None) else {}
     # The user may have imported a module before we first saw it, and edited it since.
     unseen = {name: path for name, (path, _) in modules.items() if name not in _loaded}
@@ -171,15 +172,33 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
                 yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
-def _digest_of_definition(definition: Any) -> str:
-    """Of a class or a function in a script or a notebook, whose other lines launch and analyse runs."""
-    classes = [base for base in getattr(definition, "__mro__", ()) if base.__module__ == "__main__"]
-    members = [member for base in classes for member in vars(base).values()] if classes else [definition]
-    meanings = []
-    for function in filter(inspect.isfunction, members):
-        with suppress(OSError, SyntaxError):
-            meanings.append(_meaning(ast.parse(textwrap.dedent(inspect.getsource(function)))))
-    return sources.digest(meanings)
+def _in_a_script(value: Any, seen: set[int]) -> Any:
+    """What a definition in a script or a notebook means. Its other lines launch runs, and do not count."""
+    if isinstance(value, int | float | str | None):
+        return repr(value)
+    if isinstance(value, list | tuple):
+        return [_in_a_script(item, seen) for item in value]
+    if isinstance(value, property):
+        value = value.fget
+    if inspect.isroutine(value):
+        value = inspect.unwrap(value)
+    if getattr(value, "__module__", None) != "__main__" or id(value) in seen:
+        return None
+    seen.add(id(value))
+    if inspect.isclass(value):
+        names = [name for name in vars(value) if not name.startswith("_") or callable(vars(value)[name])]
+        members = {name: _in_a_script(vars(value)[name], seen) for name in sorted(names)}
+        return [[base.__name__, _in_a_script(base, seen)] for base in value.__bases__], members
+    with suppress(OSError, SyntaxError, TypeError, AttributeError):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(value)))
+        used = [value.__globals__.get(name) for name in sorted(_global_names(value.__code__))]
+        return _meaning(tree), _in_a_script(used, seen)
+    return None
+
+
+def _global_names(code: CodeType) -> set[str]:
+    names = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    return names.union(*(_global_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def _meaning(node: Any) -> Any:
