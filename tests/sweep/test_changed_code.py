@@ -181,7 +181,8 @@ def test_imports_are_followed_through_a_package_and_not_into_libraries(tmp_path)
 
 
 def test_a_class_in_a_notebook_counts_with_what_it_uses_and_nothing_else(tmp_path, monkeypatch):
-    cell = "SCALE = 1\nseed = 0\ndef penalty(kl): return SCALE * kl\nclass Mine:\n    def loss(self, kl): return penalty(kl)\n"
+    cell = "SCALE = 1\nseed = 0\ndef penalty(kl): return SCALE * kl\n"
+    cell += "class Mine:\n    def loss(self, kl): return penalty(kl)\n"
     edits = [
         ("", ""),
         ("seed = 0", "seed = 1  # more"),
