@@ -1,16 +1,12 @@
 """The metrics in conf/metrics, and what can be known of any metric without running it."""
 
-import re
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from dataclasses import asdict
 from functools import cache, lru_cache
-from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
 from disweep.common.errors import InputError, unknown
+from disweep.config import defaults
 from disweep.metrics.core.definition import Metric, Score, Spec, claim, resolve
 from disweep.metrics.core.keys import refuse_taken
 from disweep.metrics.core.sample import dataset_factors
@@ -19,60 +15,50 @@ from disweep.metrics.downstream import check_gbt, gbt
 if TYPE_CHECKING:
     from disweep.datasets.base import ImageSet
 
-# A setting that follows a run's config. Outside a run it has the default that is written beside the key.
-_FROM_RUN = re.compile(r"\$\{oc\.select:[\w.]+,(\w+)\}")
-
-
-@cache
-def _files() -> dict[str, Any]:
-    folder = resources.files("disweep.conf") / "metrics"
-    texts = {
-        entry.name: entry.read_text("utf-8") for entry in folder.iterdir() if entry.name.endswith(".yaml")
-    }
-    files = {
-        name.removesuffix(".yaml"): yaml.safe_load(_FROM_RUN.sub(r"\1", text)) for name, text in texts.items()
-    }
-    # A set that also changes its members' settings refers to a run's config, and only Hydra can read it.
-    return {name: content for name, content in files.items() if len(content) <= 1}
-
-
-def _specs(*names: str) -> dict[str, Spec]:
-    """The metrics of these files, those of their sets included."""
-    specs: dict[str, Spec] = {}
-    for content in (_files()[name] for name in names):
-        specs |= _specs(*content["defaults"]) if "defaults" in content else deepcopy(content)
-    return specs
-
 
 @cache
 def _metrics(*names: str) -> dict[str, Metric]:
-    # A file that gives a metric other settings, such as reasoning_paper, is not named after its metric.
-    defaults = sorted(name for name, content in _files().items() if name in content)
-    return {name: resolve(spec) for name, spec in _specs(*names or ("all", "kumar", *defaults)).items()}
+    """The metrics of these files, or all built-in ones with the study's first."""
+    if not names:
+        # A set, or a file of other settings such as reasoning_paper, is not named after a metric in it.
+        singles = [name for name in defaults.names("metrics") if name in defaults.written("metrics", name)]
+        order = [
+            name for group in ("all", "kumar") for name in defaults.written("metrics", group)["defaults"]
+        ]
+        names = tuple(dict.fromkeys([*order, *singles]))
+    return {
+        name: resolve(spec) for file in names for name, spec in defaults.resolved("metrics", file).items()
+    }
 
 
 def select(names: Iterable[str]) -> dict[str, tuple[Spec, set[str] | None]]:
-    """The metrics behind names of sets, metrics or score keys, each with the keys wanted (None: all)."""
-    owners = {key: name for name, metric in _metrics().items() for key in metric.keys()}  # noqa: SIM118
+    """Return the metrics behind `names` of sets, metrics or scores, each with its wanted keys (None: all).
+
+    >>> select(["dci_completeness"])["dci"][1], list(select(["kumar"]))
+    ({'dci_completeness'}, ['z_diff', 'sap_kumar', 'sap_grouped', 'attributes'])
+    """
     chosen: dict[str, tuple[Spec, set[str] | None]] = {}
     for name in names:
-        if name in _files():
-            chosen |= {member: (spec, None) for member, spec in _specs(name).items()}
-        elif (owner := owners.get(name)) is None:
-            raise unknown("metric", name, {*_files(), *owners})
-        elif (keys := chosen.setdefault(owner, (_specs(owner)[owner], set()))[1]) is not None:
+        if name in defaults.names("metrics"):
+            chosen |= {member: (spec, None) for member, spec in defaults.resolved("metrics", name).items()}
+            continue
+        owners = {key: owner for owner, metric in _metrics().items() for key in metric.keys()}  # noqa: SIM118
+        if (owner := owners.get(name)) is None:
+            raise unknown("metric", name, {*defaults.names("metrics"), *owners})
+        _, keys = chosen.setdefault(owner, (defaults.resolved("metrics", owner)[owner], set()))
+        if keys is not None:
             keys.add(name)
     return chosen
 
 
 def scores(*names: str) -> dict[str, Score]:
-    """The scores of these sets or metrics, at their default settings. Without names, all of ours."""
+    """Return the scores of the sets or metrics called `names`, at their default settings; by default all."""
     return {key: score for metric in _metrics(*names).values() for key, score in _declared(metric).items()}
 
 
 @lru_cache(maxsize=4096)
 def describe(key: str) -> Score | None:
-    """What our metrics declare for a key, under any settings."""
+    """Return what a built-in metric declares for `key`, under any settings."""
     return next((score for metric in _metrics().values() if (score := metric.traits.describe(key))), None)
 
 
@@ -81,22 +67,23 @@ def _declared(metric: Metric) -> dict[str, Score]:
 
 
 def declared_scores(spec: Spec) -> dict[str, dict[str, Any]]:
-    """Each key's label, role and direction. They are stored, so that a report need not import the metric."""
+    """Return the label, role and direction of each key of `spec`.
+
+    A run stores them, so that a report need not import the metric.
+    """
     return {key: asdict(score) for key, score in _declared(resolve(spec)).items()}
 
 
-def score_keys(spec: Spec) -> list[str]:
-    """As far as they are known before the metric runs."""
-    return resolve(spec).keys()
-
-
 def metric_version(spec: Spec) -> int:
-    """Check a spec, and return the version that is stored with its scores."""
+    """Check `spec`, and return the version that is stored with its scores."""
     return resolve(spec).traits.version
 
 
 def without_neutral(spec: Spec) -> dict[str, Any]:
-    """The spec as a release from before its newer settings would have written it, if it means the same."""
+    """Return `spec` without the later settings that have their neutral value.
+
+    That is the spec which an earlier release stored for the same numbers.
+    """
     neutral = resolve(spec).traits.neutral
     return {name: value for name, value in spec.items() if name not in neutral or neutral[name] != value}
 

@@ -165,7 +165,7 @@ def _choose_panels(factors: Array, names: Sequence[str], seed: int, settings: Sp
     """Equally many images for each panel, in C order of the panels. An image's labels are its panel."""
     grid = tuple(len(np.unique(column)) for column in factors.T)
     used = _values_used(grid, names, settings["values"])
-    kept = np.flatnonzero(used)
+    kept = np.flatnonzero(used).tolist()
     index, sizes = full_grid(factors[:, kept]), [used[factor] for factor in kept]
     per_panel = min(max(settings["images"] // math.prod(sizes), 1), _MOST_IMAGES_PER_PANEL)
     panels = np.indices(sizes).reshape(len(sizes), -1).T.repeat(per_panel, axis=0)

@@ -26,7 +26,7 @@ def test_scores_are_declared_in_the_studys_order():
     assert catalog.describe("gbt_accuracy_2500") == Score("GBT 2,500", "downstream")
     assert catalog.describe("attribute_accuracy_smiling").label == "Attribute smiling"
     assert catalog.describe("mine") is None
-    assert catalog.score_keys(SPECS["lr"] | {"sizes": [50, 5]}) == [
+    assert list(catalog.declared_scores(SPECS["lr"] | {"sizes": [50, 5]})) == [
         "lr_accuracy_5",
         "lr_accuracy_50",
         "lr_efficiency",
