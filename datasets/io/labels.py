@@ -68,7 +68,7 @@ def _check_labels(
 ) -> None:
     def first(wrong: NDArray[np.bool_]) -> tuple[str, str]:
         row, column = np.argwhere(wrong)[0]
-        return names[column], images[row] if images else f"image {row:,} (counting from 0)"
+        return names[column], images[row] if images else f"row {row:,} (counting from 0)"
 
     if np.isinf(values).any():
         raise InputError(

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from doc_examples import DOCS, run_examples
 from official_formats import encoded, grid, paint, write_members
 
 from disweep.cli import main
@@ -49,6 +50,22 @@ def test_a_run_finishes_on_every_format(run, tmp_path, name):
     assert ('"checksum_waived": true' in json.dumps(record["provenance"])) == (
         "checksum" in default_settings(name)
     )
+
+
+def test_vectors_with_a_few_labels_are_trained_and_scored(tmp_path):
+    factors = FACTORS.astype(float)
+    factors[60:] = np.nan
+    np.savez(tmp_path / "cells.npz", images=FACTORS - 4.5, factors=factors)
+    overrides = "dataset=npz network=mlp likelihood=mse steps=2 eval_batches=1 metrics=mig device=cpu"
+    assert main(["run", *overrides.split(), f"dataset.path={tmp_path}/cells.npz", f"out={tmp_path}/out"]) == 0
+    (result,) = (json.loads(path.read_text()) for path in tmp_path.rglob("metrics.json"))
+    assert 0 < result["scores"]["mean"]["mig"] < 1
+    assert not list(tmp_path.rglob("*.png"))
+
+
+@pytest.mark.slow
+def test_the_guides_example_runs(tmp_path):
+    assert "done" in run_examples(DOCS / "datasets.md", tmp_path)[-1]
 
 
 def test_a_dataset_without_factors_says_so_before_training_and_gets_the_label_free_scores(run, capsys):
