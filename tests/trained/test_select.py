@@ -179,3 +179,12 @@ def test_a_key_that_follows_the_seed_is_named_as_the_cause(tmp_path, capsys):
     tiny.run(tmp_path, "sampler=labelled", "sampler.draw=${seed}", "seed=0,1", "steps=1", *SETTINGS[1:])
     assert main(["select", str(tmp_path)]) == 2
     assert "sampler.draw=${seed} makes each seed a setting of its own" in capsys.readouterr().err
+
+
+def test_two_files_are_two_datasets_each_with_its_best(results, tmp_path, capsys):
+    np.savez(tmp_path / "unlabelled.npz", images=IMAGES[::-1])
+    train(tmp_path, "strength=0", "seed=0,1")
+    chosen, _ = select(results, capsys)
+    first, second = sorted({row["dataset"] for row in chosen["runs"]})
+    assert (first, second[:-6]) == ("unlabelled", "unlabelled-")
+    assert selection.summary(chosen).count("best:") == 2

@@ -39,7 +39,11 @@ class RunFolder:
 
     def result(self) -> Result:
         """Read metrics.json, or raise an `InputError` that says why it cannot be used."""
-        return cast(Result, records.read_result(self.path))
+        result = records.read_json(path := self.path / records.METRICS)
+        for part in ("config", "training", "scores", "metrics", "reasons", "provenance", "identity"):
+            if not isinstance(result.get(part, {}), dict):
+                raise InputError(f"{path} is damaged: its `{part}` is no mapping.")
+        return cast(Result, result)
 
     def usable_result(self) -> Result | None:
         """Read metrics.json. Return None if it is absent or damaged, as the kept weights can replace it."""

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from disweep.common.console import warn_once
@@ -55,15 +55,6 @@ def read_json(path: Path) -> Json:
     return checked_format(content, path)
 
 
-def read_result(folder: Path) -> Json:
-    """A run's metrics.json, if its parts are of the kinds that we write."""
-    result = read_json(folder / METRICS)
-    for part in ("config", "training", "scores", "metrics", "reasons", "provenance", "identity"):
-        if not isinstance(result.get(part, {}), dict):
-            raise InputError(f"{folder / METRICS} is damaged: its `{part}` is no mapping.")
-    return result
-
-
 def checked_format(content: Any, path: Path) -> Json:
     """Return `content`, which was read from `path`, if it has a format that this release knows."""
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
@@ -80,8 +71,19 @@ def name_of(entry: str | Json) -> str:
     return str(entry["name"] if isinstance(entry, dict) else entry)
 
 
+def dataset_name(entry: str | Json) -> str:
+    """Return the name that users see for a config's dataset `entry`. Their own data has its file's name.
+
+    >>> dataset_name({"name": "npz", "path": "/data/cells.npz"}), dataset_name({"name": "cars3d"})
+    ('cells', 'cars3d')
+    """
+    if isinstance(entry, dict) and entry["name"] in ("npz", "folder") and entry.get("path"):
+        return PurePath(entry["path"]).stem
+    return name_of(entry)
+
+
 def learned_nothing(training: Mapping[Any, Any]) -> bool:
-    """Whether a run with these training values reconstructs hardly better than the dataset's mean image.
+    """Return whether a run with these `training` values reconstructs hardly better than the mean image.
 
     It must gain little both as a share of the possible gain and in nats. The share alone would condemn good
     models of noisy data, most of whose possible gain is noise that no code can hold.
@@ -168,7 +170,7 @@ def _whole_plan(path: Path) -> Json:
 
 
 def read_state(folder: Path) -> Json:
-    """What a run last said about itself; empty if it has said nothing readable."""
+    """Read what the run in `folder` last said about itself. It is empty if nothing can be read."""
     try:
         return read_json(folder / STATE)
     except InputError:

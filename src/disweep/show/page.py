@@ -16,6 +16,7 @@ from disweep.common.errors import InputError
 from disweep.datasets.base import ImageSet
 from disweep.metrics.core.drawing import draw_matrices
 from disweep.models import pictures
+from disweep.results import records
 from disweep.results.folder import RunFolder
 from disweep.show import figures
 from disweep.trained import pool
@@ -49,7 +50,8 @@ def write_page(run: TrainedRun, data_dir: Path | None, out: Path) -> Path:
     with outputs.staged(out, "show", expected=[] if unlisted else [_PAGE], replaces="") as stage:
         with run.measuring():
             sections = list(_sections(run, data, stage))
-        page = templates.get_template("run.html").render(run=run, sections=sections)
+        dataset = records.dataset_name(run.config["dataset"])
+        page = templates.get_template("run.html").render(run=run, dataset=dataset, sections=sections)
         (stage / _PAGE).write_text(page, encoding="utf-8")
         for path in unlisted:
             path.unlink(missing_ok=True)

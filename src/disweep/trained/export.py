@@ -228,9 +228,9 @@ def _page(results: list[Result], unfinished: int, with_weights: int) -> str:
     groups: dict[tuple[str, str, int], list[Result]] = defaultdict(list)
     for result in results:
         config = result["config"]
-        groups[records.name_of(config["dataset"]), records.name_of(config["model"]), config["steps"]] += [
-            result
-        ]
+        groups[
+            records.dataset_name(config["dataset"]), records.name_of(config["model"]), config["steps"]
+        ] += [result]
     table = [["dataset", "model", "steps", "runs", "diverged", "seeds", "strengths"]]
     for (dataset, model, steps), group in sorted(groups.items()):
         seeds, strengths = ({each["config"][key] for each in group} for key in ("seed", "strength"))

@@ -47,6 +47,7 @@ class _Seed(NamedTuple):
     setting: Json
     """What it shares with the other seeds: the rest of its identity, and the version of the user's code."""
     learned_nothing: bool
+    dataset: str
 
 
 class _Codes(NamedTuple):
@@ -115,6 +116,7 @@ def _store(selection: Json, path: Path) -> None:
 def _settings(results: Path, unranked: dict[Path, str]) -> list[list[_Seed]]:
     """The finished runs, in groups that differ in the seed alone. Those of one dataset come together."""
     groups: dict[tuple[str, str], dict[str, _Seed]] = defaultdict(dict)
+    names: dict[str, str] = {}
     for run in find_runs(results, follow_links=True):
         try:
             result = run.result() if run.has_result else None
@@ -122,7 +124,13 @@ def _settings(results: Path, unranked: dict[Path, str]) -> list[list[_Seed]]:
                 raise InputError(f"Its status is {result['status'] if result else 'unfinished'}.")
             identity = result["identity"]
             setting = identity | {"seed": None, "code": user_code.version_of(result).get("code")}
-            seed = _Seed(run.path, result["id"], identity, setting, learned_nothing(result["training"]))
+            name = records.dataset_name(result["config"]["dataset"])
+            content = identity["dataset"].get("content")
+            # Two files of one name are two datasets, and a renamed file is still one.
+            if content and content not in names:
+                names[content] = f"{name}-{content[-6:]}" if name in names.values() else name
+            idle = learned_nothing(result["training"])
+            seed = _Seed(run.path, result["id"], identity, setting, idle, names.get(content, name))
             # A copy of a run would agree perfectly with it.
             groups[sources.digest(identity["dataset"]), sources.digest(setting)].setdefault(seed.id, seed)
         except InputError as error:
@@ -152,7 +160,7 @@ def _why_alone(run: _Seed, settings: list[list[_Seed]]) -> str:
 def _variants(settings: list[list[_Seed]]) -> list[str]:
     """For each setting, what tells it from the others of its dataset, model and strength."""
     flat = [differences(seeds[0].setting, {}) for seeds in settings]
-    names = [tuple(each.get(key) for key in ("dataset.name", "model.name", "strength")) for each in flat]
+    names = [(run.dataset, run.identity["model"]["name"], run.identity["strength"]) for run, *_ in settings]
     alike = defaultdict(list)
     for name, each in zip(names, flat, strict=True):
         alike[name].append(each)
@@ -225,7 +233,8 @@ def _rows(runs: list[_Seed], scores: list[float], weights: Sequence[str], varian
         yield {
             "id": run.id,
             "folder": str(run.folder),
-            **{group: run.identity[group]["name"] for group in ("dataset", "model")},
+            "dataset": run.dataset,
+            "model": run.identity["model"]["name"],
             **{key: run.identity[key] for key in ("strength", "seed")},
             "variant": variant,
             "udr": score,
