@@ -121,7 +121,7 @@ def score_and_store(job: Job, result: Result, pool: Pool | None, *, ends_curves:
     # First, because nothing comes back to a run once it has its result.
     if ends_curves and (every := job.config.score_every):
         logs.add_scores(run, job.setting.recipes, row)
-        if gaps := _gaps(run.curves(), every):
+        if gaps := _gaps(run.curves(), every, result["provenance"].get("from_step", 0)):
             result["warnings"].append(gaps)
             warn_once(gaps)
     run.write_result(result)
@@ -129,14 +129,15 @@ def score_and_store(job: Job, result: Result, pool: Pool | None, *, ends_curves:
     return row
 
 
-def _gaps(curves: list[Row], every: int) -> str:
+def _gaps(curves: list[Row], every: int, resumed_at: int) -> str:
     """A run that took up a checkpoint has only the rows that were scored on the way to it."""
     final, rows = curves[-1], {row["step"]: row for row in curves}
     columns = [column for column, value in final.items() if not math.isnan(value)]
     steps = [
         f"{step:,}"
         for step in range(every, final["step"], every)
-        if any(math.isnan(rows.get(step, {}).get(column, math.nan)) for column in columns)
+        # An empty cell of a later step is a score that was undefined then.
+        if step not in rows or (step <= resumed_at and any(math.isnan(rows[step][name]) for name in columns))
     ]
     if not steps:
         return ""
