@@ -20,6 +20,7 @@ from disweep.sweep.estimates import Pace, Timing
 from disweep.sweep.jobs import Job, seed_by_seed
 from disweep.sweep.planning import plan
 from disweep.sweep.run import twins
+from disweep.sweep.run.changed_code import changed_files
 from disweep.sweep.slurm import site, submitting
 
 Shape = tuple[int, ...]
@@ -200,7 +201,12 @@ def _number(job: Job) -> str:
 
 def to_train(jobs: Sequence[Job], unfinished: Sequence[Job]) -> list[Job]:
     """List one of the `unfinished` runs for each model that no run among `jobs` has trained yet."""
-    waiting = {job.folder for job in unfinished if not (job.folder / records.WEIGHTS).exists()}
+    waiting = {
+        job.folder
+        for job in unfinished
+        if not (job.folder / records.WEIGHTS).exists()
+        or (job.setting.config.changed_code == "retrain" and changed_files(job, RunFolder(job.folder)))
+    }
     return [runs[0] for runs in twins.grouped(jobs) if all(job.folder in waiting for job in runs)]
 
 
