@@ -78,11 +78,12 @@ def test_bad_input_raises_an_input_error(overrides, message):
 
 
 @pytest.mark.slow
-def test_a_script_without_a_main_guard_can_sweep_in_workers(tmp_path):
-    words = tiny.words(tmp_path / "out", "seed=0,1", "cluster.workers=2")[2:]
-    (tmp_path / "sweep_it.py").write_text(f"import disweep\nprint(len(disweep.run(*{words}).runs))")
+def test_a_script_without_a_main_guard_can_run_and_sweep_in_workers(tmp_path):
+    words = tiny.words(tmp_path / "out", "cluster.workers=2")[2:]
+    calls = [f"print(len(disweep.run(*{words}, 'seed={seeds}').runs))" for seeds in ("0", "1,2")]
+    (tmp_path / "sweep_it.py").write_text("\n".join(["import disweep", *calls]))
     printed = subprocess.run([sys.executable, tmp_path / "sweep_it.py"], stdout=subprocess.PIPE, check=True)
-    assert printed.stdout == b"2\n"
+    assert printed.stdout == b"1\n2\n"
 
 
 def test_json_lists_each_run_and_is_all_that_is_printed(tmp_path, capsys):

@@ -159,8 +159,8 @@ def _check_importable(jobs: "Sequence[Job]") -> None:
 def _script_hidden_from_workers() -> Iterator[None]:
     """A new process runs its parent's script again, and a script without a main guard would launch again."""
     script = vars(sys.modules["__main__"])
-    origin = {key: script[key] for key in ("__file__", "__spec__") if key in script}
-    script.update(dict.fromkeys(origin))
+    origin = {key: script.pop(key) for key in ("__file__", "__spec__") if key in script}
+    script["__spec__"] = None
     try:
         yield
     finally:
