@@ -1,20 +1,34 @@
 """Results of any origin as one tidy table. docs/file-formats.md describes the inputs."""
 
+import html
+import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.loading import dlib, folders, settings, table, variants
-from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, UNFINISHED, Reading, RunRecord
+from disweep.analysis.loading.run import (
+    DETAIL_COLUMNS,
+    LABEL_COLUMNS,
+    OPTIONAL_COLUMNS,
+    UNFINISHED,
+    Reading,
+    RunRecord,
+)
 from disweep.common.errors import InputError
 from disweep.common.text import counted, some
 from disweep.config import study
+from disweep.metrics import Score
+from disweep.metrics.core.keys import BOOKKEEPING
 from disweep.results import records
+from disweep.results.folder import RunFolder
+from disweep.results.result import learned_nothing
 from disweep.tables import write_csv
 
 _TRAINING = ("reconstruction", "kl", "elbo")
@@ -25,12 +39,16 @@ _FOLDERS_OF_A_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:)?(?:[/\\][^\s/\\]+)+[
 
 @dataclass(frozen=True)
 class Results:
-    """Runs, and what kept others out.
+    """Finished runs as a table, and what is known of the others. docs/file-formats.md has the columns.
 
-    `runs` has a row per finished run: `dataset, model, strength, seed`, training values and scores, the
-    config keys that are `varying` among the runs, and details such as `variant`. Rows are seeds of each other
-    only if they share dataset, model, variant and strength. `unfinished` lists the failed, diverged and
-    missing runs, and `problems` the path and reason of each unreadable record.
+    Args:
+        runs: A row per finished run. Rows are seeds of each other only if they share dataset, model, variant
+            and strength.
+        unfinished: A row per failed, diverged or missing run.
+        problems: The path of each unreadable record, and the reason.
+        notes: What was chosen, told apart or left out while reading.
+        varying: The config keys that vary among the runs. Each is a column of `runs`.
+        declared: The label, role and direction that users' metrics give their scores.
     """
 
     runs: pd.DataFrame
@@ -38,18 +56,34 @@ class Results:
     problems: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     varying: list[str] = field(default_factory=list)
+    declared: Mapping[str, Score] = field(default_factory=dict)
+
+    @property
+    def glossary(self) -> names.Glossary:
+        """The names of these runs' scores and models."""
+        return names.Glossary.of(self.runs, self.declared)
+
+    def still_missing(self) -> str:
+        """Say in a sentence which models have planned runs that are missing. It is empty if none has."""
+        counts = self.unfinished["model"][self.unfinished["status"] == "missing"].value_counts(sort=False)
+        if len(counts):
+            whose = some([f"{count:,} of {model}" for model, count in counts.items()], 6)
+            return f"Planned runs are still missing: {whose}."
+        if "provisional" in self.runs and self.runs["provisional"].any():
+            models = names.ordered(self.runs["model"][self.runs["provisional"]], names.MODELS)
+            return f"Planned runs of {some(models, 6)} were still missing when their table was written."
+        return ""
 
     def key(self, typed: str) -> str:
         """The column of a config key that varies. A key's last part will do, if no other ends in it."""
         return settings.full_key(typed, ["strength"] * (self.runs["strength"].nunique() > 1) + self.varying)
 
-    def along(self, typed: str) -> pd.DataFrame:
-        """`runs`, with variants that leave one key out, so that each is a curve over that key."""
-        key = self.key(typed)
-        kept = self.runs[self.runs[key].notna()]
+    def along(self, *typed: str) -> pd.DataFrame:
+        """Return `runs` with variants that leave the keys `typed` out, so that each is a curve over them."""
+        keys = [self.key(each) for each in typed]
+        kept = self.runs.dropna(subset=keys)
         runs = records_of(kept)
-        if key != "strength":
-            variants.relabel_without(key, runs)
+        variants.relabel_without([key for key in keys if key != "strength"], runs)
         return kept.assign(variant=[run.variant for run in runs])
 
     def left_out(self) -> list[str]:
@@ -67,34 +101,61 @@ class Results:
         more = [f"In all, {len(self.problems):,} records could not be read."] * (len(sentences) > 5)
         return [*sentences[:5], *more]
 
+    def _repr_html_(self) -> str:
+        counts = [f"{len(self.runs):,} finished"]
+        counts += [
+            f"{count:,} {status}" for status, count in self.unfinished["status"].value_counts().items()
+        ]
+        shown = self.runs.drop(columns=["id", "settings", "folder", "user_code"], errors="ignore")
+        shown = shown.loc[:, (shown.notna() & (shown != "")).any()]
+        table = shown.to_html(max_rows=30, max_cols=20, na_rep="", float_format="{:.4g}".format)
+        sentences = [f"Runs: {', '.join(counts)}.", *self.notes, *self.left_out()]
+        return table + "".join(f"<p>{html.escape(sentence)}</p>" for sentence in sentences)
 
-def load_results(paths: Sequence[Path | str] | Path | str) -> Results:
-    """Read results folders, runs.csv files and disentanglement_lib's aggregates or output folders."""
+
+OneInput = str | os.PathLike[str] | Results | pd.DataFrame
+Inputs = OneInput | Sequence[OneInput]
+"""Whatever takes results takes any of these."""
+
+
+def load_results(paths: Inputs) -> Results:
+    """Read results into one table. A run that is in several inputs counts once.
+
+    Args:
+        paths: An input or a list of them: a results folder, a runs.csv, disentanglement_lib's aggregate or
+            output folder, a `Results`, or a DataFrame shaped like runs.csv.
+
+    >>> runs = pd.DataFrame({"dataset": "toy", "model": "mine", "strength": 1, "seed": [0, 1], "mig": 0.5})
+    >>> load_results(runs).runs["seed"].tolist()
+    [0, 1]
+    """
+    if isinstance(paths, Results):
+        return paths
     reading = Reading()
-    for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
-        before = len(reading.runs) + len(reading.problems)
-        _read(path, reading)
-        if len(reading.runs) + len(reading.problems) == before:
-            raise InputError(f"{path} holds no runs. Give {_INPUTS}.")
-    return _results(reading)
-
-
-def results_from_table(runs: pd.DataFrame) -> Results:
-    """Check a table in memory as `load_results` checks a runs.csv."""
-    reading = Reading()
-    table.read_frame(runs, "the table", reading)
+    is_one = isinstance(paths, str | os.PathLike | pd.DataFrame) or not isinstance(paths, Iterable)
+    for source in cast(Iterable[OneInput], [paths] if is_one else paths):
+        if isinstance(source, Results):
+            _read_again(source, reading)
+        elif isinstance(source, pd.DataFrame):
+            table.read_frame(source, "the table", reading, names.Glossary.of(source.iloc[:0, :0]).scores)
+        elif isinstance(source, str | os.PathLike):
+            before = len(reading.runs) + len(reading.problems)
+            _read(Path(source), reading)
+            if len(reading.runs) + len(reading.problems) == before:
+                raise InputError(f"{source} holds no runs. Give {_INPUTS}.")
+        else:
+            raise InputError(f"A {type(source).__name__} is no result. Give paths, Results or a DataFrame.")
     return _results(reading)
 
 
 def write_runs_csv(results: Results, path: Path) -> None:
-    """Write the finished runs to `path`, without paths of this machine, and beside it what else is known."""
+    """Write the finished runs of `results` to `path`, and beside it what else is known.
+
+    No path of this machine is written.
+    """
     write_csv(results.runs.drop(columns="folder", errors="ignore"), path)
     causes = results.unfinished["cause"].str.replace(_FOLDERS_OF_A_PATH, "", regex=True)
-    declared = [
-        {"key": key, **asdict(score)}
-        for key in results.runs.columns
-        if not key.startswith("sampled_") and not names.built_in(key) and (score := names.describe(key))
-    ]
+    declared = [{"key": key, **asdict(score)} for key, score in results.declared.items()]
     for beside, frame in (
         (table.unfinished_path(path), results.unfinished.assign(cause=causes)),
         (table.declarations_path(path), pd.DataFrame(declared)),
@@ -105,32 +166,37 @@ def write_runs_csv(results: Results, path: Path) -> None:
             write_csv(frame, beside)
 
 
-def load_curves(results: Results) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
-    """The scores that `score_every` took, a row per run and step; and the files that could not be read."""
-    labels, reading, curves = [*LABEL_COLUMNS, "variant"], Reading(), []
-    for run in results.runs[results.runs["folder"] != ""][[*labels, "folder"]].to_dict("records"):
-        path = Path(run.pop("folder"), records.SCORE_LOG)
+def load_curves(results: Inputs) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
+    """Return the scores that `score_every` took in the runs of `results`, a row per run and step.
+
+    The second value has the path of each file or curve that was left out, and the reason.
+    """
+    runs, labels = load_results(results).runs, [*LABEL_COLUMNS, "variant"]
+    reading, curves = Reading(), []
+    for run in runs[runs["folder"] != ""][[*labels, "folder"]].to_dict("records"):
+        folder = RunFolder(Path(run.pop("folder")))
         try:
-            curves += [run | row for row in folders.read_score_log(path)]
+            curves += [run | row for row in folder.curves(reading.skip)]
         except InputError as error:
-            reading.skip(path, error)
+            reading.skip(folder.path / records.SCORE_LOG, error)
     columns = dict.fromkeys([*labels, "step", *(key for row in curves for key in row)])
     return pd.DataFrame(curves, columns=list(columns)).astype({"strength": float}), reading.problems
 
 
 def records_of(frame: pd.DataFrame) -> list[RunRecord]:
-    """The settings behind the rows of `Results.runs` or `Results.unfinished`."""
-    known = frame.reindex(columns=[*LABEL_COLUMNS, "settings", "steps", "variant"], fill_value="")
+    """Return the rows of `frame`, a part of `Results.runs` or `Results.unfinished`, without their values."""
+    known = frame.reindex(columns=[*LABEL_COLUMNS, "steps", "variant"], fill_value="")
     return [
-        RunRecord(
-            **{
-                **row,
-                "settings": settings.from_text(row["settings"]),
-                "steps": row["steps"] and int(row["steps"]),
-            }
-        )
-        for row in table.rows(known)
+        RunRecord(**{**row, "settings": dict(changed), "steps": row["steps"] and int(row["steps"])})
+        for row, changed in zip(table.rows(known), settings.of_rows(frame), strict=True)
     ]
+
+
+def _read_again(results: Results, reading: Reading) -> None:
+    runs = table.read_frame(results.runs, "the results", reading, results.declared)
+    table.read_unfinished(results.unfinished, "the results", reading, runs)
+    reading.problems += results.problems
+    reading.notes += results.notes
 
 
 def _read(path: Path, reading: Reading) -> None:
@@ -152,10 +218,11 @@ def _results(reading: Reading) -> Results:
             raise InputError(f"There are no runs. Give {_INPUTS}.")
         path, reason = reading.problems[0]
         raise InputError(f"No run could be read ({len(reading.problems):,} tried). {path}: {reason}")
-    done, notes = variants.separate(run for run in reading.runs if run.status == "done")
+    renamed = variants.name_datasets(reading.runs)
+    done, notes = variants.separate([run for run in reading.runs if run.status == "done"])
     others = [run for run in reading.runs if run.status != "done"]
     for run in done:
-        run.learned_nothing |= records.learned_nothing(run.values)
+        run.learned_nothing |= learned_nothing(run.values)
         sampler = settings.value_of(run, "sampler.name")
         # The study's six models learn from the images alone, whatever else their sampler gives.
         if sampler in settings.SUPERVISION and run.model not in study.MODELS:
@@ -166,16 +233,36 @@ def _results(reading: Reading) -> Results:
     display_names |= {model: f"{name} ({model})" for model, name in display_names.items() if shown[name] > 1}
     for run in done:
         run.display_name = display_names[run.model]
-    names.adopt(display_names, reading.declared)
-    taken = {key for run in done for key in run.values}
+    taken = dict.fromkeys(key for run in done for key in run.values)
     varying = [key for key in settings.varying_keys(done) if key not in taken]
-    return Results(
-        _runs_table(done, varying),
-        _unfinished_table(others, done),
-        list(dict.fromkeys(reading.problems)),
-        [*dict.fromkeys(reading.notes), *notes, *_origin_notes(done)],
-        varying,
-    )
+    unfinished = _unfinished_table(others, done)
+    # The flag lets a runs.csv or a DataFrame say so alone, without the list of unfinished runs.
+    waiting = set(unfinished["model"][unfinished["status"] == "missing"])
+    for run in done:
+        run.provisional |= run.model in waiting
+    glossary = names.Glossary(reading.declared)
+    declared = {
+        key: glossary.describe(key) or Score(key)
+        for key in dict.fromkeys(key.removeprefix("sampled_") for key in taken)
+        if key not in BOOKKEEPING and not names.BUILT_IN.describe(key)
+    }
+    runs = _runs_table(done, varying)
+    if declared:
+        # Whatever a user cuts out of this table then knows which way each score is better.
+        runs.attrs[names.DECLARED] = {key: asdict(score) for key, score in declared.items()}
+    notes = [*reading.notes, *renamed, *notes, *_diverged_twins(others, done), *_origin_notes(done)]
+    problems = list(dict.fromkeys(reading.problems))
+    return Results(runs, unfinished, problems, list(dict.fromkeys(notes)), varying, declared)
+
+
+def _diverged_twins(unfinished: list[RunRecord], done: list[RunRecord]) -> list[str]:
+    finished = {(run.id, run.seed) for run in done if run.id}
+    return [
+        f"Run {run.id} ({run.model} on {run.dataset}, seed {run.seed}) stands twice: it diverged in one "
+        "input and finished in another. The finished one is kept."
+        for run in unfinished
+        if run.status == "diverged" and (run.id, run.seed) in finished
+    ]
 
 
 def _origin_notes(runs: list[RunRecord]) -> list[str]:
@@ -210,7 +297,9 @@ def _runs_table(runs: list[RunRecord], varying: list[str]) -> pd.DataFrame:
     )
     values = values.reindex(columns=[*means, *(f"sampled_{key}" for key in sampled)])
     keys = pd.DataFrame({key: _key_column(runs, key) for key in varying if key != "steps"})
-    return pd.concat([_columns(runs, LABEL_COLUMNS), values, keys, _columns(runs, DETAIL_COLUMNS)], axis=1)
+    optional = [name for name in OPTIONAL_COLUMNS if any(getattr(run, name) for run in runs)]
+    details = _columns(runs, [*DETAIL_COLUMNS[:-1], *optional, "folder"])
+    return pd.concat([_columns(runs, LABEL_COLUMNS), values, keys, details], axis=1)
 
 
 def _key_column(runs: list[RunRecord], key: str) -> pd.Series:
@@ -238,7 +327,13 @@ def _unfinished_table(runs: list[RunRecord], done: list[RunRecord]) -> pd.DataFr
 
 def _columns(runs: list[RunRecord], columns: Sequence[str]) -> pd.DataFrame:
     steps = "float64" if any(run.steps is None for run in runs) else "int64"
-    types = {"strength": "float64", "seed": "int64", "steps": steps, "learned_nothing": "bool"}
+    types = {
+        "strength": "float64",
+        "seed": "int64",
+        "steps": steps,
+        "learned_nothing": "bool",
+        "provisional": "bool",
+    }
     return pd.DataFrame(
         {
             name: pd.Series([getattr(run, name) for run in runs], dtype=types[name])
@@ -250,6 +345,7 @@ def _columns(runs: list[RunRecord], columns: Sequence[str]) -> pd.DataFrame:
 
 
 def _text(run: RunRecord, name: str) -> str:
-    text: str = settings.as_text(run.settings) if name == "settings" else getattr(run, name)
+    value = getattr(run, name)
+    text: str = value if isinstance(value, str) else settings.as_text(value)
     # pandas cannot hold the name of a folder that is not valid UTF-8.
     return text.encode(errors="replace").decode()

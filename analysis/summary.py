@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 
 import pandas as pd
 
 from disweep.analysis import names
+from disweep.analysis.loading import settings
+from disweep.analysis.runs import records_of
 from disweep.analysis.stats import grid
 from disweep.analysis.stats.correlations import correlation_cells, dataset_cells, trend_cells
 from disweep.analysis.stats.model_selection import regret_cells, transfer_cells
+from disweep.analysis.stats.noise import looks_like_noise
 from disweep.analysis.stats.variance import variance_cells
-from disweep.common.text import counted, listed
+from disweep.common.text import counted, listed, some
 
 # A user's metric may return any number of values, and a figure has a column for each.
 MAX_DRAWN_METRICS = 12
@@ -23,6 +27,7 @@ DOWNSTREAM_PREDICTORS = (
     "reconstruction",
     "kl",
 )
+_EXPLAINED = ("total_correlation", "unfairness", "z_diff", "sap_kumar", "active_latents", "dci_completeness")
 
 # The column that flags a run, or counts those of a setting, that reconstructs no better than the mean image.
 LEARNED_NOTHING = "learned_nothing"
@@ -35,29 +40,74 @@ class Lacking(Exception):
 
 
 class Summary:
-    """Each statistic is computed when it is first asked for, so that a single figure is quick.
+    """Runs and their statistics. Each is computed when it is first asked for, so that one figure is quick.
 
-    `metrics` replaces the usual ones. `methods` may name more than `runs` has, so that a figure that is cut
-    to some of them keeps its colours.
+    Args:
+        runs: A table shaped like runs.csv.
+        metrics: The columns to show in place of the usual ones.
+        methods: All methods, if `runs` is cut from a larger table. Variants then keep their shades.
+        glossary: The names of scores and models. The default is what `runs` carries.
+        tunable: The runs among which each `contender` is tuned. The default is all the runs of each model.
+        missing: A sentence on planned runs that are missing, if any are.
     """
 
     def __init__(
-        self, runs: pd.DataFrame, metrics: Sequence[str] | None = None, methods: Sequence[Method] = ()
+        self,
+        runs: pd.DataFrame,
+        metrics: Sequence[str] | None = None,
+        methods: Sequence[Method] = (),
+        glossary: names.Glossary | None = None,
+        *,
+        tunable: pd.DataFrame | None = None,
+        missing: str = "",
     ) -> None:
-        self.runs, self.chosen = grid.tidy(runs), metrics
+        self.glossary = glossary = glossary or names.Glossary.of(runs)
+        self.runs, self.chosen, self.missing = grid.tidy(runs), metrics, missing
+        self.tunable = (
+            self.runs.assign(contender=self.runs["model"]) if tunable is None else grid.tidy(tunable)
+        )
         self.datasets = names.ordered(self.runs["dataset"], names.DATASETS)
         self.methods = methods or methods_of(self.runs)
         # InfoE measures no disentanglement, but InfoM and InfoC are to be read beside it.
-        self.metrics = self.present(metrics or dict.fromkeys([*grid.metric_columns(self.runs), "infoe"]))
+        self.metrics = self.present(
+            metrics or dict.fromkeys([*grid.metric_columns(self.runs, None, glossary), "infoe"])
+        )
         self.drawn_metrics = self.metrics[:MAX_DRAWN_METRICS]
-        ranking = [key for key in self.metrics if names.role(key) in ("disentanglement", "further")]
-        ranking = [key for key in ranking if names.direction(key) > 0]
+        ranking = [key for key in self.metrics if glossary.role(key) in ("disentanglement", "further")]
+        ranking = [key for key in ranking if glossary.direction(key) > 0]
         self.headline_metrics = [key for key in ranking if key in names.SIX_METRICS] or ranking
         self.accuracies = self.present(names.accuracies(self.runs.columns))
         self._quartiles: dict[str, pd.DataFrame] = {}
 
     def where(self, kept: pd.Series) -> "Summary":
-        return self if kept.all() else Summary(self.runs[kept], self.chosen, self.methods)
+        """Return the summary of the runs that the mask `kept` marks."""
+        if kept.all():
+            return self
+        return Summary(self.runs[kept], self.chosen, self.methods, self.glossary, missing=self.missing)
+
+    def provisional_note(self) -> str:
+        """Say that planned runs are missing, if any are."""
+        return self.missing and f"{self.missing} These results are provisional until they finish."
+
+    def learned_nothing_note(self) -> str:
+        """Say which runs learned nothing, if any did."""
+        flagged, places = in_reading_order(self.runs[self.runs[LEARNED_NOTHING]]), []
+        for dataset, part in grid.by_dataset(flagged):
+            labels = dict.fromkeys(map(self.glossary.setting_label, *(part[key] for key in grid.SETTING)))
+            places.append(f"{some(list(labels), 6)} on {names.dataset_label(dataset)}")
+        return bool(places) * (
+            f"{counted(len(flagged), 'run')} learned nothing: {'; '.join(places)}. Such a run reconstructs "
+            "hardly better than the mean image. It is counted, and marked in figures and tables."
+        )
+
+    def width_note(self) -> str:
+        """Say that the runs have different numbers of latents, if they do."""
+        distinct = records_of(self.runs.drop_duplicates("settings"))
+        widths = names.ordered((str(settings.value_of(run, "latents")) for run in distinct), {})
+        return (len(widths) > 1) * (
+            f"These runs have {some(widths or [''], 6, 'or')} latents. Scores are not comparable across "
+            "widths: idle latents alone can raise DCI disentanglement and completeness."
+        )
 
     @cached_property
     def unsupervised(self) -> "Summary":
@@ -122,6 +172,35 @@ class Summary:
         return sorted(grid.by_dataset(table), key=lambda each: each[0] != first)
 
     @cached_property
+    def looks_like_noise(self) -> bool:
+        """Whether nothing in these scores goes beyond chance."""
+        others = self.present([*_EXPLAINED, *SELECTORS, *self.accuracies, *names.EFFICIENCIES])
+        return looks_like_noise(self.runs, self.headline_metrics, others)
+
+    @cached_property
+    def reasoning(self) -> list[tuple[str, pd.DataFrame, pd.DataFrame]]:
+        """Per dataset and kind of puzzle: its name, its runs, and each score against each accuracy."""
+        steps = self.present(names.reasoning_steps(self.runs))
+        runs = self.runs.dropna(subset=steps, how="all")
+        # Runs that were given other puzzles, or another network, are never pooled.
+        changed = pd.DataFrame(settings.of_rows(runs), runs.index).filter(
+            regex=r"^metrics\.reasoning\.(?!steps)"
+        )
+        names_of = runs["dataset"]
+        for key in changed:
+            if changed[key].nunique(dropna=False) > 1 or key == "metrics.reasoning.kind":
+                names_of = names_of + (f" {str(key).rpartition('.')[2]}=" + changed[key]).fillna("")
+        most_labels = [[*names.accuracies(self.accuracies, [learner])][-1:] for learner in names.LEARNERS]
+        others = ["dci_informativeness", *chain(*most_labels), "reconstruction"]
+        scores = [
+            key for key in self.present(dict.fromkeys([*self.drawn_metrics, *others])) if key not in steps
+        ]
+        return [
+            (name, part, correlation_cells(part, scores, steps))
+            for name, part in grid.by_dataset(runs.assign(dataset=names_of))
+        ]
+
+    @cached_property
     def agreement(self) -> pd.DataFrame:
         """Metric against metric."""
         return correlation_cells(self.runs, self.metrics, self.metrics)
@@ -163,25 +242,29 @@ class Summary:
 
     @cached_property
     def transfer(self) -> pd.DataFrame:
-        return transfer_cells(self.runs, self.headline_metrics)
+        return transfer_cells(self.runs, self.headline_metrics, self.glossary)
 
     @cached_property
     def regret(self) -> pd.DataFrame:
         """How far each way of choosing falls below the best run, among runs with the same supervision."""
         groups = [*self.runs.groupby("supervision")] or [("", self.runs)]
-        cells = [regret_cells(part, self.headline_metrics).assign(supervision=kind) for kind, part in groups]
+        cells = [
+            regret_cells(part, self.headline_metrics, self.glossary).assign(supervision=kind)
+            for kind, part in groups
+        ]
         return pd.concat([part for part in cells if len(part)] or cells, ignore_index=True)
 
 
 def methods_of(table: pd.DataFrame) -> list[Method]:
     """The table's (model, variant) pairs in the order of the legends."""
-    pairs = set(zip(table["model"], table["variant"], strict=True))
-    models = names.ordered(table["model"], names.MODELS)
+    pairs = set(zip(table["model"].tolist(), table["variant"].tolist(), strict=True))
+    models = names.ordered((model for model, _ in pairs), names.MODELS)
     return sorted(pairs, key=lambda pair: (models.index(pair[0]), names.natural_key(pair[1])))
 
 
 def rows_of(table: pd.DataFrame, method: Method) -> pd.DataFrame:
-    return table[(table["model"] == method[0]) & (table["variant"] == method[1])]
+    """Return the rows of `table` that have the model and variant of `method`."""
+    return table.loc[(table["model"].to_numpy() == method[0]) & (table["variant"].to_numpy() == method[1])]
 
 
 def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:

@@ -195,7 +195,7 @@ def _panels(prior: str, points: pd.DataFrame, scores: pd.DataFrame) -> list[Pane
             ax.plot(values, range(len(keys)), look.marker, color=look.colour, markersize=size)
 
     x, y = (Axis(f"Coordinate {number}", padded(points[f"code_{number}"])) for number in (1, 2))
-    rows = Axis("", (len(keys) - 0.5, -0.6), tuple(map(names.score_label, keys)))
+    rows = Axis("", (len(keys) - 0.5, -0.6), tuple(map(names.BUILT_IN.label, keys)))
     return [
         *(Panel(partial(cloud, representation=n), _SIZE, title, x, y, prior) for n, title in _TITLES.items()),
         Panel(compare, _SIZE, "Scores", Axis("Score", (-0.06, 1.06)), rows, narrowest=1.1),

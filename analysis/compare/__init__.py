@@ -1,11 +1,12 @@
 """Is a method better than the baselines, once strength and seed have had their say?"""
 
+import html
 import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.compare import text
-from disweep.analysis.compare.caveats import supervision, unfairness
+from disweep.analysis.compare.caveats import caveats, code_versions, supervision
+from disweep.analysis.compare.search import tunable
 from disweep.analysis.compare.selectors import contenders
 from disweep.analysis.compare.significance import (
     MOST_SEEDS,
@@ -26,12 +28,13 @@ from disweep.analysis.compare.significance import (
     seeds_needed,
 )
 from disweep.analysis.compare.tuning import FEWEST_SEEDS, TunedScore, TunedScores, tuned_scores
-from disweep.analysis.latex import as_latex
+from disweep.analysis.latex import ARTICLE_WIDTH, inches
 from disweep.analysis.loading.run import UNFINISHED
-from disweep.analysis.runs import Results, results_from_table
+from disweep.analysis.names import as_names
+from disweep.analysis.runs import Inputs, Results, load_results
 from disweep.analysis.stats.grid import metric_columns, mixes_likelihoods, ranking_metrics
 from disweep.common.errors import InputError
-from disweep.common.files import ensure_writable, write_bytes
+from disweep.common.outputs import staged
 from disweep.common.text import counted, listed
 from disweep.tables import write_csv
 
@@ -42,8 +45,17 @@ _OUTCOMES = {1: "above", -1: "below", 0: "unclear"}
 class Comparison:
     """The verdict and what it rests on. docs/comparing.md lists the tables' columns.
 
-    `cells` has a row per dataset and metric, `differences` one per dataset, metric and baseline, and
-    `methods` one per dataset and model. `seeds_needed` is None unless more seeds would settle it.
+    Args:
+        candidate: The model or variant that was judged.
+        verdict: `better`, `worse` or `inconclusive`.
+        summary: The grounds for the verdict, in words.
+        seeds_needed: The seeds per setting that would settle an inconclusive verdict, if any would.
+        cells: A row per dataset and metric, against the best baseline.
+        differences: A row per dataset, metric and baseline.
+        methods: A row per dataset and model, with its counts of runs.
+        warnings: What makes the comparison less fair than it sounds.
+        provisional: True while planned runs of either side are missing.
+        glossary: The names that tables and captions use.
     """
 
     candidate: str
@@ -54,9 +66,11 @@ class Comparison:
     differences: pd.DataFrame
     methods: pd.DataFrame
     warnings: list[str]
+    provisional: bool = False
+    glossary: names.Glossary = field(default=names.BUILT_IN, repr=False)
 
     def table(self) -> pd.DataFrame:
-        """`cells` as text for a paper: a row per dataset and metric, under display names."""
+        """Return `cells` as text for a paper: a row per dataset and metric, under display names."""
         return text.as_table(self)
 
     @property
@@ -64,69 +78,126 @@ class Comparison:
         """What `table` shows, with the verdict."""
         return text.as_caption(self)
 
-    def write_table(self, path: Path | str) -> None:
-        """Write `cells` with the verdict as `path`.csv, and `table` as `path`.tex."""
-        stem = re.sub(r"\.(csv|tex)$", "", str(path))
-        cells = self.cells.assign(candidate=self.candidate, verdict=self.verdict)
-        if Path(f"{stem}.csv").is_file():
-            with Path(f"{stem}.csv").open("rb") as earlier:
-                if not earlier.readline(10_000).rstrip().endswith(b"candidate,verdict"):
-                    raise InputError(f"{stem}.csv is no verdict, and would be lost. Choose another name.")
-        ensure_writable(Path(stem).parent)
-        write_csv(cells, Path(f"{stem}.csv"))
-        write_bytes(Path(f"{stem}.tex"), as_latex(self.table(), self.caption, stubs=2).encode())
+    def as_csv(self) -> pd.DataFrame:
+        """Return `cells` with the candidate and the verdict in each row."""
+        return self.cells.assign(provisional=self.provisional, candidate=self.candidate, verdict=self.verdict)
+
+    def write_table(self, path: Path | str, width: str | float | None = None) -> None:
+        """Write `cells` with the verdict as a CSV file, and `table` as LaTeX.
+
+        Args:
+            path: The name of both files, which get the endings .csv and .tex.
+            width: What the LaTeX must fit: `column`, `page` or a number of inches.
+        """
+        stem = Path(re.sub(r"\.(csv|tex)$", "", str(path)))
+        csv, tex = f"{stem.name}.csv", f"{stem.name}.tex"
+        latex = text.as_verdict_latex(self, stem.name, inches(width) or ARTICLE_WIDTH)
+        with staged(stem.parent, "compare", expected=[csv, tex]) as stage:
+            write_csv(self.as_csv(), stage / csv)
+            (stage / tex).write_text(latex, encoding="utf-8")
 
     def to_dict(self) -> dict[str, Any]:
-        """As strict JSON would hold it: tables are lists of rows, and NaN is None."""
+        """Return the fields as strict JSON would hold them: tables are lists of rows, and NaN is None."""
         return {"format": 1} | {
             name: json.loads(value.to_json(orient="records", double_precision=15))
             if isinstance(value, pd.DataFrame)
             else value
             for name, value in vars(self).items()
+            if name != "glossary"
         }
+
+    def __str__(self) -> str:
+        return text.as_text(self)
+
+    def _repr_html_(self) -> str:
+        caption, *warnings = (f"<p>{html.escape(each)}</p>" for each in (self.caption, *self.warnings))
+        return caption + self.table().to_html(index=False) + "".join(warnings)
 
 
 def compare(
-    results: Results | pd.DataFrame,
+    results: Inputs,
     candidate: str,
     *,
     baselines: Sequence[str] | None = None,
     metrics: Sequence[str] | None = None,
 ) -> Comparison:
-    """Compare `candidate` with `baselines`. Each is a model, or a variant such as `beta_vae:latents=20`.
+    """Tune a method and its baselines alike, and test whether the method is better.
 
-    `results` is what `load_results` returns, or a table shaped like runs.csv. The baselines default to the
-    other models, or for a variant to the same model's other values of that key. `metrics` defaults to those
-    of the study's six that the runs have.
+    Args:
+        results: Paths, a `Results`, or a DataFrame shaped like runs.csv.
+        candidate: A model, or a variant such as `beta_vae:latents=20`.
+        baselines: Models or variants. The default is the other models, or for a variant the same model's
+            other values of that key.
+        metrics: Columns of runs.csv. The default is those of the study's six that the runs have.
+
+    >>> seeds = pd.DataFrame({"dataset": "toy", "strength": 1, "seed": range(5), "mig": np.arange(5) / 100})
+    >>> runs = [seeds.assign(model="beta_vae"), seeds.assign(model="mine", mig=seeds["mig"] + 0.2)]
+    >>> compare(runs, "mine").verdict
+    'better'
     """
-    if isinstance(results, pd.DataFrame):
-        results = results_from_table(results)
+    results = load_results(results)
+    glossary = results.glossary
     try:
-        models, results = contenders(results, candidate, baselines)
-        comparison = _comparison(results, models, _metrics(results.runs, metrics))
+        models, results = contenders(results, candidate, as_names(baselines))
+        results, changes = tunable(_of_contenders(results))
+        chosen = _metrics(results.runs, as_names(metrics), glossary)
+        comparison = _comparison(results, models, chosen, glossary)
     except InputError as error:
         # What was left out may be the very thing that is lacking.
         raise InputError("\n".join([str(error), *results.left_out()])) from None
-    return _flagging_idle_runs(comparison, results, models)
+    missing = results.still_missing()
+    said = [*changes, *code_versions(results.runs)]
+    said += [f"{missing} The verdict is provisional until they finish."] * bool(missing)
+    comparison = replace(
+        comparison,
+        summary=" ".join([comparison.summary, *said]),
+        warnings=[*comparison.warnings, *said],
+        provisional=bool(missing),
+    )
+    return _flag_learned_nothing(comparison, results, models)
 
 
-def _comparison(results: Results, models: list[str], metrics: list[str]) -> Comparison:
-    candidate, entries = models[0], tuned_scores(results.runs, models, metrics)
-    contests = {cell: found for cell, found in entries.items() if candidate in found and len(found) > 1}
+def _of_contenders(results: Results) -> Results:
+    runs, unfinished = (
+        table[table["is_contender"]].reset_index(drop=True) for table in (results.runs, results.unfinished)
+    )
+    # A contender's name already says which variant it is, unless it has several.
+    alone = runs.groupby(["dataset", "model"])["variant"].transform("nunique") == 1
+    runs = runs.assign(variant=runs["variant"].mask(alone, ""))
+    if "provisional" in runs:
+        # The flag is a whole model's. A list of its missing runs says which variants they are.
+        missing = results.unfinished["objective"][results.unfinished["status"] == "missing"]
+        runs["provisional"] &= ~runs["objective"].isin(missing)
+    runs.attrs.clear()
+    return replace(results, runs=runs, unfinished=unfinished)
+
+
+def _comparison(
+    results: Results, models: list[str], metrics: list[str], glossary: names.Glossary
+) -> Comparison:
+    candidate, entries = (
+        models[0],
+        tuned_scores(results.runs, models, {key: glossary.direction(key) for key in metrics}),
+    )
+    contests = {
+        cell: by_model for cell, by_model in entries.items() if candidate in by_model and len(by_model) > 1
+    }
     if not contests:
-        is_ours = results.runs["model"] == candidate
-        ours, theirs = (", ".join(sorted(set(results.runs["dataset"][side]))) for side in (is_ours, ~is_ours))
+        is_candidate = results.runs["model"] == candidate
+        its, others = (
+            ", ".join(sorted(set(results.runs["dataset"][side]))) for side in (is_candidate, ~is_candidate)
+        )
         raise InputError(
-            f"{candidate} (on {ours}) shares no dataset and metric with a baseline (on {theirs or 'none'}). "
+            f"{candidate} (on {its}) shares no dataset and metric with a baseline (on {others or 'none'}). "
             "Run and score them alike."
         )
-    cells = [_cell(found, candidate) for found in contests.values()]
+    cells = [_cell(by_model, candidate) for by_model in contests.values()]
     methods = _methods(results, models)
     forfeited = _forfeited(candidate, methods, entries)
     judgement = judge(cells, forfeited=forfeited)
     settled = judgement.verdict != "inconclusive"
     seeds, outlook = (None, "") if settled else _outlook(cells, contests, forfeited)
-    differences = _differences(contests, candidate)
+    differences = _differences(contests, candidate, glossary)
     if mixes_likelihoods(results.runs):
         differences["reconstruction_cost"] = np.nan
     table = _cells(differences, judgement)
@@ -144,22 +215,23 @@ def _comparison(results: Results, models: list[str], metrics: list[str]) -> Comp
             *results.notes,
             *results.left_out(),
             *supervised,
-            *unfairness(candidate, results.runs, methods, entries),
+            *caveats(candidate, results.runs, methods, entries),
         ],
+        glossary=glossary,
     )
 
 
-def _flagging_idle_runs(comparison: Comparison, results: Results, models: list[str]) -> Comparison:
+def _flag_learned_nothing(comparison: Comparison, results: Results, models: list[str]) -> Comparison:
     """Say which runs learned nothing, and whether the verdict rests on them."""
-    idle = results.runs["learned_nothing"]
-    if not idle.any():
+    flagged = results.runs["learned_nothing"]
+    if not flagged.any():
         return comparison
-    counts = idle.groupby(results.runs["model"]).agg(["sum", "size"]).query("sum > 0")
+    counts = flagged.groupby(results.runs["model"]).agg(["sum", "size"]).query("sum > 0")
     whose = listed(f"{model} {count} of {size}" for model, count, size in counts.itertuples())
     try:
         metrics = list(comparison.cells["metric"].unique())
         verdict: Verdict | None = _comparison(
-            replace(results, runs=results.runs[~idle]), models, metrics
+            replace(results, runs=results.runs[~flagged]), models, metrics, comparison.glossary
         ).verdict
         without = f"the verdict is {'the same' if verdict == comparison.verdict else verdict}"
     except InputError:
@@ -172,12 +244,14 @@ def _flagging_idle_runs(comparison: Comparison, results: Results, models: list[s
     return replace(comparison, summary=summary, warnings=[*comparison.warnings, warning])
 
 
-def _metrics(runs: pd.DataFrame, asked: Sequence[str] | None) -> list[str]:
-    metrics = ranking_metrics(runs) if asked is None else metric_columns(runs, list(dict.fromkeys(asked)))
+def _metrics(runs: pd.DataFrame, asked: Sequence[str] | None, glossary: names.Glossary) -> list[str]:
+    metrics = (
+        ranking_metrics(runs, glossary) if asked is None else metric_columns(runs, list(dict.fromkeys(asked)))
+    )
     if not metrics:
         raise InputError("These runs have no disentanglement scores. Run the sweep again with metrics=six.")
     for metric in metrics:
-        if not names.direction(metric):
+        if not glossary.direction(metric):
             raise InputError(
                 f"Higher is not better for {metric}, nor is lower, so it ranks nothing. Leave it out."
             )
@@ -189,34 +263,34 @@ def _cell(entries: dict[str, TunedScore], candidate: str) -> Contest:
     return Contest(entries[candidate].estimate, baselines)
 
 
-def _differences(contests: TunedScores, candidate: str) -> pd.DataFrame:
+def _differences(contests: TunedScores, candidate: str, glossary: names.Glossary) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "dataset": dataset,
             "metric": metric,
             "baseline": baseline,
-            **_versus(found[candidate], theirs, metric),
+            **_versus(by_model[candidate], rival, glossary.direction(metric)),
         }
-        for (dataset, metric), found in contests.items()
-        for baseline, theirs in found.items()
+        for (dataset, metric), by_model in contests.items()
+        for baseline, rival in by_model.items()
         if baseline != candidate
     )
 
 
-def _versus(ours: TunedScore, theirs: TunedScore, metric: str) -> dict[str, Any]:
+def _versus(candidate: TunedScore, rival: TunedScore, sign: int) -> dict[str, Any]:
     """A row of `Comparison.differences`, in the metric's own sign."""
-    difference, sign = Difference(ours.estimate, theirs.estimate), names.direction(metric)
+    difference = Difference(candidate.estimate, rival.estimate)
     low, high = sorted(sign * end for end in difference.interval())
     # A tie counts as half a win.
-    wins = (1 + np.sign(ours.scores[:, None] - theirs.scores)) / 2
+    wins = (1 + np.sign(candidate.scores[:, None] - rival.scores)) / 2
     row: dict[str, Any] = {
         "difference": sign * difference.value + 0.0,
         "low": low,
         "high": high,
-        "probability_of_improvement": min(1.0, float(ours.weights @ wins @ theirs.weights)),
-        "reconstruction_cost": ours.reconstruction - theirs.reconstruction,
+        "probability_of_improvement": min(1.0, float(candidate.weights @ wins @ rival.weights)),
+        "reconstruction_cost": candidate.reconstruction - rival.reconstruction,
     }
-    for side, entry in (("candidate", ours), ("baseline", theirs)):
+    for side, entry in (("candidate", candidate), ("baseline", rival)):
         row |= {
             f"{side}_score": sign * entry.estimate.mean,
             f"{side}_strength": entry.strength,
@@ -227,8 +301,13 @@ def _versus(ours: TunedScore, theirs: TunedScore, metric: str) -> dict[str, Any]
     return row | {"direction": "higher" if sign > 0 else "lower"}
 
 
+def _lead(rows: pd.DataFrame) -> pd.Series:
+    """The difference, with the sign that is positive where the candidate is better."""
+    return rows["difference"].where(rows["direction"] == "higher", -rows["difference"])
+
+
 def _cells(differences: pd.DataFrame, judgement: Judgement) -> pd.DataFrame:
-    lead = differences["difference"] * differences["metric"].map(names.direction)
+    lead = _lead(differences)
     best = differences.loc[lead.groupby([differences["dataset"], differences["metric"]], sort=False).idxmin()]
     outcomes = [_OUTCOMES[outcome] for outcome in judgement.outcomes]
     return best.assign(p_value=judgement.p_values, outcome=outcomes).reset_index(drop=True)
@@ -240,14 +319,14 @@ def _methods(results: Results, models: list[str]) -> pd.DataFrame:
     rows = []
     for dataset in names.ordered(everything["dataset"], names.DATASETS):
         for model in (model for model in models if (dataset, model) in groups):
-            own = groups[dataset, model]
-            done = own[own["status"] == "done"]
+            runs = groups[dataset, model]
+            done = runs[runs["status"] == "done"]
             # A strength at which every run broke down was tried too.
-            lost = own["strength"][
-                own["status"].isin(["failed", "diverged"]) & ~own["strength"].isin(done["strength"])
+            lost = runs["strength"][
+                runs["status"].isin(["failed", "diverged"]) & ~runs["strength"].isin(done["strength"])
             ]
             tried = len(done[["variant", "strength"]].drop_duplicates()) + lost.nunique()
-            counts = {status: int((own["status"] == status).sum()) for status in ("done", *UNFINISHED)}
+            counts = {status: int((runs["status"] == status).sum()) for status in ("done", *UNFINISHED)}
             counts["learned_nothing"] = int(done["learned_nothing"].sum())
             seeds = done["seed"].nunique()
             rows.append({"dataset": dataset, "model": model, "settings": tried, "seeds": seeds, **counts})
@@ -255,10 +334,10 @@ def _methods(results: Results, models: list[str]) -> pd.DataFrame:
 
 
 def _forfeited(candidate: str, methods: pd.DataFrame, entries: TunedScores) -> int:
-    """Breaking down on a dataset must not make a majority easier to win."""
-    own = methods[methods["model"] == candidate]
-    lost = set(own["dataset"][(own["done"] == 0) & (own["failed"] + own["diverged"] > 0)])
-    return sum(1 for (dataset, _), found in entries.items() if found and dataset in lost)
+    """Count the cells in which every run of the candidate failed or diverged. They count as not won."""
+    rows = methods[methods["model"] == candidate]
+    lost = set(rows["dataset"][(rows["done"] == 0) & (rows["failed"] + rows["diverged"] > 0)])
+    return sum(1 for (dataset, _), by_model in entries.items() if by_model and dataset in lost)
 
 
 def _tally(candidate: str, judgement: Judgement, forfeited: int) -> str:
@@ -275,7 +354,7 @@ def _by_dataset(cells: pd.DataFrame) -> str:
     datasets = defaultdict(list)
     for dataset, part in cells.groupby("dataset", sort=False):
         above, below = (int((part["outcome"] == outcome).sum()) for outcome in ("above", "below"))
-        lead = part["difference"] * part["metric"].map(names.direction)
+        lead = _lead(part)
         behind = int(((part["outcome"] == "unclear") & (lead < 0)).sum())
         datasets[above, below, behind, len(part)].append(str(dataset))
     if len({(above, below) for above, below, _, _ in datasets}) == 1:
@@ -291,7 +370,7 @@ def _by_dataset(cells: pd.DataFrame) -> str:
 
 def _outlook(cells: list[Contest], contests: TunedScores, forfeited: int) -> tuple[int | None, str]:
     """How many seeds would settle an inconclusive comparison, as a number and in words."""
-    entries = (entry for found in contests.values() for entry in found.items())
+    entries = (entry for by_model in contests.values() for entry in by_model.items())
     few = dict.fromkeys(model for model, entry in entries if entry.estimate.seeds < FEWEST_SEEDS)
     lack = f"A test needs {FEWEST_SEEDS} seeds per setting; there are fewer of {listed(few)}. " if few else ""
     if any(math.isnan(side.variance) for cell in cells for side in cell.sides):

@@ -18,8 +18,15 @@ _Findings = Iterator[tuple[str, str]]
 _UDR_WARNING = "A run's UDR depends on the other seeds of its setting, so the p-values for udr are too small."
 
 
-def unfairness(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entries: TunedScores) -> list[str]:
-    """`methods` has a row per dataset and model, with its counts of settings and runs."""
+def caveats(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entries: TunedScores) -> list[str]:
+    """Return a sentence on each thing that makes a comparison less fair than it sounds.
+
+    Args:
+        candidate: The name of the side that is judged.
+        runs: The runs of all sides, whose `model` is the side.
+        methods: A row per dataset and side, with its counts of settings and runs.
+        entries: The tuned scores.
+    """
     findings = [
         *_unequal_budgets(candidate, methods),
         *_unequal_training(candidate, runs),
@@ -39,14 +46,25 @@ def unfairness(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entrie
 
 def supervision(candidate: str, runs: pd.DataFrame) -> list[str]:
     """Sentences on supervision that one side had and the other lacked."""
-    kinds = {str(model): set(own) - {""} for model, own in runs.groupby("model")["supervision"]}
-    ours, sentences = kinds.pop(candidate), []
-    for kind in sorted(ours.union(*kinds.values())):
+    kinds = {str(model): set(rows) - {""} for model, rows in runs.groupby("model")["supervision"]}
+    judged, sentences = kinds.pop(candidate), []
+    for kind in sorted(judged.union(*kinds.values())):
         given = settings.SUPERVISION.get(kind, kind)
-        if others := [model for model, theirs in kinds.items() if (kind in theirs) != (kind in ours)]:
-            had, lacked = (candidate, listed(others)) if kind in ours else (listed(others), candidate)
+        if others := [model for model, rival in kinds.items() if (kind in rival) != (kind in judged)]:
+            had, lacked = (candidate, listed(others)) if kind in judged else (listed(others), candidate)
             sentences.append(f"{had} had supervision that {lacked} lacked: {given}.")
     return sentences
+
+
+def code_versions(runs: pd.DataFrame) -> list[str]:
+    """Return a sentence on each side among `runs` that several versions of the user's code made."""
+    versions = pd.Series([each.get(settings.CODE) for each in settings.of_rows(runs)], runs.index).dropna()
+    return [
+        f"{model} has runs of {len(known)} versions of your code, and the tuning chooses among them. "
+        f"To judge one version, name it, as in {model}:code={known[0]}."
+        for model, known in versions.groupby(runs["model"]).unique().items()
+        if len(known) > 1
+    ]
 
 
 def _unequal_widths(runs: pd.DataFrame) -> _Findings:
@@ -73,21 +91,21 @@ def _unequal_budgets(candidate: str, methods: pd.DataFrame) -> _Findings:
 
 def _unequal_training(candidate: str, runs: pd.DataFrame) -> _Findings:
     for dataset, part in runs.groupby("dataset"):
-        sides = {str(model): own for model, own in part.groupby("model")}
-        ours = sides.pop(candidate, None)
-        if ours is None:
+        sides = {str(model): rows for model, rows in part.groupby("model")}
+        judged = sides.pop(candidate, None)
+        if judged is None:
             continue
-        differing = {model: _differing_keys(ours, theirs) for model, theirs in sides.items()}
-        if keys := sorted({key for found in differing.values() for key in found}):
-            models = listed(model for model, found in differing.items() if found)
+        differing = {model: _differing_keys(judged, rival) for model, rival in sides.items()}
+        if keys := sorted({key for differences in differing.values() for key in differences}):
+            models = listed(model for model, differences in differing.items() if differences)
             yield str(dataset), f"{candidate} also differs from {models} in {listed(keys)}."
 
 
-def _differing_keys(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
+def _differing_keys(judged: pd.DataFrame, rival: pd.DataFrame) -> set[str]:
     """The settings in which two sides differ, other than those that make them what they are."""
-    sides = [records_of(side.drop_duplicates(["settings", "steps"])) for side in (ours, theirs)]
+    sides = [records_of(side.drop_duplicates(["settings", "steps"])) for side in (judged, rival)]
 
-    if {*ours["supervision"]} != {*theirs["supervision"]}:
+    if {*judged["supervision"]} != {*rival["supervision"]}:
         # That has a sentence of its own.
         for run in (*sides[0], *sides[1]):
             if settings.value_of(run, "sampler.name") in settings.SUPERVISION:
@@ -96,11 +114,17 @@ def _differing_keys(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
     def values(side: list[RunRecord], key: str) -> set[str | None]:
         return {settings.value_of(run, key) if key == "steps" else run.settings.get(key) for run in side}
 
-    both = pd.concat([ours, theirs])
+    both = pd.concat([judged, rival])
     named = [part.partition("=")[0] for name in both["model"].unique() for part in name.split(":")[1:]]
-    own = ["model"] * (both["objective"].nunique() > 1)
-    expected = [settings.USERS_LABEL, settings.REPEAT, *own, *(key.removesuffix(".name") for key in named)]
-    found = {
+    objective = ["model"] * (both["objective"].nunique() > 1)
+    expected = [
+        settings.USERS_LABEL,
+        settings.REPEAT,
+        settings.CODE,
+        *objective,
+        *(key.removesuffix(".name") for key in named),
+    ]
+    differences = {
         key
         for key in {"steps", *(key for side in sides for run in side for key in run.settings)}
         if values(sides[0], key) != values(sides[1], key)
@@ -108,9 +132,9 @@ def _differing_keys(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
     }
     # The study gives FactorVAE half the updates.
     whole = [
-        set(side["steps"] * np.where(side["objective"] == "factor_vae", 2, 1)) for side in (ours, theirs)
+        set(side["steps"] * np.where(side["objective"] == "factor_vae", 2, 1)) for side in (judged, rival)
     ]
-    return found - {"steps"} if whole[0] == whole[1] else found
+    return differences - {"steps"} if whole[0] == whole[1] else differences
 
 
 def _gaps(candidate: str, models: list[str], entries: TunedScores) -> _Findings:
@@ -136,8 +160,6 @@ def _lost_runs(methods: pd.DataFrame) -> Iterator[str]:
             f"Runs failed or diverged: {listed(counts)}. Only finished runs are compared, "
             "which flatters a method whose bad runs do not finish."
         )
-    if missing := int(totals["missing"].sum()):
-        yield f"The sweep is not finished: {counted(missing, 'run')} to go."
 
 
 def _unused_runs(entries: TunedScores) -> Iterator[str]:

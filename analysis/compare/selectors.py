@@ -19,24 +19,28 @@ from disweep.common.text import counted, some
 def contenders(
     results: Results, candidate: str, baselines: Sequence[str] | None
 ) -> tuple[list[str], Results]:
-    """The names of the candidate and its baselines, and their runs with those names as `model`.
+    """Return the names of the candidate and its baselines, and all runs with those names as their `model`.
 
-    The column `objective` keeps the model itself.
+    The column `objective` keeps the model itself, and `is_contender` marks the runs that were named.
+
+    Args:
+        results: All the runs.
+        candidate: A model, or a variant such as `beta_vae:latents=20`.
+        baselines: More such names. None stands for the usual rivals.
     """
     field = _Field(results)
-    ours = field.members(candidate)
-    if not ours[: len(results.runs)].any():
-        causes = sorted(
-            {str(cause) for cause in results.unfinished["cause"][ours[len(results.runs) :]] if cause}
-        )
+    members = {candidate: field.members(candidate)}
+    done, unfinished = np.split(members[candidate], [len(results.runs)])
+    if not done.any():
+        causes = sorted({str(cause) for cause in results.unfinished["cause"][unfinished] if cause})
         why = f"Of one: {causes[0]}" if causes else "`disweep status` says why."
         raise InputError(f"No run of {candidate} has finished. {why}")
     rivals = field.usual_rivals(candidate) if baselines is None else baselines
-    members = {name: field.members(name) for name in (candidate, *rivals)}
+    members |= {name: field.members(name) for name in rivals}
     if len(members) == 1:
         raise InputError(f"There is no model to compare {candidate} with. Add the baselines' results.")
     order = [candidate, *names.ordered(set(members) - {candidate}, names.MODELS)]
-    owners = np.full(len(ours), "", dtype=object)
+    owners = np.full(len(members[candidate]), "", dtype=object)
     for name in order:
         if taken := set(owners[members[name]]) - {""}:
             raise InputError(
@@ -44,17 +48,15 @@ def contenders(
             )
         owners[members[name]] = name
 
-    def owned(table: pd.DataFrame, owner: np.ndarray) -> pd.DataFrame:
-        return table.assign(objective=table["model"], model=owner).query("model != ''").reset_index(drop=True)
+    def named(table: pd.DataFrame, owner: np.ndarray) -> pd.DataFrame:
+        model = np.where(owner == "", table["model"], owner)
+        return table.assign(objective=table["model"], model=model, is_contender=owner != "")
 
     done, unfinished = np.split(owners, [len(results.runs)])
-    runs = owned(results.runs, done)
-    # A contender's name already says which variant it is, unless it has several.
-    alone = runs.groupby(["dataset", "model"])["variant"].transform("nunique") == 1
     return order, replace(
         results,
-        runs=runs.assign(variant=runs["variant"].mask(alone, "")),
-        unfinished=owned(results.unfinished, unfinished),
+        runs=named(results.runs, done),
+        unfinished=named(results.unfinished, unfinished),
         notes=[*results.notes, *field.unassigned(order)],
     )
 
@@ -70,10 +72,10 @@ class _Field:
     def members(self, name: str) -> np.ndarray:
         model, conditions = self._parts(name)
         tests = [self._test(model, condition) for condition in conditions]
-        found = np.array([run.model == model and all(test(run) for test in tests) for run in self._runs])
-        if not found.any():
+        chosen = np.array([run.model == model and all(test(run) for test in tests) for run in self._runs])
+        if not chosen.any():
             raise InputError(f"No run of {model} has all of {', '.join(conditions)}. Leave one out.")
-        return found
+        return chosen
 
     def usual_rivals(self, candidate: str) -> list[str]:
         """The other models; or for a variant, the same model at each other value of its keys."""
@@ -81,7 +83,7 @@ class _Field:
         if not conditions:
             return [name for name in self._models if name != model]
         done = zip(self._runs[: len(self._results.runs)], self.members(candidate), strict=False)
-        others = [run for run, is_ours in done if run.model == model and not is_ours]
+        others = [run for run, is_candidate in done if run.model == model and not is_candidate]
         keys = [self._key(model, condition) for condition in conditions]
         return list(
             dict.fromkeys(
@@ -134,9 +136,9 @@ class _Field:
                 for spelled in spellings
             )
 
-        own = [run for run in self._runs if run.model == model]
-        if not any(map(test, own)):
-            values = names.ordered((_value(run, key) for run in own), {})
+        of_model = [run for run in self._runs if run.model == model]
+        if not any(map(test, of_model)):
+            values = names.ordered((_value(run, key) for run in of_model), {})
             raise InputError(f"No run of {model} has {key}={typed}. Its runs have {some(values, 8, 'or')}.")
         return test
 
@@ -152,8 +154,8 @@ def _value(run: RunRecord, key: str) -> str:
 
 def _spellings(typed: str) -> set[str]:
     """A value as it was typed, and as we spell what it means: 1e-3 is 0.001."""
-    found = {settings.format_value(typed)}
+    spellings = {settings.format_value(typed)}
     for parse in (float, yaml.safe_load):
         with suppress(ValueError, yaml.YAMLError):
-            found.add(settings.format_value(parse(typed)))
-    return found
+            spellings.add(settings.format_value(parse(typed)))
+    return spellings

@@ -3,64 +3,62 @@
 import math
 import re
 import textwrap
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.compare.significance import LEVEL
+from disweep.analysis.latex import as_latex
+from disweep.common.console import text_table
 
 if TYPE_CHECKING:
     from disweep.analysis.compare import Comparison
 
 Row = Mapping[Hashable, Any]
 
-_HEADINGS = [
-    "",
-    "most chosen",
-    "its mean",
-    "tuned score",
-    "difference",
-    "95% interval",
-    "P(better)",
-    "recon. cost",
-]
-_TUNED_SCORE = (
-    "A tuned score is the mean over seeds, each at the setting that other seeds chose. It can mix settings."
-)
+_HEADINGS = ["", "strength", "mean", "tuned", "difference", "95% interval", "P(better)", "recon. cost"]
+_TUNED_SCORE = "A tuned score is the mean over seeds, each at the setting that other seeds chose."
 _LEGEND = (
-    f"{_TUNED_SCORE} Before it stand the strength that was chosen most often, and that setting's plain mean. "
-    "A difference of tuned scores, and the cost in reconstruction loss, is the candidate's minus the "
-    f"baseline's. Intervals hold one at a time. p is corrected for all comparisons, and significant up to "
-    f"{LEVEL}."
+    f"{_TUNED_SCORE} The `strength` column is the setting that won most often. Its `mean` is optimistic, so "
+    "the test uses the `tuned` column. A difference is the candidate's value minus the baseline's, and so is "
+    "the cost in reconstruction loss. Each interval holds by itself. p is corrected for all comparisons, and "
+    f"is significant up to {LEVEL}."
 )
+# Under this many inches, a mark on the difference stands for p and the outcome.
+_FULL_TABLE = 4.5
 _WORDS = {"above": "better", "below": "worse", "unclear": "unclear"}
 _WIDTH = 100
 
 
 def as_text(comparison: "Comparison") -> str:
-    """A table per dataset and metric, the counts of runs, and last the verdict."""
-    differences = comparison.differences.groupby(["dataset", "metric"])
-    rows: list[list[str] | str] = []
+    """Return `comparison` for a terminal: a table per dataset and metric, the counts, and the verdict."""
+    differences, parts = comparison.differences.groupby(["dataset", "metric"]), []
     for cell in comparison.cells.to_dict("records"):
         against = differences.get_group((cell["dataset"], cell["metric"]))
         against = against.sort_values("difference", ascending=cell["direction"] == "higher")
-        rows += [_title(cell), _HEADINGS, [comparison.candidate, *_scores(cell, "candidate")]]
-        rows += [*map(_row, against.to_dict("records")), ""]
-    counts = [list(comparison.methods.columns), *comparison.methods.astype(str).to_numpy().tolist()]
-    verdict = textwrap.fill(f"Verdict: {comparison.verdict}. {comparison.summary}", _WIDTH)
-    return "\n".join([_aligned(rows), textwrap.fill(_LEGEND, _WIDTH), "", _aligned(counts), "", verdict])
+        candidate = [comparison.candidate, *_scores(cell, "candidate"), *[""] * 4]
+        rows = [_HEADINGS, candidate, *map(_row, against.to_dict("records"))]
+        parts.append(f"{_title(cell)}\n{textwrap.indent(text_table(rows, 'llr'), '  ')}")
+    counts = text_table([list(comparison.methods), *comparison.methods.to_numpy().tolist()], "llr")
+    verdict = f"Verdict: {verdict_words(comparison)}. {comparison.summary}"
+    return "\n\n".join([*parts, textwrap.fill(_LEGEND, _WIDTH), counts, textwrap.fill(verdict, _WIDTH)])
+
+
+def verdict_words(comparison: "Comparison") -> str:
+    """Return the verdict of `comparison`, which is marked while it is provisional."""
+    return comparison.verdict + " (provisional)" * comparison.provisional
 
 
 def as_table(comparison: "Comparison") -> pd.DataFrame:
-    """A row of text per dataset and metric, against the best baseline."""
+    """Return a row of text per dataset and metric of `comparison`, against the best baseline."""
     rows = [
         [
             names.dataset_label(cell["dataset"]),
-            names.score_label(cell["metric"]) + _hint(cell),
+            comparison.glossary.label(cell["metric"]) + _hint(cell),
             f"{cell['candidate_score']:.3f}",
-            f"{label(cell['baseline'])}, {cell['baseline_score']:.3f}",
+            f"{label(cell['baseline'], comparison.glossary)}, {cell['baseline_score']:.3f}",
             f"{cell['difference']:+.3f}".replace("-", "\N{MINUS SIGN}")
             + ("" if math.isnan(cell["low"]) else f" ± {cell['high'] - cell['difference']:.3f}"),
             f"{cell['p_value']:.2g}",
@@ -72,21 +70,38 @@ def as_table(comparison: "Comparison") -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
+def better_scores(comparison: "Comparison") -> set[tuple[int, int]]:
+    """Return the row and column in the table of `comparison` of each cell's better score."""
+    cells = comparison.cells[["difference", "direction"]].itertuples(index=False)
+    return {(row, 2 if (gap > 0) == (way == "higher") else 3) for row, (gap, way) in enumerate(cells) if gap}
+
+
+def as_verdict_latex(comparison: "Comparison", name: str, width: float) -> str:
+    """Return the table of `comparison` as LaTeX, with the label `tab:name`, to fit `width` inches."""
+    shown, caption = as_table(comparison), f"{as_caption(comparison)} The better score is bold."
+    if width < _FULL_TABLE:
+        marks = shown["Outcome"].map(lambda outcome: "" if outcome == "unclear" else "*")
+        shown = shown.assign(Difference=shown["Difference"].str.replace(" ", "") + marks).iloc[:, :5]
+        caption += f" A star marks p up to {LEVEL}."
+    return as_latex(shown, caption, 2, name=name, grouped=True, width=width, best=better_scores(comparison))
+
+
 def as_caption(comparison: "Comparison") -> str:
-    """The verdict and its grounds, under the names that the table uses."""
-    labels = {name: label(name) for name in comparison.methods["model"]}
+    """Return the verdict of `comparison` and its grounds, under the names that the table uses."""
+    labels = {name: label(name, comparison.glossary) for name in comparison.methods["model"]}
     labels |= {name: names.dataset_label(name) for name in comparison.methods["dataset"]}
     pattern = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
-    summary = re.sub(rf"(?<!\w)({pattern})(?!\w)", lambda found: labels[found[0]], comparison.summary)
+    summary = re.sub(rf"(?<!\w)({pattern})(?!\w|:code=)", lambda name: labels[name[0]], comparison.summary)
     return (
-        f"Verdict: {comparison.verdict}. {summary} {_TUNED_SCORE} "
-        "A difference has its own 95% interval, and p is corrected for all comparisons."
+        f"Verdict: {verdict_words(comparison)}. {summary} {_TUNED_SCORE} "
+        "Each difference has its own 95% interval, and p is corrected for all comparisons."
     )
 
 
-def label(contender: str) -> str:
+def label(contender: str, glossary: names.Glossary) -> str:
+    """Return the name in `glossary` of `contender`, a model or `MODEL:KEY=VALUE`."""
     model, _, variant = contender.partition(":")
-    return names.method_label(model, variant.replace(":", ", "))
+    return glossary.method_label(model, variant.replace(":", ", "))
 
 
 def _hint(cell: Row) -> str:
@@ -101,7 +116,8 @@ def _title(cell: Row) -> str:
 
 def _scores(row: Row, side: str) -> list[str]:
     strength = row[f"{side}_strength"]
-    setting = f"{'' if math.isnan(strength) else format(strength, 'g')} {row[f'{side}_variant']}".strip()
+    setting = "" if math.isnan(strength) else names.strength_label(strength)
+    setting = f"{setting} {names.short_numbers(row[f'{side}_variant'])}".strip()
     return [setting, f"{row[f'{side}_setting_mean']:.3f}", f"{row[f'{side}_score']:.3f}"]
 
 
@@ -114,15 +130,3 @@ def _row(row: Row) -> list[str]:
         f"{row['probability_of_improvement']:.2f}",
         "" if math.isnan(row["reconstruction_cost"]) else f"{row['reconstruction_cost']:+.1f}",
     ]
-
-
-def _aligned(rows: Sequence[list[str] | str]) -> str:
-    """Two columns of names to the left, and numbers to the right. A string is a line of its own."""
-    tabular = [row for row in rows if isinstance(row, list)]
-    widths = [max(len(row[at]) for row in tabular if at < len(row)) for at in range(len(tabular[0]))]
-
-    def line(row: list[str]) -> str:
-        cells = (cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row))
-        return f"  {'  '.join(cells)}".rstrip()
-
-    return "\n".join(row if isinstance(row, str) else line(row) for row in rows)

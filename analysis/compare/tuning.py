@@ -118,14 +118,15 @@ TunedScores = dict[tuple[str, str], dict[str, TunedScore]]
 """By dataset and metric, then by model."""
 
 
-def tuned_scores(runs: pd.DataFrame, models: list[str], metrics: list[str]) -> TunedScores:
+def tuned_scores(runs: pd.DataFrame, models: list[str], directions: dict[str, int]) -> TunedScores:
+    """Tune each of `models` in `runs`, per dataset and metric. `directions` has each metric's sign."""
     groups = dict(iter(runs.groupby(["dataset", "model"])))
     entries: TunedScores = {}
     for dataset in names.ordered(runs["dataset"], names.DATASETS):
         grids = {model: _Grid(groups[dataset, model]) for model in models if (dataset, model) in groups}
-        for metric in metrics:
+        for metric, sign in directions.items():
             entries[dataset, metric] = {
-                model: grid.entry(metric) for model, grid in grids.items() if grid.has(metric)
+                model: grid.entry(metric, sign) for model, grid in grids.items() if grid.has(metric)
             }
     return entries
 
@@ -141,8 +142,8 @@ class _Grid:
     def has(self, metric: str) -> bool:
         return bool(self._runs[metric].notna().any())
 
-    def entry(self, metric: str) -> TunedScore:
-        scores = self._values(metric) * names.direction(metric)
+    def entry(self, metric: str, sign: int) -> TunedScore:
+        scores = self._values(metric) * sign
         tuned = tune(scores)
         counted = tuned.weights > 0
         weights, reconstructions = tuned.weights[counted], self._values("reconstruction")[counted]

@@ -6,9 +6,9 @@ from functools import partial
 
 import pandas as pd
 
-from disweep.analysis.figures import curves, heatmaps, methods, pictures, scatters, violins
+from disweep.analysis.figures import curves, heatmaps, methods, pictures, reasoning, scatters, violins
 from disweep.analysis.figures.drawing import LARGE, Axis, Drawing, looks_for, padded
-from disweep.analysis.names import dataset_label, score_label
+from disweep.analysis.names import dataset_label
 from disweep.analysis.stats.bootstrap import without_draws
 from disweep.analysis.summary import Lacking, Summary, rows_of
 
@@ -18,7 +18,7 @@ def model_beside_seed(summary: Summary) -> Iterator[Drawing]:
     dataset, runs = summary.focus("cars3d", summary.scored([metric]))
     looks = looks_for(summary, runs)
     method = max(looks, key=lambda method: (method[0] == "factor_vae", len(rows_of(runs, method))))
-    y = Axis(score_label(metric), padded(runs[metric]))
+    y = Axis(summary.glossary.label(metric), padded(runs[metric]))
     left = violins.model_panel(runs, metric, looks, LARGE)
     right = violins.strength_panel(rows_of(runs, method), metric, looks[method], LARGE)
     panels = [
@@ -26,10 +26,10 @@ def model_beside_seed(summary: Summary) -> Iterator[Drawing]:
         replace(right, title=looks[method].label, y=y),
     ]
     caption = (
-        f"{score_label(metric)} on {dataset_label(dataset)}: each model over its strengths and seeds (left), "
-        f"and {looks[method].label} over seeds at each strength (right). {violins.READING}"
+        f"{summary.glossary.label(metric)} on {dataset_label(dataset)}: each model over its strengths and "
+        f"seeds (left), and {looks[method].label} over seeds at each strength (right). {violins.READING}"
     )
-    yield Drawing([panels], runs, caption)
+    yield Drawing([panels], runs, caption, violins.numbered(looks))
 
 
 def ways_to_choose(summary: Summary) -> Iterator[Drawing]:
@@ -58,20 +58,26 @@ def _by_strength(summary: Summary) -> Drawing:
     metric = _example_metric(summary)
     dataset, table = summary.focus("cars3d", curves.strength_curves(summary, [metric]))
     looks = looks_for(summary, table)
-    panel = curves.curve_panel(table, looks, (1.9, 1.35), dataset_label(dataset), metric)
+    panel = curves.curve_panel(
+        table, looks, (1.9, 1.35), dataset_label(dataset), summary.glossary.label(metric)
+    )
     return Drawing([[panel]], table, "by strength (medians and quartiles over seeds)", looks)
 
 
 def _by_label_free_score(summary: Summary) -> Drawing:
     dataset, cells = summary.focus("shapes3d", heatmaps.defined(summary.selection))
-    return Drawing([[heatmaps.score_panel(cells, dataset)]], without_draws(cells), "by a label-free score")
+    return Drawing(
+        [[heatmaps.score_panel(summary, cells, dataset)]], without_draws(cells), "by a label-free score"
+    )
 
 
 def _by_other_dataset(summary: Summary) -> Drawing:
     cells = heatmaps.comparable_datasets(summary)
     metric = max(cells["metric"], key=lambda metric: metric == "dci_disentanglement")
     cells = cells[cells["metric"] == metric]
-    return Drawing([[heatmaps.dataset_panel(cells, metric)]], cells, "by the medians on another dataset")
+    return Drawing(
+        [[heatmaps.dataset_panel(summary, cells, metric)]], cells, "by the medians on another dataset"
+    )
 
 
 def _example_metric(summary: Summary) -> str:
@@ -128,6 +134,9 @@ CHOOSING = FigureSpec("choosing", "Ways to pick a run", methods.regrets)
 UNFAIRNESS = FigureSpec(
     "unfairness", "Unfairness", partial(scatters.benefit_against_metrics, benefit="unfairness")
 )
-METHODS = FigureSpec("methods", "Methods", methods.at_best_strength)
+METHODS = FigureSpec("methods", "Methods", methods.at_best_setting)
 TRADEOFF = FigureSpec("tradeoff", "Scores against reconstruction", methods.scores_against_reconstruction)
 SEEDS = FigureSpec("seeds", "Best, median and worst seed", pictures.seed_traversals)
+TRAVERSALS = FigureSpec("traversals", "What each model learned", partial(pictures.model_traversals, by="mig"))
+REASONING = FigureSpec("reasoning", "Abstract reasoning", reasoning.reasoning)
+NAMED = (TRAVERSALS, SEEDS, CHOOSING, UNFAIRNESS, REASONING)

@@ -21,7 +21,7 @@ from disweep.analysis.figures.drawing import (
     size_for,
     wrapped,
 )
-from disweep.analysis.names import dataset_label, score_label, strength_label
+from disweep.analysis.names import dataset_label, strength_label
 from disweep.analysis.stats.grid import METHOD, THIRDS, accuracy_by_third, by_dataset
 from disweep.analysis.summary import Lacking, Summary, rows_of
 
@@ -40,7 +40,7 @@ def sampled_beside_mean(summary: Summary) -> Iterator[Drawing]:
     dataset, table = summary.focus("color_dsprites", strength_curves(summary, scores, annealed=False))
     looks = looks_for(summary, table)
     panels = [
-        curve_panel(table[table["metric"] == score], looks, LARGE, score=score)
+        curve_panel(table[table["metric"] == score], looks, LARGE, label=summary.glossary.label(score))
         for score in table["metric"].unique()
     ]
     caption = (
@@ -53,7 +53,10 @@ def score_by_dataset(summary: Summary, score: str, *, annealed: bool = True) -> 
     table = strength_curves(summary, summary.require(score), annealed=annealed)
     looks = looks_for(summary, table)
     size = size_for(min(table["dataset"].nunique(), 4))
-    panels = [curve_panel(part, looks, size, dataset_label(name), score) for name, part in by_dataset(table)]
+    panels = [
+        curve_panel(part, looks, size, dataset_label(name), summary.glossary.label(score))
+        for name, part in by_dataset(table)
+    ]
     caption = f"{_SUBJECTS[score]} against strength{'' if annealed else ', without AnnealedVAE'}. {READING}"
     yield Drawing(wrapped(panels), table, caption, looks)
 
@@ -61,7 +64,7 @@ def score_by_dataset(summary: Summary, score: str, *, annealed: bool = True) -> 
 def metrics_by_dataset(summary: Summary) -> Iterator[Drawing]:
     table = strength_curves(summary, summary.require_metrics())
     looks, metrics = looks_for(summary, table), list(table["metric"].unique())
-    panels = datasets_by_scores(table, metrics, lambda part, _, size: curve_panel(part, looks, size))
+    panels = datasets_by_scores(summary, table, metrics, lambda part, _, size: curve_panel(part, looks, size))
     yield Drawing(panels, table, f"Each metric against strength. {READING}", looks)
 
 
@@ -73,7 +76,7 @@ def accuracy_of_thirds(summary: Summary, metric: str) -> Iterator[Drawing]:
         raise Lacking(f"runs on one dataset that differ in {metric} and have a GBT accuracy")
     sizes = np.unique(table["rows"].to_numpy(int))
     looks = {
-        third: Look(f"{third.capitalize()} third by {score_label(metric)}", colour, marker)
+        third: Look(f"{third.capitalize()} third by {summary.glossary.label(metric)}", colour, marker)
         for third, colour, marker in _THIRD_LOOKS
     }
 
@@ -90,8 +93,8 @@ def accuracy_of_thirds(summary: Summary, metric: str) -> Iterator[Drawing]:
         return Panel(paint, MEDIUM, dataset_label(dataset), x, Axis("GBT accuracy"))
 
     caption = (
-        f"Downstream accuracy of the bottom, middle and top third of runs by {score_label(metric)}: "
-        "medians over runs, with bands between the quartiles."
+        "Downstream accuracy of the bottom, middle and top third of runs by "
+        f"{summary.glossary.label(metric)}: medians over runs, with bands between the quartiles."
     )
     yield Drawing(wrapped([panel(*each) for each in by_dataset(table)]), table, caption, looks)
 
@@ -107,7 +110,7 @@ def strength_curves(summary: Summary, scores: Sequence[str], *, annealed: bool =
     return table
 
 
-def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", score: str = "") -> Panel:
+def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", label: str = "") -> Panel:
     ticks = table.drop_duplicates("strength_rank")
     # Ranks exist to put different models on one axis. A single model can show its strengths themselves.
     named = len({model for model, _ in looks}) == 1 and len(ticks) <= 6 * size[0]
@@ -120,7 +123,7 @@ def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", 
             ax.set_xticks(ticks["strength_rank"], [*map(strength_label, ticks["strength"])])
 
     x = Axis("Strength" if named else "Strength (rank)", (-0.06, 1.06))
-    return Panel(paint, size, title, x, Axis(score_label(score)))
+    return Panel(paint, size, title, x, Axis(label))
 
 
 def paint_curve(ax: Axes, x: np.ndarray, curve: pd.DataFrame, look: Look) -> None:

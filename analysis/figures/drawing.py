@@ -1,5 +1,6 @@
 """A figure as plain data: a grid of panels, each model's colour and marker, a table and a caption."""
 
+import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,18 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb
+from matplotlib.colors import hsv_to_rgb, to_hex, to_rgb
 from numpy.typing import ArrayLike
 
 from disweep.analysis import names
 from disweep.analysis.stats.grid import SETTING, by_dataset
 from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Method, Summary, in_reading_order, methods_of
 
-# Okabe and Ito's colour-blind-safe palette for the six; black and Paul Tol's muted palette for users' models.
+# Okabe and Ito's colour-blind-safe palette for the six.
 MODEL_COLOURS = dict(
     zip(names.MODELS, ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"), strict=True)
 )
-FURTHER_COLOURS = ("#000000", "#882255", "#999933", "#332288", "#888888", "#117733", "#cc6677")
 MAX_METHODS = 60
 MARKERS = "osD^vPp<>*hd"
 CROSS: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 5, "mew": 0.6, "linestyle": ""}
@@ -27,10 +27,22 @@ CROSS: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 5, "mew"
 
 @dataclass(frozen=True)
 class Look:
+    """How a method or a reference line is drawn. `family` is the label that a model's variants share."""
+
     label: str
     colour: str
     marker: str
+    dashes: str = "-"
+    family: str = ""
 
+    @property
+    def line(self) -> dict[str, Any]:
+        """The arguments that draw a line with this look."""
+        return {"color": self.colour, "marker": self.marker, "linestyle": self.dashes}
+
+
+TRUE_FACTORS = Look("True factors", "black", "", "--")
+LAST_ROW = Look("Last-row guesser", "0.35", "", "-.")
 
 Looks = dict[Method, Look]
 
@@ -40,38 +52,52 @@ def looks_for(summary: Summary, shown: pd.DataFrame) -> Looks:
     methods = methods_of(shown)
     if len(methods) > MAX_METHODS:
         raise Lacking(f"at most {MAX_METHODS} models and variants to tell apart, not {len(methods):,}")
-    everything = method_looks(summary.methods)
+    everything = method_looks(summary.methods, summary.glossary)
     return {method: everything[method] for method in methods}
 
 
 def setting_looks(summary: Summary, shown: pd.DataFrame) -> tuple[pd.DataFrame, Looks]:
     """For a line per setting: `shown` with each setting's label as its variant, and their looks."""
     shown = in_reading_order(shown)
-    shown = shown.assign(variant=[*map(names.setting_label, *(shown[key] for key in SETTING))])
+    shown = shown.assign(variant=[*map(summary.glossary.setting_label, *(shown[key] for key in SETTING))])
     settings = list(dict.fromkeys(zip(shown["model"], shown["variant"], strict=True)))
     if len(settings) > MAX_METHODS:
         raise Lacking(f"at most {MAX_METHODS} settings, not {len(settings):,}; choose some with --models")
-    looks = method_looks(settings, summary.methods)
+    looks = method_looks(settings, summary.glossary)
     return shown, {setting: replace(look, label=setting[1]) for setting, look in looks.items()}
 
 
-def method_looks(methods: Sequence[Method], among: Sequence[Method] = ()) -> Looks:
-    """A model's variants are shades of its colour, from dark to light, with markers of their own."""
-    models = list(dict.fromkeys([*names.MODELS, *(model for model, _ in [*among, *methods])]))
+def method_looks(methods: Sequence[Method], glossary: names.Glossary = names.BUILT_IN) -> Looks:
+    """Return the look of each of `methods`, under its name in `glossary`.
+
+    A model's colour and marker depend on its name alone. Its variants are shades of that colour.
+    """
     looks = {}
     for model, variant in methods:
-        number = models.index(model)
-        further = FURTHER_COLOURS[(number - len(MODEL_COLOURS)) % len(FURTHER_COLOURS)]
+        colour, number = _model_look(model)
         variants = [other for name, other in methods if name == model]
-        place = variants.index(variant)
-        colour = _shade(MODEL_COLOURS.get(model, further), place, len(variants))
-        marker = MARKERS[(number + place) % len(MARKERS)]
-        looks[model, variant] = Look(names.method_label(model, variant), colour, marker)
+        if len(variants) > 1 and variant != "default":
+            others = [other for other in variants if other != "default"]
+            colour = _shade(colour, others.index(variant), len(others), "default" in variants)
+            number += others.index(variant) + ("default" in variants)
+        label, family = glossary.method_label(model, variant), glossary.method_label(model, "")
+        looks[model, variant] = Look(label, colour, MARKERS[number % len(MARKERS)], family=family)
     return looks
 
 
-def _shade(colour: str, place: int, count: int) -> str:
-    whiteness = np.linspace(-0.7 if count > 2 else 0, 0.6, count)[place]
+def _model_look(model: str) -> tuple[str, int]:
+    """A colour, and the number of a marker. Other models are darker than the six, and have other markers."""
+    if model in MODEL_COLOURS:
+        return MODEL_COLOURS[model], list(MODEL_COLOURS).index(model)
+    hue, value, marker, *_ = hashlib.sha256(model.encode(errors="replace")).digest()
+    colour = hsv_to_rgb((hue / 256, 0.85, 0.35 + 0.35 * value / 256))
+    return to_hex(tuple(colour)), len(MODEL_COLOURS) + marker % (len(MARKERS) - len(MODEL_COLOURS))
+
+
+def _shade(colour: str, place: int, count: int, beside_default: bool) -> str:
+    shades = np.linspace(-0.7 if count + beside_default > 2 else 0, 0.6, count + beside_default)
+    # The shade nearest to the model's own colour is the default variant's.
+    whiteness = (np.delete(shades, np.abs(shades).argmin()) if beside_default else shades)[place]
     rgb = np.array(to_rgb(colour))
     return to_hex(tuple(rgb + whiteness * (1 - rgb if whiteness > 0 else rgb)))
 
@@ -137,18 +163,48 @@ def category_panel(paint: Painter, ticks: Sequence[str], size: Size, label: str 
 
 
 def datasets_by_scores(
-    table: pd.DataFrame, scores: Sequence[str], panel: Callable[[pd.DataFrame, str, Size], Panel]
+    summary: Summary,
+    table: pd.DataFrame,
+    scores: Sequence[str],
+    panel: Callable[[pd.DataFrame, str, Size], Panel],
+    *,
+    score_on_y: bool = True,
 ) -> Grid:
-    """A row per dataset and a column per score, which is a column of `table` or a `metric` in it."""
+    """Return a grid with a row per dataset and a column per score.
+
+    Args:
+        summary: Gives the scores' names and reference lines.
+        table: The rows to draw. A score is a column of it, or a value of its column `metric`.
+        scores: The grid's columns.
+        panel: Makes a panel from one dataset's rows, a score and a size.
+        score_on_y: Whether the panels show the score itself along y.
+    """
 
     def cell(dataset: str, part: pd.DataFrame, score: str) -> Panel | None:
         part = part[part["metric"] == score] if "metric" in part else part.dropna(subset=score)
         if part.empty:
             return None
         drawn = panel(part, score, size_for(len(scores)))
-        return replace(drawn, title=names.score_label(score), row_title=names.dataset_label(dataset))
+        drawn = with_references(drawn, summary, dataset, score) if score_on_y else drawn
+        return replace(drawn, title=summary.glossary.label(score), row_title=names.dataset_label(dataset))
 
     return [[cell(dataset, part, score) for score in scores] for dataset, part in by_dataset(table)]
+
+
+def with_references(panel: Panel, summary: Summary, dataset: str, score: str) -> Panel:
+    """Add to `panel` the lines beside which a reasoning `score` is read, from `summary` on `dataset`."""
+    if not names.reasoning_steps([score]):
+        return panel
+    runs = summary.runs[summary.runs["dataset"] == dataset.partition(" (")[0]]
+    levels = runs.reindex(columns=[names.true_factors(score), names.LAST_ROW]).mean()
+
+    def paint(ax: Axes) -> None:
+        panel.paint(ax)
+        for level, look in zip(levels, (TRUE_FACTORS, LAST_ROW), strict=True):
+            if not math.isnan(level):
+                ax.axhline(level, gid=look.label, **look.line)
+
+    return replace(panel, paint=paint, y=replace(panel.y, limits=None))
 
 
 def size_for(columns: int) -> Size:

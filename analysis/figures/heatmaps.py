@@ -1,6 +1,7 @@
 """Tables of rank correlations, drawn as annotated heat maps."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from disweep.analysis import names
-from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
+from disweep.analysis.figures.drawing import Axis, Drawing, Panel, Size, wrapped
 from disweep.analysis.stats.bootstrap import without_draws
 from disweep.analysis.stats.correlations import MIN_POINTS
 from disweep.analysis.summary import Lacking, Summary
@@ -42,7 +43,7 @@ def downstream_against_label_free(summary: Summary) -> Iterator[Drawing]:
 
 def between_datasets(summary: Summary) -> Iterator[Drawing]:
     cells = comparable_datasets(summary)
-    panels = [dataset_panel(cells, metric) for metric in cells["metric"].unique()]
+    panels = [dataset_panel(summary, cells, metric) for metric in cells["metric"].unique()]
     caption = (
         "Do datasets agree on which settings are good? Numbers are Spearman's correlation of the settings' "
         "medians, times 100."
@@ -58,19 +59,24 @@ def comparable_datasets(summary: Summary) -> pd.DataFrame:
     return cells
 
 
-def dataset_panel(cells: pd.DataFrame, metric: str) -> Panel:
+def dataset_panel(summary: Summary, cells: pd.DataFrame, metric: str) -> Panel:
     datasets = names.ordered(cells["dataset_a"], names.DATASETS)
     matrix = cells[cells["metric"] == metric].pivot(index="dataset_a", columns="dataset_b", values="spearman")
     matrix = matrix.reindex(index=datasets, columns=datasets)
     # Two or three datasets would make a panel narrower than its title.
-    return _panel(matrix, names.score_label(metric), names.dataset_label, max(1, 4 / len(datasets)))
+    return correlation_panel(
+        matrix.rename(index=names.dataset_label, columns=names.dataset_label),
+        summary.glossary.label(metric),
+        max(1, 4 / len(datasets)),
+    )
 
 
-def score_panel(cells: pd.DataFrame, dataset: str, zoom: float = 1) -> Panel:
+def score_panel(summary: Summary, cells: pd.DataFrame, dataset: str, zoom: float = 1) -> Panel:
     """One dataset's correlations, on the rows and columns that any dataset has."""
     matrix = cells[cells["dataset"] == dataset].pivot(index="metric_a", columns="metric_b", values="spearman")
     matrix = matrix.reindex(index=cells["metric_a"].unique(), columns=cells["metric_b"].unique())
-    return _panel(matrix, names.dataset_label(dataset), names.score_label, zoom)
+    label = summary.glossary.label
+    return correlation_panel(matrix.rename(index=label, columns=label), names.dataset_label(dataset), zoom)
 
 
 def defined(cells: pd.DataFrame) -> pd.DataFrame:
@@ -92,25 +98,40 @@ def _per_dataset(summary: Summary, cells: pd.DataFrame, subject: str, only: str 
     if only:
         _, cells = summary.focus(only, cells)
     datasets = cells["dataset"].unique()
-    panels = [score_panel(cells, dataset, 1.3 if len(datasets) <= 2 else 1) for dataset in datasets]
+    panels = [score_panel(summary, cells, dataset, 1.3 if len(datasets) <= 2 else 1) for dataset in datasets]
     return Drawing(wrapped(panels), without_draws(cells), f"{subject}. {_READING}")
 
 
-def _panel(matrix: pd.DataFrame, title: str, label: Callable[[str], str], zoom: float) -> Panel:
+def correlation_panel(matrix: pd.DataFrame, title: str, zoom: float) -> Panel:
+    """Return a heat map of the correlations in `matrix` under `title`, with cells `zoom` times the usual."""
+    values = matrix.to_numpy(float)
+    panel = heat_map(matrix, _COLOURS((values + 1) / 2), lambda value: str(round(100 * value)), CELL)
+    return replace(panel, title=title, size=(zoom * panel.size[0], zoom * panel.size[1]))
+
+
+def heat_map(matrix: pd.DataFrame, colours: np.ndarray, text: Callable[[float], str], cell: Size) -> Panel:
+    """Return a panel of coloured cells, each with its number.
+
+    Args:
+        matrix: The numbers. Its index and columns are the labels.
+        colours: Each cell's RGBA.
+        text: Formats a number.
+        cell: A cell's width and height in inches.
+    """
     values = matrix.to_numpy(float)
     rows, columns = values.shape
+    is_dark = colours[..., :3] @ [0.3, 0.59, 0.11] < 0.52
 
     def paint(ax: Axes) -> None:
         edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
-        ax.pcolormesh(*edges, values, cmap=_COLOURS, vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
+        ax.pcolormesh(*edges, colours, edgecolors="white", linewidth=0.5)
         for (row, column), value in np.ndenumerate(values):
-            text = "·" if np.isnan(value) else str(round(100 * value)).replace("-", "\N{MINUS SIGN}")
-            colour = "white" if abs(value) > 0.7 else "black"
-            ax.text(column, row, text, ha="center", va="center_baseline", color=colour, clip_on=True)
+            number = "·" if np.isnan(value) else text(value).replace("-", "\N{MINUS SIGN}")
+            colour = "white" if is_dark[row, column] else "black"
+            ax.text(column, row, number, ha="center", va="center_baseline", color=colour, clip_on=True)
         ax.set_frame_on(False)
         ax.tick_params(length=0)
 
-    x = Axis("", (-0.5, columns - 0.5), tuple(map(label, matrix.columns)))
-    y = Axis("", (rows - 0.5, -0.5), tuple(map(label, matrix.index)))
-    size = zoom * CELL[0] * columns, zoom * CELL[1] * rows
-    return Panel(paint, size, title, x, y, narrowest=CELL[0] * columns)
+    x = Axis("", (-0.5, columns - 0.5), tuple(matrix.columns))
+    y = Axis("", (rows - 0.5, -0.5), tuple(matrix.index))
+    return Panel(paint, (cell[0] * columns, cell[1] * rows), "", x, y, narrowest=cell[0] * columns)

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from PIL import Image
 
 from disweep.analysis.figures.drawing import Axis, Drawing, Panel, wrapped
-from disweep.analysis.names import dataset_label, score_label, setting_label
+from disweep.analysis.names import dataset_label
 from disweep.analysis.stats.grid import METHOD, RUN, SETTING, by_dataset, present
 from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Summary, in_reading_order
 from disweep.results.records import RECONSTRUCTIONS, TRAVERSALS
 
-_READING = "A row varies one latent; rows are ordered by KL."
+_READING = "Each row varies one latent, and the rows are ordered by KL."
 
 
 def reconstructions(summary: Summary) -> Iterator[Drawing]:
@@ -22,7 +22,12 @@ def reconstructions(summary: Summary) -> Iterator[Drawing]:
     order = present(runs, ["reconstruction"])
     chosen = pd.concat(part.sort_values(order).iloc[[len(part) // 2]] for _, part in by_dataset(runs))
     panels = [
-        _panel(run, dataset_label(run["dataset"]), f"{_setting(run)}, seed {run['seed']}", RECONSTRUCTIONS)
+        _panel(
+            run,
+            dataset_label(run["dataset"]),
+            f"{_setting(summary, run)}, seed {run['seed']}",
+            RECONSTRUCTIONS,
+        )
         for _, run in chosen.iterrows()
     ]
     caption = "Inputs above their reconstructions, from each dataset's run with the median loss."
@@ -45,29 +50,33 @@ def seed_traversals(summary: Summary) -> Iterator[Drawing]:
             del places["Median"]
         chosen = seeds.iloc[list(places.values())].assign(place=list(places))
         panels = [
-            _panel(run, f"{run['place']}: seed {run['seed']}", _score(run, metric))
+            _panel(run, f"{run['place']}: seed {run['seed']}", _score(summary, run, metric))
             for _, run in chosen.iterrows()
         ]
         caption = (
-            f"Only the seed differs: {len(chosen)} of the {len(seeds)} runs of {_setting(chosen.iloc[0])}, "
-            f"the setting with the best median {score_label(metric)} on {dataset_label(dataset)}. "
-            f"{_READING}"
+            f"Only the seed differs: {len(chosen)} of the {len(seeds)} runs of "
+            f"{_setting(summary, chosen.iloc[0])}, the setting with the best median "
+            f"{summary.glossary.label(metric)} on {dataset_label(dataset)}. {_READING}"
         )
         yield Drawing([panels], chosen[[*RUN, "place", metric]], caption, dataset=dataset)
 
 
-def model_traversals(summary: Summary) -> Iterator[Drawing]:
-    """Per dataset, each model's run with the best SAP, or with the median reconstruction loss if unscored."""
+def model_traversals(summary: Summary, by: str = "sap_kumar") -> Iterator[Drawing]:
+    """Draw, per dataset in `summary`, each model's run with the best score `by`, or else the median loss."""
     for dataset, part in by_dataset(_pictured(summary.runs, TRAVERSALS)):
-        scores = present(part, ["sap_kumar", "reconstruction"])[:1]
-        by_sap = scores == ["sap_kumar"]
-        methods = part.sort_values(scores, ascending=False).groupby(METHOD)
-        chosen = in_reading_order(pd.concat(own.iloc[[0 if by_sap else len(own) // 2]] for _, own in methods))
+        scores = present(part, [by, "reconstruction"])[:1]
+        is_scored = scores == [by]
+        methods = part.sort_values(scores, ascending=False).groupby(
+            METHOD if part["variant"].nunique() <= 3 else "model"
+        )
+        chosen = in_reading_order(
+            pd.concat(own.iloc[[0 if is_scored else len(own) // 2]] for _, own in methods)
+        )
         panels = [
-            _panel(run, _setting(run), "".join(_score(run, score) for score in scores))
+            _panel(run, _setting(summary, run), "".join(_score(summary, run, score) for score in scores))
             for _, run in chosen.iterrows()
         ]
-        choice = "the best SAP" if by_sap else "the median reconstruction loss"
+        choice = f"the best {summary.glossary.label(by)}" if is_scored else "the median reconstruction loss"
         caption = f"Traversals on {dataset_label(dataset)} of each model's run with {choice}. {_READING}"
         yield Drawing(wrapped(panels, 3), chosen[[*RUN, *scores]], caption, dataset=dataset)
 
@@ -75,16 +84,19 @@ def model_traversals(summary: Summary) -> Iterator[Drawing]:
 def _pictured(runs: pd.DataFrame, picture: str) -> pd.DataFrame:
     runs = runs.loc[[bool(folder) and Path(folder, picture).is_file() for folder in runs["folder"]]]
     if runs.empty:
-        raise Lacking(f"the run folders themselves, with their {picture}")
+        raise Lacking(
+            f"the run folders themselves, with their {picture}. Runs on vectors or without a decoder have "
+            "none"
+        )
     return runs
 
 
-def _setting(run: pd.Series) -> str:
-    return setting_label(run["model"], run["variant"], run["strength"])
+def _setting(summary: Summary, run: pd.Series) -> str:
+    return summary.glossary.setting_label(run["model"], run["variant"], run["strength"])
 
 
-def _score(run: pd.Series, score: str) -> str:
-    return f"{score_label(score)} {run[score]:.3g}"
+def _score(summary: Summary, run: pd.Series, score: str) -> str:
+    return f"{summary.glossary.label(score)} {run[score]:.3g}"
 
 
 def _panel(run: pd.Series, title: str, note: str, picture: str = TRAVERSALS) -> Panel:

@@ -4,10 +4,12 @@ Panels keep their size in inches and the page grows around their labels. So type
 figure, no name is too long to fit, and one measuring pass does, where matplotlib's layout engines take four.
 """
 
+import io
 import math
 import re
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,7 +26,17 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from disweep.analysis.figures.drawing import CROSS, Axis, Drawing, Grid, Look, Panel, wrapped
+from disweep.analysis.figures.drawing import (
+    CROSS,
+    LAST_ROW,
+    TRUE_FACTORS,
+    Axis,
+    Drawing,
+    Grid,
+    Look,
+    Panel,
+    wrapped,
+)
 from disweep.analysis.summary import LEARNED_NOTHING
 from disweep.tables import write_csv
 
@@ -33,6 +45,7 @@ GAP = 0.1
 CHARACTER_WIDTH = 0.064
 MAX_ZOOM = 1.5
 LONGEST_LABEL = 48
+LONGEST_LEGEND = 14
 _VARIANT = re.compile(r"(.+) \(([^\s=]+)=([^=]+)\)")
 _STYLE = Path(__file__).parents[1] / "templates" / "figures.mplstyle"
 
@@ -71,6 +84,19 @@ def render(drawing: Drawing, width: float | None = None) -> Figure:
     return figure
 
 
+class _StyledFigure(Figure):
+    """A figure that keeps the house style when a user saves it, and shows itself in a notebook."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with matplotlib.style.context(_STYLE):
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=130)
+        return image.getvalue()
+
+
 class _Layout(NamedTuple):
     """Painted panels that are yet to be moved to their corners. Lengths are in inches."""
 
@@ -80,7 +106,7 @@ class _Layout(NamedTuple):
 
 
 def _lay_out(grid: Grid, zoom: float = 1) -> _Layout:
-    figure = Figure(figsize=(1, 1), dpi=DPI)
+    figure = _StyledFigure(figsize=(1, 1), dpi=DPI)
     FigureCanvasAgg(figure)
     panels = {
         (row, column): replace(panel, size=(zoom * panel.size[0], zoom * panel.size[1]))
@@ -188,9 +214,24 @@ def _arrange(axes: dict[Place, Axes]) -> tuple[dict[Axes, np.ndarray], np.ndarra
 
 def _add_legend(figure: Figure, looks: Sequence[Look], width: float) -> np.ndarray:
     """Put a legend along the top, in as many columns as fit `width`, and return its size in inches."""
+    variants = Counter(look.family for look in looks if look.family)
+    if len(looks) > LONGEST_LEGEND:
+        # The figure's CSV names each one.
+        middles = {
+            family: [look for look in looks if look.family == family][count // 2]
+            for family, count in variants.items()
+            if count > 3
+        }
+        merged = {
+            family: replace(look, label=f"{family}, {variants[family]} settings")
+            for family, look in middles.items()
+        }
+        looks = list(dict.fromkeys(merged.get(look.family, look) for look in looks))
+    drawn = {line.get_gid() for ax in figure.axes for line in ax.lines}
+    looks = [*looks, *(look for look in (TRUE_FACTORS, LAST_ROW) if look.label in drawn)]
     heading, labels = factored([look.label for look in looks])
-    keys = [Line2D([], [], color=look.colour, marker=look.marker, markersize=4.5) for look in looks]
-    if any(line.get_gid() == LEARNED_NOTHING for ax in figure.axes for line in ax.lines):
+    keys = [Line2D([], [], markersize=4.5, **look.line) for look in looks]
+    if LEARNED_NOTHING in drawn:
         keys, labels = [*keys, Line2D([], [], **CROSS)], [*labels, "learned nothing"]
     if not keys:
         return np.zeros(2)

@@ -23,7 +23,7 @@ from disweep.analysis.figures.drawing import (
     wrapped,
 )
 from disweep.analysis.figures.heatmaps import comparable_datasets
-from disweep.analysis.names import EFFICIENCIES, dataset_label, score_label, strength_label
+from disweep.analysis.names import BUILT_IN, EFFICIENCIES, dataset_label, strength_label
 from disweep.analysis.stats.grid import (
     RUN,
     SETTING,
@@ -63,7 +63,7 @@ def metric_pairs(summary: Summary) -> Iterator[Drawing]:
     runs = _with_a_pair(runs[runs[summary.drawn_metrics].count(axis=1) > 1])
     for dataset, part in summary.focus_first("noisy_dsprites", runs):
         metrics, looks = present(part, summary.drawn_metrics), looks_for(summary, part)
-        axes = {metric: Axis(score_label(metric), padded(part[metric])) for metric in metrics}
+        axes = {metric: Axis(summary.glossary.label(metric), padded(part[metric])) for metric in metrics}
         side = size_for(len(metrics) - 1)[0]
         panels = [
             [Panel(points(part, x, y, looks), (side, side), "", axes[x], axes[y]) for x in metrics[:row]]
@@ -77,9 +77,9 @@ def one_efficiency(summary: Summary) -> Iterator[Drawing]:
     dataset, runs = summary.focus("dsprites", _benefit_runs(summary, "gbt_efficiency"))
     x, y = present(runs, ["factor_vae", *summary.drawn_metrics])[0], "gbt_efficiency"
     runs = runs[[*RUN, LEARNED_NOTHING, x, y]].dropna(subset=x)
-    looks, axes = looks_for(summary, runs), (Axis(score_label(x)), Axis(score_label(y)))
+    looks, axes = looks_for(summary, runs), (Axis(summary.glossary.label(x)), Axis(summary.glossary.label(y)))
     panel = Panel(points(runs, x, y, looks), LARGE, dataset_label(dataset), *axes)
-    caption = f"GBT efficiency against {score_label(x)}, a point per run. {_EFFICIENCY}"
+    caption = f"GBT efficiency against {summary.glossary.label(x)}, a point per run. {_EFFICIENCY}"
     yield Drawing([[panel]], runs, caption, looks)
 
 
@@ -88,11 +88,16 @@ def benefit_against_metrics(summary: Summary, benefit: str) -> Iterator[Drawing]
     looks = looks_for(summary, runs)
 
     def panel(part: pd.DataFrame, metric: str, size: Size) -> Panel:
-        y = Axis(score_label(benefit), padded(part[benefit]))
+        y = Axis(summary.glossary.label(benefit), padded(part[benefit]))
         return Panel(points(part, metric, benefit, looks), size, y=y)
 
-    caption = f"{score_label(benefit)} against each metric, a point per run. {_BENEFITS[benefit]}"
-    yield Drawing(datasets_by_scores(runs, present(runs, summary.drawn_metrics), panel), runs, caption, looks)
+    caption = f"{summary.glossary.label(benefit)} against each metric, a point per run. {_BENEFITS[benefit]}"
+    yield Drawing(
+        datasets_by_scores(summary, runs, present(runs, summary.drawn_metrics), panel, score_on_y=False),
+        runs,
+        caption,
+        looks,
+    )
 
 
 def dataset_against_dataset(summary: Summary) -> Iterator[Drawing]:
@@ -110,7 +115,9 @@ def dataset_against_dataset(summary: Summary) -> Iterator[Drawing]:
         return Panel(points(part, "median_base", "median", looks), size, x=x)
 
     caption = f"Each setting's median score on {dataset_label(base)} against its median on another dataset."
-    yield Drawing(datasets_by_scores(table, list(table["metric"].unique()), panel), table, caption, looks)
+    yield Drawing(
+        datasets_by_scores(summary, table, list(table["metric"].unique()), panel), table, caption, looks
+    )
 
 
 def points(table: pd.DataFrame, x: str, y: str, looks: Looks, *, diagonal: bool = False) -> Painter:
@@ -178,4 +185,4 @@ def _labelled_points(table: pd.DataFrame, score: str, looks: Looks) -> Panel:
         cross_out(ax, table[_ERROR], table[score], table)
 
     x = Axis("Reconstruction error per pixel", padded(table[_ERROR]))
-    return Panel(paint, (2.9, 2.2), x=x, y=Axis(score_label(score), padded(table[score])))
+    return Panel(paint, (2.9, 2.2), x=x, y=Axis(BUILT_IN.label(score), padded(table[score])))

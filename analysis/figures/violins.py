@@ -22,13 +22,15 @@ from disweep.analysis.figures.drawing import (
     padded,
     size_for,
 )
-from disweep.analysis.names import dataset_label, score_label, strength_label
+from disweep.analysis.figures.render import factored
+from disweep.analysis.names import dataset_label, strength_label
 from disweep.analysis.stats.grid import RUN, SETTING, present
 from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Summary, rows_of
 
 # A density fitted to fewer runs would suggest a shape that they cannot show.
 MIN_VIOLIN_RUNS = 10
 MAX_MODELS_ABREAST = 12
+LONGEST_TICK = 12
 READING = (
     f"Violins end at the data, fewer than {MIN_VIOLIN_RUNS} runs are drawn as points, and bars mark medians."
 )
@@ -39,13 +41,15 @@ def metrics_by_model(summary: Summary) -> Iterator[Drawing]:
     runs = summary.scored(metrics)
     looks = looks_for(summary, runs)
     panels = datasets_by_scores(
-        runs, metrics, lambda part, score, size: model_panel(part, score, looks, size)
+        summary, runs, metrics, lambda part, score, size: model_panel(part, score, looks, size)
     )
     if len(looks) > MAX_MODELS_ABREAST:
         # Many models make wide panels, which are better stacked than set side by side.
         columns = zip(*panels, strict=True)
         panels = [[p and replace(p, title=p.row_title, row_title=p.title) for p in each] for each in columns]
-    yield Drawing(panels, runs, f"Each model's scores, over all its strengths and seeds. {READING}")
+    yield Drawing(
+        panels, runs, f"Each model's scores, over all its strengths and seeds. {READING}", numbered(looks)
+    )
 
 
 def metrics_by_strength(summary: Summary) -> Iterator[Drawing]:
@@ -59,7 +63,7 @@ def metrics_by_strength(summary: Summary) -> Iterator[Drawing]:
             [
                 replace(
                     strength_panel(rows_of(runs, method), metric, look, size_for(len(metrics))),
-                    title=score_label(metric),
+                    title=summary.glossary.label(metric),
                     y=Axis(limits=padded(runs[metric])),
                     row_title=look.label,
                 )
@@ -72,8 +76,23 @@ def metrics_by_strength(summary: Summary) -> Iterator[Drawing]:
 
 
 def model_panel(runs: pd.DataFrame, metric: str, looks: Looks, size: Size) -> Panel:
-    groups = [(look.label, rows_of(runs, method), look) for method, look in looks.items()]
+    """Return a panel of this `size` with the `metric` of `runs`, for each method in `looks`."""
+    ticks = map(str, range(1, len(looks) + 1)) if numbered(looks) else (look.label for look in looks.values())
+    groups = [
+        (tick, rows_of(runs, method), look) for tick, (method, look) in zip(ticks, looks.items(), strict=True)
+    ]
     return groups_panel(groups, metric, size)
+
+
+def numbered(looks: Looks) -> Looks:
+    """Return a legend of `looks` with numbers, if their names are too long to stand under each panel."""
+    _, labels = factored([look.label for look in looks.values()])
+    if max(map(len, labels)) <= LONGEST_TICK:
+        return {}
+    return {
+        method: replace(look, label=f"{number}: {look.label}", family="")
+        for number, (method, look) in enumerate(looks.items(), 1)
+    }
 
 
 def strength_panel(runs: pd.DataFrame, metric: str, look: Look, size: Size) -> Panel:

@@ -30,7 +30,7 @@ from disweep.analysis.loading.run import (
 )
 from disweep.common.errors import InputError
 from disweep.common.text import listed
-from disweep.config import study
+from disweep.config import defaults
 from disweep.results.records import Json
 
 MAX_BYTES = 2 * 10**9
@@ -40,6 +40,7 @@ _STAGES = {
     "postprocess": re.compile(r"(postprocess\w*)_config\..+"),
     "evaluation": re.compile(r"(\w+)_config\.evaluation\.(?:evaluation_fn|name)"),
 }
+_VALIDATION = re.compile(r"^validation(?=_config|_results)|(?<=\.)validation(?=\.|_fn)")
 
 # Its names for our datasets, models and scores, and the values that its study binds.
 DATASETS = {"dsprites_full": "dsprites"}
@@ -48,6 +49,35 @@ MODELS = {
     "beta_tc_vae": ("beta_tcvae", "beta_tc_vae.beta"),
     "factor_vae": ("factor_vae", "factor_vae.gamma"),
     "annealed_vae": ("annealed_vae", "annealed_vae.c_max"),
+}
+# The later studies' models. Each finds its strength among its own bindings.
+LATER_MODELS = {
+    "group_vae_argmax": "ada_gvae",
+    "group_vae_labels": "gvae",
+    "mlvae_argmax": "ada_mlvae",
+    "mlvae_labels": "mlvae",
+    "s2_vae": "s2_beta_vae",
+    "s2_beta_tc_vae": "s2_beta_tcvae",
+    "s2_factor_vae": "s2_factor_vae",
+    "s2_annealed_vae": "s2_annealed_vae",
+}
+_LATER_VALUES: dict[object, str] = {
+    **{f"{name}_labeller": name for name in ("noisy", "partial", "permuted")},
+    "perfect_labeller": "none",
+    "bin_labeller": "binned",
+    "fixed": "constant",
+    -1: "random",
+}
+_LATER_SETTINGS = {
+    "dynamics.k": "sampler.k",
+    "model.num_labelled_samples": "sampler.labels",
+    "model.supervised_data_seed": "sampler.draw",
+    "labeller.labeller_fn": "sampler.corruption",
+    "supervised_loss.loss_fn": "model.sup_regularizer",
+    "annealer.anneal_fn": "model.sup_schedule",
+    "annealer.iteration_threshold": "model.sup_steps",
+    "s2_annealed_vae.gamma": "model.gamma",
+    "s2_annealed_vae.iteration_threshold": "model.anneal_steps",
 }
 # The functions behind the study's labels, for tables from which the function's column was dropped.
 FUNCTIONS = {
@@ -60,7 +90,11 @@ FUNCTIONS = {
     "downstream_task_logistic_regression": "downstream_task",
 }
 # By the start of the function's name.
-SUPERVISION = {"s2_": "labelled", "supervised": "labelled", "group_vae": "pairs", "mlvae": "pairs"}
+SUPERVISION = {
+    "s2_": "labelled",
+    "supervised": "labelled",
+    **dict.fromkeys(("group_vae", "gvae", "mlvae", "ada_"), "pairs"),
+}
 TRAINING = {"reconstruction_loss": "reconstruction", "kl_loss": "kl", "elbo": "elbo"}
 SETTINGS = {
     "model.batch_size": "batch_size",
@@ -73,6 +107,7 @@ SETTINGS = {
 NOT_SETTINGS = {
     "dataset.name",
     "dip_vae.dip_type",
+    "s2_dip_vae.dip_type",
     *(f"model.{key}" for key in ("model", "model_num", "name", "training_steps")),
     *(
         f"{owner}/AdamOptimizer.{key}"
@@ -83,6 +118,7 @@ NOT_SETTINGS = {
 STUDY_TRAINING: Json = {
     "model.batch_size": 64,
     "model.eval_steps": 1000,
+    "model.train_percentage": 0.9,
     "encoder.num_latent": 10,
     "encoder.encoder_fn": "conv_encoder",
     "decoder.decoder_fn": "deconv_decoder",
@@ -115,6 +151,13 @@ _SCORES = {
     },
     "modularity_explicitness": {"modularity_score": "modularity", "explicitness_score_test": "explicitness"},
     "irs": {"IRS": "irs"},
+    "fairness": {
+        "mean_fairness:mean_pred:mean_sens": "unfairness",
+        "max_fairness:mean_pred:mean_sens": "unfairness_max",
+    },
+    "mig_validation": {"discrete_mig": "validation_mig"},
+    "dci_validation": {"disentanglement": "validation_dci"},
+    "sap_score_validation": {"SAP_score": "validation_sap"},
     "unsupervised_metrics": {
         "gaussian_total_correlation": "total_correlation",
         "gaussian_wasserstein_correlation": "wasserstein_correlation",
@@ -170,7 +213,21 @@ def read_records(path: Path) -> list[Record]:
             f"{path} is JSON, but has none of disentanglement_lib's train_config columns. "
             "Give its aggregate JSON, a results folder or a runs.csv."
         )
-    return [Record(f"{path}, row {label}" if label else str(path), row) for label, row in rows.items()]
+    return [
+        Record(f"{path}, row {label}" if label else str(path), _as_evaluation(row))
+        for label, row in rows.items()
+    ]
+
+
+def _as_evaluation(row: Json) -> Json:
+    """A score on a few labels has a stage of its own, `validation`, which is laid out as an evaluation."""
+    if "validation_config.validation.validation_fn" not in row:
+        return row
+    labels = "validation_config.validation.num_labelled_samples"
+    return {
+        "evaluation_config.labels" if key == labels else _VALIDATION.sub("evaluation", key): value
+        for key, value in row.items()
+    }
 
 
 def _rows(content: Any) -> dict[str, Json]:
@@ -227,7 +284,7 @@ def last_stage(files: list[str]) -> list[str]:
     """Of the files in an `aggregate` folder, the one that has everything: each stage repeats the earlier."""
     return [
         name
-        for stage in reversed(_STAGES)
+        for stage in ("validation", *reversed(_STAGES))
         for name in sorted(files)
         if name.startswith(stage) and name.endswith(".json")
     ][:1]
@@ -254,6 +311,8 @@ def _add_runs(records: Iterable[Record], reading: Reading) -> None:
     for same_model, seed in zip(by_model.values(), seeds, strict=True):
         try:
             run = trained(same_model[0], next(unseeded) if seed is None else seed)
+            # Here the draw of the labels is one of the seeds.
+            run.settings.pop("sampler.draw", None)
             left_out.update(add_scores(run, same_model))
             reading.runs.append(run)
         except MALFORMED as error:
@@ -277,16 +336,28 @@ def _seeds(records: list[Record], reading: Reading) -> list[Any]:
         {key: value for key, value in record.section("train_config").items() if _is_seed(key)}
         for record in records
     ]
-    keys = sorted({key for own in seeds for key in own}, key=lambda key: (key != "model.random_seed", key))
-    spelled = [tuple(str(own.get(key)) for key in keys) for own in seeds]
-    numbers = {combination: number for number, combination in enumerate(sorted(set(spelled)))}
+    # Each trainer has its own keys, and one folder may hold the models of several.
+    trainers = defaultdict(list)
+    for place, bound in enumerate(seeds):
+        trainers[frozenset(bound)].append(place)
+    chosen: dict[int, Any] = {}
+    for places in trainers.values():
+        chosen |= zip(places, _telling_seeds([seeds[place] for place in places], reading), strict=True)
+    return [chosen[place] for place in range(len(seeds))]
+
+
+def _telling_seeds(seeds: list[Json], reading: Reading) -> list[Any]:
+    """The values of the one key that tells these models apart, or else a number for each combination."""
+    keys = sorted(seeds[0], key=lambda key: (key not in ("model.random_seed", "model.model_seed"), key))
+    combinations = [tuple(str(bound[key]) for key in keys) for bound in seeds]
+    numbers = {combination: number for number, combination in enumerate(sorted(set(combinations)))}
     for key in keys:
-        if len({str(own.get(key)) for own in seeds}) == len(numbers):
-            return [own.get(key) for own in seeds]
-    if all(len(own) <= 1 for own in seeds):
-        return [next(iter(own.values()), None) for own in seeds]
+        if len({str(bound[key]) for bound in seeds}) == len(numbers):
+            return [bound[key] for bound in seeds]
+    if not keys:
+        return [None] * len(seeds)
     reading.notes.append(f"Each combination of {listed(keys)} counts as a seed; they are numbered from 0.")
-    return [numbers[combination] for combination in spelled]
+    return [numbers[combination] for combination in combinations]
 
 
 def trained(record: Record, seed: Any) -> RunRecord:
@@ -303,18 +374,33 @@ def trained(record: Record, seed: Any) -> RunRecord:
         id=str(results.get("uuid") or ""),
         supervision=supervision_of(model),
     )
-    own = {key: value for key, value in config.items() if key not in NOT_SETTINGS and not _is_seed(key)}
-    usual = STUDY_TRAINING | {"dip_vae.lambda_d_factor": 10 if model == "dip_vae_i" else 1}
+    # FactorVAE's two optimisers both advance the step counter.
+    per_update = 2 if model in ("factor_vae", "s2_factor_vae") else 1
+    if run.supervision and defaults.written("model", model):
+        _take_later_settings(config, run, per_update)
+    bound = {key: value for key, value in config.items() if key not in NOT_SETTINGS and not _is_seed(key)}
+    factor = 10 if model.endswith("dip_vae_i") else 1
+    usual = STUDY_TRAINING | {"dip_vae.lambda_d_factor": factor, "s2_dip_vae.lambda_d_factor": factor}
     if "model.training_steps" in config:
-        # FactorVAE's two optimisers both advance the step counter.
-        per_update = 2 if model == "factor_vae" else 1
-        own["steps"] = run.steps = whole_number("steps", config["model.training_steps"]) // per_update
-        usual["steps"] = study.steps(model)
-    for key, value in settings.differences(own, usual).items():
+        bound["steps"] = run.steps = whole_number("steps", config["model.training_steps"]) // per_update
+        usual["steps"] = defaults.steps(model)
+    for key, value in settings.differences(bound, usual).items():
         run.settings[SETTINGS.get(key, key)] = value
     if run.values and all(map(math.isnan, run.values.values())):
         run.status, run.cause = "diverged", "the loss is not finite"
     return run
+
+
+def _take_later_settings(config: Json, run: RunRecord, per_update: int) -> None:
+    """Move the bindings of pairs and labels from `config` to the run's settings, under disweep's keys."""
+    if config.get("annealer.anneal_fn", "fixed") == "fixed":
+        config.pop("annealer.iteration_threshold", None)
+    for binding in list(config):
+        if key := "model.gamma_sup" if binding.endswith(".gamma_sup") else _LATER_SETTINGS.get(binding):
+            value = config.pop(binding)
+            if key == "model.sup_steps":
+                value = whole_number(binding, value) // per_update
+            settings.assign(run, key, _LATER_VALUES.get(value, value))
 
 
 def _result(results: Json, key: str) -> float:
@@ -337,16 +423,19 @@ def _losses(results: Json) -> dict[str, float]:
 def _model(config: Json) -> tuple[str, str | None]:
     """Our name for the objective, and the key of its strength. `model.name` is only a user's label."""
     function = str(config.get("model.model") or FUNCTIONS.get(config["model.name"], config["model.name"]))
-    if function == "dip_vae":
+    if function in ("dip_vae", "s2_dip_vae"):
         default = "ii" if config.get("model.name") == "dip_vae_ii" else "i"
-        return f"dip_vae_{config.get('dip_vae.dip_type', default)}", "dip_vae.lambda_od"
+        return f"{function}_{config.get(f'{function}.dip_type', default)}", f"{function}.lambda_od"
     if function in MODELS:
         return MODELS[function]
     numbers = [key for key, value in config.items() if key.startswith(f"{function}.") and is_number(value)]
     # A method may inherit its strength, as group_vae_argmax does from group_vae.
     numbers = numbers or [key for key in config if key.endswith("vae.beta") and is_number(config[key])]
     usual = [key for key in numbers if key.endswith((".beta", ".gamma"))]
-    return function, usual[0] if usual else numbers[0] if len(numbers) == 1 else None
+    usual = [key for key in numbers if key == "s2_annealed_vae.c_max"] or usual
+    return LATER_MODELS.get(function, function), usual[0] if usual else numbers[0] if len(
+        numbers
+    ) == 1 else None
 
 
 def add_scores(run: RunRecord, records: list[Record]) -> list[str]:
@@ -417,7 +506,14 @@ def _study_metric(function: str) -> dict[str, Any]:
         "num_test": 5000,
         "num_eval": 5000,
         "num_variance_estimate": 10_000,
-        "batch_size": 64 if function in ("beta_vae_sklearn", "factor_vae_score") else 16,
+        "batch_size": 64
+        if function in ("beta_vae_sklearn", "factor_vae_score")
+        else 100
+        if "validation" in function
+        else 16,
+        "num_test_points_per_class": 100,
+        "labels": 100,
+        "labeller.labeller_fn": "perfect_labeller",
         "diff_quantile": 0.99,
         "prune_dims.threshold": 0.05,
         "discretizer.discretizer_fn": "histogram_discretizer",

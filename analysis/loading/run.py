@@ -2,9 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from disweep.common.checks import is_number as is_number
 from disweep.common.errors import InputError
 from disweep.metrics import Score
 
@@ -20,15 +22,23 @@ DETAIL_COLUMNS = (
     "display_name",
     "folder",
 )
+OPTIONAL_COLUMNS = ("user_code", "provisional")
+"""Details that a table of runs has only if some run has them."""
 UNFINISHED = ("failed", "diverged", "missing")
 
 
 @dataclass
 class RunRecord:
-    """`settings` holds only what differs from the study's, spelled as in runs.csv.
+    """One run, as any reader returns it. docs/file-formats.md describes the fields that are columns.
 
-    `metrics` names those that were computed, where the input says; a metric's settings mean nothing for
-    a run without it.
+    Args:
+        values: The training values and scores, by column.
+        settings: What differs from the study's config, by dotted key. `format_value` gives the values.
+        metrics: The metrics that were computed, if the input says. A metric's settings mean nothing for a
+            run without that metric.
+        user_code: A digest of each of the user's files that trained or scored the run.
+        provisional: True if a table says that runs of this model were missing, and does not list them.
+        data_file: The name of the file or folder of a user's own dataset.
     """
 
     dataset: str
@@ -48,6 +58,9 @@ class RunRecord:
     folder: str = ""
     status: str = "done"
     cause: str = ""
+    user_code: dict[str, str] = field(default_factory=dict)
+    provisional: bool = False
+    data_file: str = ""
 
 
 @dataclass
@@ -60,7 +73,19 @@ class Reading:
     declared: dict[str, Score] = field(default_factory=dict)
 
     def skip(self, origin: object, cause: Exception | str) -> None:
+        """Record that the file or row `origin` was left out, and the `cause`."""
         self.problems.append((str(origin), reason_for(cause, origin)))
+
+    def declare(self, scores: Mapping[str, Score]) -> None:
+        """Add the declarations `scores`. A score that is declared with two directions gets none."""
+        for key, score in scores.items():
+            earlier = self.declared.setdefault(key, score)
+            if earlier.direction != score.direction:
+                self.declared[key] = replace(earlier, direction=None)
+                self.notes.append(
+                    f"These runs disagree on whether a higher {key} is better, so it ranks nothing. "
+                    "Score them all with one version of its metric."
+                )
 
 
 # A record is JSON from anywhere, so any part of it can be absent or of the wrong type.
@@ -72,10 +97,6 @@ def reason_for(error: Exception | str, origin: object) -> str:
     if isinstance(error, InputError | str):
         return re.sub(f"^{re.escape(str(origin))} ", "It ", str(error)).replace(f" {origin}:", " it:")
     return f"It has no {error}." if isinstance(error, KeyError) else f"It is malformed: {error}."
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def finite(value: Any) -> float:

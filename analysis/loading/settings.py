@@ -7,15 +7,16 @@ from functools import cache
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, RunRecord, is_number
 from disweep.common.errors import InputError
 from disweep.common.text import listed
-from disweep.config import study
+from disweep.config import defaults, study
 
-USERS_LABEL, REPEAT, FREE_TEXT = "variant", "repeat", "settings"
+USERS_LABEL, REPEAT, FREE_TEXT, CODE = "variant", "repeat", "settings", "code"
 """Entries among a run's settings that tell it from others but are no config keys."""
+SCORED_BY = "metric:"
+"""Starts the entries of `RunRecord.user_code` that are files of a metric."""
 OWN_SEED = "${seed}"
 ORIGINAL = "disentanglement_lib"
 """The `study` of runs read from its output. It also marks imported runs, and the scores that it computed."""
@@ -28,7 +29,6 @@ _CONFIG_KEY = re.compile(
     r"steps|batch_size|latents|eval_batches|holdout|precision|likelihood|lr|sampler|network|schedule"
     r"|(model|network|optimizer|schedule|sampler|dataset|scoring|metrics)\..+"
 )
-_LINK_WITH_A_DEFAULT = re.compile(r"\$\{oc\.select:[\w.]+,(\w+)\}")
 _VERSION = re.compile(r"metrics\.[^.]+\.version")
 _PAIR = re.compile(r'([^\s=]+)=("(?:[^"\\]|\\.)*"|[^\s"]+)\s*')
 
@@ -36,6 +36,8 @@ _PAIR = re.compile(r'([^\s=]+)=("(?:[^"\\]|\\.)*"|[^\s"]+)\s*')
 def differences(settings: Mapping[str, Any], usual: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """The entries of `settings` that `usual` lacks or has otherwise, under dotted keys."""
     found: dict[str, str] = {}
+    if settings == usual:
+        return found
     for key, value in settings.items():
         expected = usual.get(key)
         if value == expected or (key == "_target_" and str(value).startswith("disweep.") and not expected):
@@ -80,27 +82,37 @@ def from_text(text: str) -> dict[str, str]:
     return {FREE_TEXT: format_value(text)} if _PAIR.sub("", text) else dict(_PAIR.findall(text))
 
 
-def departures(text: str) -> dict[str, str]:
-    """The settings in `text` by which a run departs from the study, which being the original's is not."""
+def of_rows(runs: pd.DataFrame) -> list[dict[str, str]]:
+    """Return the settings of each row of `runs`, a table shaped like runs.csv. Equal ones are one object."""
+    texts = runs["settings"].tolist() if "settings" in runs else [""] * len(runs)
+    texts = [text if isinstance(text, str) else "" for text in texts]
+    parsed = {text: from_text(text) for text in set(texts)}
+    return [parsed[text] for text in texts]
+
+
+def departures(settings: Mapping[str, str]) -> dict[str, str]:
+    """Return the `settings` that differ from the study's.
+
+    Leave out those that only mark disentanglement_lib's runs or trees, or a version of the user's code.
+    """
     return {
         key: value
-        for key, value in from_text(text).items()
-        if value != ORIGINAL and not (key.endswith(".step_limit") and value == "null")
+        for key, value in settings.items()
+        if value != ORIGINAL and key != CODE and not (key.endswith(".step_limit") and value == "null")
     }
 
 
 def config_keys(table: pd.DataFrame) -> list[str]:
     """The columns that are config keys: they are named like one, or the column `settings` mentions them."""
-    texts = set(table["settings"].dropna().astype(str)) if "settings" in table else set()
-    mentioned = {key for text in texts for key in from_text(text)} - {USERS_LABEL, REPEAT, FREE_TEXT}
+    mentioned = {key for each in of_rows(table) for key in each} - {USERS_LABEL, REPEAT, FREE_TEXT}
     return [name for name in map(str, table) if name in mentioned or _CONFIG_KEY.fullmatch(name)]
 
 
-def defaults(run: RunRecord, chosen: Mapping[str, Any]) -> dict[str, Any]:
+def usual_config(run: RunRecord, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The config that `run` is compared with. `chosen` names its network and sampler."""
     usual = study.settings(run.dataset, run.model, run.strength)
     return usual | {
-        group: {**study.shipped(group, chosen[group]), "name": usual[group]["name"]}
+        group: {**defaults.written(group, chosen[group]), "name": usual[group]["name"]}
         for group in _CHOSEN_GROUPS
         if chosen.get(group) not in (None, usual[group]["name"])
     }
@@ -108,7 +120,7 @@ def defaults(run: RunRecord, chosen: Mapping[str, Any]) -> dict[str, Any]:
 
 def default_of(run: RunRecord, key: str) -> str | None:
     """The spelled value that `key` has in a run whose settings do not mention it; None if it has none."""
-    found: Any = defaults(run, {group: run.settings.get(f"{group}.name") for group in _CHOSEN_GROUPS})
+    found: Any = usual_config(run, {group: run.settings.get(f"{group}.name") for group in _CHOSEN_GROUPS})
     parts = key.split(".")
     if parts[0] == "metrics" and len(parts) > 1:
         found = {"metrics": {parts[1]: metric_defaults(parts[1])}}
@@ -121,13 +133,8 @@ def default_of(run: RunRecord, key: str) -> str | None:
 
 @cache
 def metric_defaults(name: str) -> dict[str, Any]:
-    def default(value: Any) -> Any:
-        linked = _LINK_WITH_A_DEFAULT.fullmatch(str(value))
-        return yaml.safe_load(linked[1]) if linked else value
-
-    return {key: default(each) for key, each in study.shipped("metrics", name).get(name, {}).items()} | {
-        "version": 1
-    }
+    """Return the settings that the built-in metric `name` has unless they are changed."""
+    return dict(defaults.resolved("metrics", name).get(name, {}), version=1)
 
 
 def value_of(run: RunRecord, key: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from disweep.analysis.loading.run import (
     DETAIL_COLUMNS,
     LABEL_COLUMNS,
     MALFORMED,
+    OPTIONAL_COLUMNS,
     Reading,
     RunRecord,
     finite,
@@ -24,6 +25,7 @@ from disweep.analysis.loading.run import (
 from disweep.common.errors import InputError
 from disweep.common.text import counted, listed, some
 from disweep.metrics import Score
+from disweep.metrics.core.keys import BOOKKEEPING
 from disweep.tables.reading import read_labelled
 
 # What we and experiment trackers call the ends of a run. Any other word counts as failed.
@@ -34,8 +36,9 @@ _STATUSES = {
 }
 _STATUS_OF = {word: status for status, words in _STATUSES.items() for word in words}
 _WENT_WRONG = ("failed", "crashed", "killed", "diverged", "cancelled", "error", "timeout")
-_NUMBERS = {"strength", "seed", "steps", *names.BOOKKEEPING}
-_DESCRIPTIVE = {*LABEL_COLUMNS, *DETAIL_COLUMNS, "status", "cause"}
+_TRUE = ("true", "yes", "1")
+_NUMBERS = {"strength", "seed", "steps", *BOOKKEEPING}
+_DESCRIPTIVE = {*LABEL_COLUMNS, *DETAIL_COLUMNS, *OPTIONAL_COLUMNS, "status", "cause"}
 _TEXT = _DESCRIPTIVE - _NUMBERS
 
 
@@ -50,50 +53,69 @@ def declarations_path(path: Path) -> Path:
 
 
 def read_file(path: Path, reading: Reading) -> None:
-    def read_beside(beside: Path, read: Callable[[pd.DataFrame, str, Reading], None]) -> None:
-        try:
-            if beside.exists():
-                read(_read_table(beside, header=True), str(beside), reading)
-        except MALFORMED as error:
-            reading.skip(beside, error)
+    """Add to `reading` the runs of the table at `path`, and what the two files beside it say."""
+    declared: dict[str, Score] = {}
+    try:
+        if (beside := declarations_path(path)).exists():
+            for row in rows(_read_table(beside, reading, header=True)):
+                declared[str(row["key"])] = Score(str(row["label"]), row["role"], row["direction"])
+    except MALFORMED as error:
+        reading.skip(beside, error)
+    runs = read_frame(_read_table(path, reading), str(path), reading, declared)
+    try:
+        if (beside := unfinished_path(path)).exists():
+            read_unfinished(_read_table(beside, reading, header=True), str(beside), reading, runs)
+    except MALFORMED as error:
+        reading.skip(beside, error)
 
-    read_beside(declarations_path(path), _read_declarations)
-    read_frame(_read_table(path), str(path), reading)
-    read_beside(unfinished_path(path), _read_unfinished)
+
+def read_unfinished(frame: pd.DataFrame, origin: str, reading: Reading, finished: list[RunRecord]) -> None:
+    """Add to `reading` the runs that `frame`, read from `origin`, lists beside the `finished` ones."""
+    # Before the file had that column, it did not say which variant a run was.
+    unfinished = read_frame(
+        frame if "settings" in frame else frame.assign(settings="unknown"), origin, reading
+    )
+    listed_models = {run.model for run in unfinished if run.status == "missing"}
+    for run in finished:
+        run.provisional &= run.model not in listed_models
 
 
-def _read_table(path: Path, header: bool | None = None) -> pd.DataFrame:
+def _read_table(path: Path, reading: Reading, header: bool | None = None) -> pd.DataFrame:
     """A setting may be a word among numbers, as in `sampler.k`, and two statuses may look alike."""
 
     def is_judged(name: str) -> bool:
         return "." not in name and name.lower() not in _TEXT - {"dataset", "model"}
 
-    return read_labelled(path, header, is_used=is_judged).frame
+    table = read_labelled(path, header, is_used=is_judged)
+    reading.notes += getattr(table, "notes", [])
+    return table.frame
 
 
-def _read_declarations(frame: pd.DataFrame, _origin: str, reading: Reading) -> None:
-    for row in rows(frame):
-        reading.declared[str(row["key"])] = Score(str(row["label"]), row["role"], row["direction"])
+def read_frame(
+    frame: pd.DataFrame, origin: str, reading: Reading, declared: Mapping[str, Score] | None = None
+) -> list[RunRecord]:
+    """Add the runs of a table to a reading, and return them.
 
-
-def _read_unfinished(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
-    # Before the file had that column, it did not say which variant a run was.
-    read_frame(frame if "settings" in frame else frame.assign(settings="unknown"), origin, reading)
-
-
-def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
-    frame, notes = _with_our_names(frame, origin), list[str]()
-    extra = [name for name in frame.columns if not _is_known(name) and name not in reading.declared]
+    Args:
+        frame: A table shaped like runs.csv.
+        origin: What messages call the table.
+        reading: Takes the runs, the unreadable rows and the notes.
+        declared: What users' metrics declare of its columns.
+    """
+    glossary = names.Glossary(declared or {})
+    reading.declare(glossary.scores)
+    frame, notes = _with_usual_names(frame, origin), list[str]()
+    extra = [name for name in frame.columns if not _is_known(name) and not glossary.describe(name)]
     _refuse_other_statuses(frame, extra, origin)
-    own, doubtful = _setting_columns(frame, [name for name in extra if not name.startswith("sampled_")])
+    keys, doubtful = _setting_columns(frame, [name for name in extra if not name.startswith("sampled_")])
     scores = [
-        name for name in frame.columns if name not in {*_DESCRIPTIVE, *own} and _is_numeric(frame[name])
+        name for name in frame.columns if name not in {*_DESCRIPTIVE, *keys} and _is_numeric(frame[name])
     ]
     with_strength = set(frame["model"][frame["strength"].notna()])
     runs = []
     for number, row in enumerate(rows(frame), 1):
         try:
-            runs.append(_run(row, scores, own, needs_strength=row["model"] in with_strength))
+            runs.append(_run(row, scores, keys, needs_strength=row["model"] in with_strength))
         except InputError as error:
             reading.skip(f"{origin}, row {number}", error)
     _keep_users_variants([run for run in runs if run.status == "done"])
@@ -104,9 +126,10 @@ def read_frame(frame: pd.DataFrame, origin: str, reading: Reading) -> None:
             f"rows taken as seeds of one setting differ in {_quoted(doubtful)}. "
             "If that is a setting, put it in a column called variant."
         )
-    notes += _column_notes(frame, [name for name in extra if name not in (*own, *doubtful)], scores)
+    notes += _column_notes(frame, [name for name in extra if name not in (*keys, *doubtful)], scores)
     notes += _row_notes(frame, scores)
     reading.notes += [f"In {Path(origin).name}, {note}" for note in notes]
+    return runs
 
 
 def rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
@@ -117,23 +140,23 @@ def rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _is_known(name: str) -> bool:
-    return name in _DESCRIPTIVE or name in _NUMBERS or names.describe(name) is not None
+    return name in _DESCRIPTIVE or name in _NUMBERS or names.BUILT_IN.describe(name) is not None
 
 
 def _is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
 
 
-def _with_our_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
+def _with_usual_names(frame: pd.DataFrame, origin: str) -> pd.DataFrame:
     """Spreadsheets turn `dci_disentanglement` into `DCI Disentanglement`."""
-    ours = [re.sub(r"[\s-]+", "_", str(name).strip().lower()) for name in frame]
-    for place, name in enumerate(ours):
+    usual = [re.sub(r"[\s-]+", "_", str(name).strip().lower()) for name in frame]
+    for place, name in enumerate(usual):
         is_words = not _is_numeric(frame.iloc[:, place])
-        if "status" not in ours and (name == "state" or (name.endswith(("_status", "_state")) and is_words)):
-            ours[place] = "status"
-    known = {*filter(_is_known, ours), *settings.config_keys(pd.DataFrame(columns=sorted({*ours})))}
+        if "status" not in usual and (name == "state" or (name.endswith(("_status", "_state")) and is_words)):
+            usual[place] = "status"
+    known = {*filter(_is_known, usual), *settings.config_keys(pd.DataFrame(columns=sorted({*usual})))}
     frame = frame.set_axis(
-        [new if new in known else str(old) for new, old in zip(ours, frame, strict=True)], axis=1
+        [new if new in known else str(old) for new, old in zip(usual, frame, strict=True)], axis=1
     )
     if absent := [name for name in LABEL_COLUMNS if name not in frame]:
         raise InputError(
@@ -161,7 +184,7 @@ def _refuse_other_statuses(frame: pd.DataFrame, extra: list[str], origin: str) -
     done = frame[frame["status"].map(_word).isin(_STATUSES["done"])] if "status" in frame else frame
     for name in extra:
         if (is_flag := _word(name) in _WENT_WRONG) or not _is_numeric(done[name]):
-            wrong = done[name].map(_word).isin(("true", "yes", "1") if is_flag else _WENT_WRONG)
+            wrong = done[name].map(_word).isin(_TRUE if is_flag else _WENT_WRONG)
             if wrong.any():
                 raise InputError(
                     f"{origin}: column '{name}' says that {counted(int(wrong.sum()), 'run')} went wrong. "
@@ -179,7 +202,7 @@ def _setting_columns(frame: pd.DataFrame, extra: list[str]) -> tuple[list[str], 
     Settings are the config keys, and the columns that tell one seed's rows apart.
     """
     # A group's name goes first, since the defaults of its other keys depend on it.
-    own = sorted(
+    keys = sorted(
         {*settings.config_keys(frame)} & {*extra}, key=lambda name: (not name.endswith(".name"), name)
     )
     key = [name for name in (*LABEL_COLUMNS, "steps", "variant", "settings") if name in frame]
@@ -187,19 +210,19 @@ def _setting_columns(frame: pd.DataFrame, extra: list[str]) -> tuple[list[str], 
     repeating = [
         name
         for name in extra
-        if name not in own and 1 < frame[name].nunique(dropna=False) <= frame[name].count() / 2
+        if name not in keys and 1 < frame[name].nunique(dropna=False) <= frame[name].count() / 2
     ]
     unused = []
     for name in sorted(repeating, key=lambda name: frame[name].nunique()):
-        if frame.duplicated([*key, *own, name]).sum() < frame.duplicated([*key, *own]).sum():
-            own.append(name)
+        if frame.duplicated([*key, *keys, name]).sum() < frame.duplicated([*key, *keys]).sum():
+            keys.append(name)
         elif f"sampled_{name}" not in frame:
             unused.append(name)
-    seeds = frame.groupby([name for name in (*key, *own) if name != "seed"], dropna=False)
-    return own, [name for name in unused if seeds[name].nunique().max() > 1]
+    seeds = frame.groupby([name for name in (*key, *keys) if name != "seed"], dropna=False)
+    return keys, [name for name in unused if seeds[name].nunique().max() > 1]
 
 
-def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_strength: bool) -> RunRecord:
+def _run(row: Mapping[str, Any], scores: list[str], keys: list[str], *, needs_strength: bool) -> RunRecord:
     text = {name: _as_text(row.get(name)) for name in _TEXT}
     for name in ("dataset", "model", "seed"):
         if row[name] in (None, ""):
@@ -217,16 +240,19 @@ def _run(row: Mapping[str, Any], scores: list[str], own: list[str], *, needs_str
         steps=None if row.get("steps") is None else whole_number("steps", row["steps"]),
         values={name: finite(row[name]) for name in scores},
         settings=settings.from_text(text.pop("settings")),
-        learned_nothing=text.pop("learned_nothing").lower() in ("true", "yes", "1"),
+        learned_nothing=text.pop("learned_nothing").lower() in _TRUE,
+        user_code=settings.from_text(text.pop("user_code")),
+        provisional=text.pop("provisional").lower() in _TRUE,
         status=_STATUS_OF.get(word, "failed"),
         metrics=None,
+        data_file="",
         **text,
     )
     if run.status == "failed" and word != "failed":
         run.cause = run.cause or f"Its status is '{word}'."
     if run.status != "done" and run.variant:
         run.settings[settings.USERS_LABEL] = settings.format_value(run.variant)
-    for name in ("steps", *own):
+    for name in ("steps", *keys):
         if row.get(name) is not None:
             settings.assign(run, name, row[name])
     return run
@@ -250,8 +276,7 @@ def _column_notes(frame: pd.DataFrame, extra: list[str], scores: list[str]) -> l
     filled, notes = [name for name in extra if frame[name].notna().any()], []
     if words := [name for name in filled if name not in scores]:
         notes.append(f"columns that are not all numbers were left out: {_quoted(words)}.")
-    # In a table that we wrote, they are known to be scores.
-    if "settings" not in frame and (numbers := [name for name in filled if name in scores]):
+    if numbers := [name for name in filled if name in scores and name.removeprefix("sampled_") == name]:
         notes.append(f"unknown columns were taken as scores for which higher is better: {_quoted(numbers)}.")
     return notes
 

@@ -3,11 +3,15 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import compress
 
 from disweep.analysis.loading.run import RunRecord
 from disweep.analysis.loading.settings import (
+    CODE,
     OWN_SEED,
     REPEAT,
+    SCORED_BY,
     USERS_LABEL,
     absolute,
     as_text,
@@ -18,6 +22,7 @@ from disweep.analysis.loading.settings import (
 )
 from disweep.common.text import counted, listed, some
 
+_MOST_DISPUTES = 10
 _VAGUE_ALONE = {"name", "_target_", "version", "content", "size", "variant", "path"}
 
 
@@ -28,16 +33,17 @@ def by_dataset_and_model(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
     return list(groups.values())
 
 
-def separate(runs: Iterable[RunRecord]) -> tuple[list[RunRecord], list[str]]:
-    """Each run once, with its `variant`; and notes on what was told apart."""
+def separate(runs: Sequence[RunRecord]) -> tuple[list[RunRecord], list[str]]:
+    """Return each of the finished `runs` once, with its `variant`, and notes on what was told apart."""
     distinct: list[RunRecord] = []
-    disputed: list[str] = []
+    version_notes = _separate_versions(runs)
+    disputes = _disputes(runs)
     split: dict[str, list[str]] = defaultdict(list)
     for group in by_dataset_and_model(runs):
         _relate_to_seed(group)
         _relate_to_strength(group)
         _share_metric_settings(group)
-        group = _without_copies(group, disputed)
+        group = _without_copies(group)
         for run, label in zip(group, labels(group), strict=True):
             run.variant = label
         if keys := _differing_keys(group):
@@ -53,21 +59,114 @@ def separate(runs: Iterable[RunRecord]) -> tuple[list[RunRecord], list[str]]:
             f"{counted(repeats, 'run')} with the settings and seed of another, but other results, "
             f"got a `{REPEAT}` number. If they differ in a setting, name it in runs.csv's variant column."
         )
-    if disputed:
+    kept = Counter(run.id for run in distinct)
+    notes += [
+        f"{disputes[run]} {'Both are kept, as variants' if kept[run] > 1 else 'The first is kept'}."
+        for run in list(disputes)[:_MOST_DISPUTES]
+    ]
+    if others := list(disputes)[_MOST_DISPUTES:]:
+        notes.append(f"These runs also stand twice with different numbers: {', '.join(others)}.")
+    return distinct, [*version_notes, *notes]
+
+
+def name_datasets(runs: Sequence[RunRecord]) -> list[str]:
+    """Rename the datasets among `runs` that share a name and differ in content, and return notes on that.
+
+    Every file that `dataset=npz` reads is called `npz`. Each then gets the name of its file.
+    """
+    files: dict[str, dict[str, str]] = defaultdict(dict)
+    for run in runs:
+        if content := run.settings.get("dataset.content"):
+            files[run.dataset][content] = files[run.dataset].get(content) or run.data_file
+    notes = []
+    for shared, by_content in files.items():
+        if len(by_content) == 1:
+            continue
+        stems = {content: stem or shared for content, stem in by_content.items()}
+        taken = Counter([*stems.values(), *{run.dataset for run in runs}])
+        new = {
+            content: stem if taken[stem] == 1 else f"{stem}-{content.rpartition(':')[2][:6]}"
+            for content, stem in stems.items()
+        }
+        # A run that failed early knows its file, and not what was in it.
+        by_file = {stem: new[content] for content, stem in stems.items()}
+        for run in (run for run in runs if run.dataset == shared):
+            run.dataset = new.get(run.settings.get("dataset.content", "")) or by_file.get(
+                run.data_file, shared
+            )
         notes.append(
-            f"{counted(len(disputed), 'run')} came twice under one id but with other results, and the first "
-            f"results were kept: {some(disputed, 4)}."
+            f"{len(new)} different datasets had the name {shared}. Here they are "
+            f"{some(sorted(new.values()), 8)}. To choose the names, run with dataset.name=NAME."
         )
-    return distinct, notes
+    return notes
 
 
-def relabel_without(key: str, runs: Iterable[RunRecord]) -> None:
-    """Label the variants as if `key`, and every setting that follows from it, were the same in all runs."""
-    for group in by_dataset_and_model(runs):
-        values = [value_of(run, key) for run in group]
+def is_planned_seed(run: RunRecord, finished: RunRecord) -> bool:
+    """Return True if the unfinished `run` has the setting of the `finished` one."""
+    if (run.dataset, run.model, run.strength) != (finished.dataset, finished.model, finished.strength):
+        return False
+    # An unfinished run has not recorded its metrics or its code.
+    keys = {key for key in (*run.settings, *finished.settings) if not key.startswith("metrics.")}
+    twin = replace(finished, seed=run.seed)
+    return all(value_of(run, key) == value_of(twin, key) for key in keys - {CODE, REPEAT})
+
+
+def _separate_versions(runs: Sequence[RunRecord]) -> list[str]:
+    """Make variants of runs that come from different versions of a user's file, and name the file."""
+    versions: dict[str, Counter[str]] = defaultdict(Counter)
+    for run in runs:
+        for file, digest in run.user_code.items():
+            versions[file][digest] += 1
+    notes = [
+        f"These runs were made by {len(counts)} versions of your code in {file.removeprefix(SCORED_BY)}: "
+        f"{some([f'v{digest} made {count:,}' for digest, count in counts.items()], 6)}. "
+        "Runs of different versions are not pooled as seeds. To keep only today's version, launch again "
+        "with changed_code=retrain."
+        for file, counts in sorted(versions.items())
+        if len(counts) > 1
+    ]
+    for group in by_dataset_and_model(runs) if versions else ():
+        edited = [
+            file for file in sorted(versions) if len({run.user_code.get(file) for run in group} - {None}) > 1
+        ]
+        for run in group:
+            if digests := [run.user_code[file] for file in edited if file in run.user_code]:
+                run.settings[CODE] = f"v{'-'.join(digests)}"
+        known = [any(not file.startswith(SCORED_BY) for file in run.user_code) for run in group]
+        recorded = {(run.strength, as_text(run.settings)) for run in compress(group, known)}
+        if older := sum((run.strength, as_text(run.settings)) in recorded for run in group) - sum(known):
+            notes.append(
+                f"{counted(older, 'run')} of {group[0].model} on {group[0].dataset} did not record a version "
+                "of your code. They are pooled with the later runs, so check that the code has not changed."
+            )
+    return notes
+
+
+def _disputes(runs: Sequence[RunRecord]) -> dict[str, str]:
+    """A sentence on each run that stands twice with different numbers, by its id."""
+    first: dict[tuple[object, ...], RunRecord] = {}
+    notes = {}
+    for run in (run for run in runs if run.id):
+        original = first.setdefault((run.id, run.dataset, run.model, run.strength, run.seed), run)
+        if original is not run and (keys := _disagreements(original, run)):
+            values = (
+                f"{each.values[keys[0]]:.6g}" + f" in {each.folder}" * bool(each.folder)
+                for each in (original, run)
+            )
+            notes[run.id] = (
+                f"Run {run.id} ({run.model} on {run.dataset}, seed {run.seed}) stands twice with different "
+                f"numbers: its {keys[0]} is {listed(values)}."
+            )
+    return notes
+
+
+def relabel_without(keys: Sequence[str], runs: Iterable[RunRecord]) -> None:
+    """Label the variants of `runs` as if `keys`, and every setting that follows from them, did not vary."""
+    for group in by_dataset_and_model(runs) if keys else ():
+        values = [tuple(value_of(run, key) for key in keys) for run in group]
         for other in {name for run in group for name in run.settings}:
             pairs = set(zip(values, (run.settings.get(other) for run in group), strict=True))
-            if other == key or len(pairs) == len(set(values)):
+            if other in keys or len(pairs) == len(set(values)):
                 for run in group:
                     run.settings.pop(other, None)
         for run, label in zip(group, labels(group), strict=True):
@@ -170,19 +269,16 @@ def _share_metric_settings(group: Sequence[RunRecord]) -> None:
                 run.settings[key] = value
 
 
-def _without_copies(group: Sequence[RunRecord], disputed: list[str]) -> list[RunRecord]:
-    """Merge the copies of a run, and number other runs that have its settings and seed.
-
-    The ids of copies whose values disagree are added to `disputed`.
-    """
+def _without_copies(group: Sequence[RunRecord]) -> list[RunRecord]:
+    """Merge the copies of a run, and number other runs that have its settings and seed."""
     kept: dict[tuple[float | None, int, str], list[RunRecord]] = defaultdict(list)
     for run in group:
         namesakes = kept[run.strength, run.seed, as_text(run.settings)]
         if original := next((other for other in namesakes if _is_copy(run, other)), None):
-            if not _agree(run, original):
-                disputed.append(run.id)
             known = {key: value for key, value in original.values.items() if not math.isnan(value)}
             original.values |= run.values | known
+            original.provisional &= run.provisional
+            original.user_code = run.user_code | original.user_code
             original.folder = original.folder or run.folder
             original.display_name = original.display_name or run.display_name
             continue
@@ -193,11 +289,14 @@ def _without_copies(group: Sequence[RunRecord], disputed: list[str]) -> list[Run
 
 
 def _is_copy(run: RunRecord, other: RunRecord) -> bool:
-    return bool(run.id and run.id == other.id) or _agree(run, other)
+    return bool(run.id and run.id == other.id) or not _disagreements(run, other)
 
 
-def _agree(run: RunRecord, other: RunRecord) -> bool:
-    pairs = (
-        (value, other.values.get(key, math.nan)) for key, value in run.values.items() if key != "seconds"
-    )
-    return all(math.isnan(a + b) or math.isclose(a, b, rel_tol=1e-6) for a, b in pairs)
+def _disagreements(run: RunRecord, other: RunRecord) -> list[str]:
+    """The values that both runs have, and that differ. The time and the UDR depend on more than the run."""
+    pairs = ((key, value, other.values.get(key, math.nan)) for key, value in run.values.items())
+    return [
+        key
+        for key, a, b in pairs
+        if key not in ("seconds", "udr") and not math.isnan(a + b) and not math.isclose(a, b, rel_tol=1e-6)
+    ]

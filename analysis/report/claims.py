@@ -8,12 +8,20 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.report.elements import BLANK, ReportTable, number
-from disweep.analysis.stats.bootstrap import CORRELATION, MIN_SEEDS, IntervalEstimate, estimate, mean_estimate
+from disweep.analysis.stats.bootstrap import (
+    CORRELATION,
+    MIN_SEEDS,
+    IntervalEstimate,
+    estimate,
+    mean_estimate,
+    run_sets,
+)
 from disweep.analysis.stats.grid import by_dataset
 from disweep.common.text import listed
 
 SHOWN, NOT_SHOWN, MIXED = "as in the paper", "unlike the paper", "mixed"
 UNDECIDED, TOO_FEW, UNTESTED = "undecided", "too few runs", "not tested"
+NOISE = "Their scores cannot be told from noise."
 
 
 @dataclass(frozen=True)
@@ -102,10 +110,11 @@ class Answer:
     headlines: Sequence[Headline] = ()
     remarks: Sequence[str] = ()
     supervised: bool = False
+    noise: bool = False
 
     @property
     def verdict(self) -> str:
-        return UNTESTED if self.supervised else judge(self.claims)
+        return UNTESTED if self.supervised else judge(self.claims, noise=self.noise)
 
     @property
     def by_dataset(self) -> dict[str, str]:
@@ -118,12 +127,12 @@ class Answer:
 
     @property
     def sentence(self) -> str:
-        needs = f": that takes several settings with {MIN_SEEDS} seeds each" if self.claims else ""
+        needs = f". It takes several settings with {MIN_SEEDS} seeds each" if self.claims else ""
         opening = {
             SHOWN: self.shown,
             NOT_SHOWN: self.not_shown,
             MIXED: self._mixture(),
-            UNDECIDED: "These runs do not settle it.",
+            UNDECIDED: f"These runs do not settle it.{f' {NOISE}' * self.noise}",
             TOO_FEW: f"There are too few runs to tell{needs}.",
             UNTESTED: "Every run here had supervision, so none tests a finding on models that have none.",
         }
@@ -141,9 +150,13 @@ class Answer:
         return f"The answer depends on the dataset: it is {'; '.join(places)}."
 
 
-def judge(claims: Sequence[PaperClaim]) -> str:
+def judge(claims: Sequence[PaperClaim], *, noise: bool = False) -> str:
+    """Return the verdict on all of `claims` together. Scores that look like `noise` settle none."""
     verdicts = {claim.verdict for claim in claims}
-    return next((each for each in (NOT_SHOWN, MIXED, TOO_FEW, UNDECIDED, SHOWN) if each in verdicts), TOO_FEW)
+    verdict = next(
+        (each for each in (NOT_SHOWN, MIXED, TOO_FEW, UNDECIDED, SHOWN) if each in verdicts), TOO_FEW
+    )
+    return UNDECIDED if noise and verdict != TOO_FEW else verdict
 
 
 def mean_headline(
@@ -158,10 +171,10 @@ def mean_headline(
     paper = pd.Series(dtype=float) if published is None else published
 
     def mean(part: pd.DataFrame, theirs: pd.Series) -> Headline:
-        # Cells of one dataset (and model, if they have one) are computed on the same runs.
-        runs = part.groupby([key for key in ("dataset", "model", "variant") if key in part])["runs"].max()
+        runs = run_sets(part)
         each = [
-            estimate(draws, seeds, bounds) for draws, seeds in zip(part[column], part["seeds"], strict=True)
+            estimate(draws, seeds, bounds, size)
+            for draws, seeds, size in zip(part[column], part["seeds"], part["runs"], strict=True)
         ]
         found = mean_estimate(part, bounds, column)
         return Headline(

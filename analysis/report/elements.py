@@ -1,6 +1,7 @@
 """What a page is made of. Every string is plain text; only the writers of HTML and LaTeX escape it."""
 
 import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -25,6 +26,10 @@ class ReportTable:
     needs: str = ""
     # The first column is shown as headings across the table, which leaves it narrower.
     grouped: bool = False
+    # The row and column of each cell whose number is bold.
+    best: Collection[tuple[int, int]] = ()
+    # Makes the LaTeX from a name and a width, for a table that has a form of its own there.
+    latex: Callable[[str, float], str] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """Putting the sections together, and writing the page with its tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import jinja2
 
 from disweep import __version__
 from disweep.analysis.compare import Comparison
 from disweep.analysis.figures.catalogue import FigureSpec
+from disweep.analysis.figures.request import Request
 from disweep.analysis.latex import ARTICLE_WIDTH
 from disweep.analysis.names import KUMAR_METRICS, SCORES, SIX_METRICS
 from disweep.analysis.report.elements import ReportSection, ReportTable, number
@@ -16,8 +18,10 @@ from disweep.analysis.report.sections.findings import question_sections
 from disweep.analysis.report.sections.methods import methods_section
 from disweep.analysis.report.sections.overview import overview
 from disweep.analysis.report.sections.replication import replication_section
-from disweep.analysis.runs import Results
+from disweep.analysis.stats.bootstrap import MIN_SEEDS
+from disweep.analysis.stats.grid import seeds_per_setting
 from disweep.analysis.theorem import demonstrate
+from disweep.config import defaults
 from disweep.tables import write_csv
 
 INDEX, RUNS = "index.html", "runs.csv"
@@ -31,28 +35,45 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.tests["table"] = lambda exhibit: isinstance(exhibit, ReportTable)
 
 
-def write_page(
-    results: Results, comparisons: Sequence[Comparison], figures: Sequence[FigureSpec], gallery: Gallery
-) -> None:
-    """`comparisons` and `figures` are for the section on methods."""
+def write_page(request: Request, comparisons: Sequence[Comparison], gallery: Gallery) -> None:
+    """Write the page on the runs of `request` and their `comparisons`, into the folder of `gallery`."""
     summary, folder = gallery.summary, gallery.report
-    top = overview(results, summary)
-    headlines, top["without_idle"], sections = question_sections(gallery)
-    sections.append(replication_section(gallery))
+    top = overview(request.results, summary)
+    # Runs with too few seeds for any answer can still show their methods, so the page opens with those.
+    few = len(summary.runs) > 0 and seeds_per_setting(summary.runs) < MIN_SEEDS
+    brief = few and all(map(_is_scaled_down, summary.runs["study"].unique()))
+    headlines, top["without_flagged"], sections = question_sections(gallery, brief=brief)
+    if not brief:
+        sections.append(replication_section(gallery))
     if dip_vae := dip_vae_section(gallery):
         # Runs with more of Kumar et al.'s metrics than of Locatello et al.'s were made for that paper.
         leads = len(summary.present(KUMAR_METRICS)) > len(summary.present(SIX_METRICS))
         sections.insert(0 if leads else len(sections), dip_vae)
-    sections = [methods_section(comparisons, figures, gallery), *sections, theorem_section(gallery)]
+    methods = methods_section(comparisons, request.of_methods, gallery, leads=few)
+    if brief:
+        drawn = [each for each in methods.exhibits if isinstance(each, ReportTable) or each.pictures]
+        sections = [replace(methods, exhibits=drawn), *sections]
+    else:
+        sections = [methods, *sections, theorem_section(gallery)]
     tables = [
         exhibit for section in sections for exhibit in section.exhibits if isinstance(exhibit, ReportTable)
     ]
     for table in [top["coverage"], top["unfinished"], headlines, *tables]:
         write_table(table, folder, gallery.width or ARTICLE_WIDTH)
     template = _TEMPLATES.get_template("report.html")
-    page = template.render(top=top, headlines=headlines, sections=sections, version=__version__)
+    page = template.render(
+        top=top,
+        headlines=None if brief else headlines,
+        opening=sections[:few],
+        sections=sections[few:],
+        version=__version__,
+    )
     # A path that is not valid Unicode can be among the unreadable records.
     (folder / INDEX).write_text(page, encoding="utf-8", errors="replace")
+
+
+def _is_scaled_down(study: str) -> bool:
+    return bool(defaults.written("study", study).get("study", {}).get("scaled_down"))
 
 
 def theorem_section(gallery: Gallery) -> ReportSection:

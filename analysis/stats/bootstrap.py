@@ -5,17 +5,21 @@ row of weights: how often each seed was drawn. The statistics of this package ar
 once, and their tables carry the outcome in a column `draws`, whose first entry is the estimate itself.
 
 The interval is the estimate plus or minus Student's t times the bootstrap standard error. Percentiles would
-be far too narrow with a handful of seeds.
+be far too narrow with a handful of seeds. A few runs can also give the same ranks in every
+resample, so their correlation's interval is never narrower than Fisher's.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
 
 RESAMPLES = 200
 MIN_SEEDS = 3
+FEW_RUNS = 20
 LEVEL = 0.95
 CORRELATION = (-1.0, 1.0)
 FRACTION = (0.0, 1.0)
@@ -30,6 +34,7 @@ class IntervalEstimate:
     high: float
 
 
+@lru_cache(maxsize=16)
 def seed_weights(seeds: int) -> np.ndarray:
     """(1 + RESAMPLES, seeds) counts. The first row is all ones: the data as they are."""
     draws = np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), size=RESAMPLES)
@@ -42,15 +47,43 @@ def run_weights(runs: pd.DataFrame) -> np.ndarray:
     return seed_weights(len(seeds))[:, numbers]
 
 
-def estimate(draws: np.ndarray, seeds: int, bounds: tuple[float, float]) -> IntervalEstimate:
+def estimate(draws: np.ndarray, seeds: int, bounds: tuple[float, float], runs: int = 0) -> IntervalEstimate:
+    """Return a statistic with its interval.
+
+    Args:
+        draws: The statistic, and then its value in each resample.
+        seeds: How many seeds were resampled.
+        bounds: The least and the greatest value that it can take.
+        runs: For a rank correlation, how many runs it is over.
+    """
     value, resampled = float(draws[0]), draws[1:][np.isfinite(draws[1:])]
     if seeds < MIN_SEEDS or len(resampled) < RESAMPLES / 2:
         return IntervalEstimate(value, np.nan, np.nan)
     # The bootstrap's variance is (n - 1) / n of the unbiased one.
     error = resampled.std(ddof=1) * np.sqrt(seeds / (seeds - 1))
     reach = stdtrit(seeds - 1, (1 + LEVEL) / 2) * error
-    low, high = np.clip([value - reach, value + reach], *bounds)
+    low, high = value - reach, value + reach
+    if bounds == CORRELATION and 0 < runs <= FEW_RUNS:
+        z, spread = fisher_z(value, runs)
+        margin = ndtri((1 + LEVEL) / 2) * spread
+        low, high = min(low, np.tanh(z - margin)), max(high, np.tanh(z + margin))
+    elif bounds == FRACTION and reach < 1e-9:
+        # Seeds that all agree leave room for the share of others that so few would have missed.
+        unseen = 1 - ((1 - LEVEL) / 2) ** (1 / seeds)
+        low, high = value - unseen * value, value + unseen * (1 - value)
+    low, high = np.clip([low, high], *bounds)
     return IntervalEstimate(value, float(low), float(high))
+
+
+def fisher_z(correlation: ArrayLike, runs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Return Fisher's z of a rank `correlation` over so many `runs`, and its standard error.
+
+    A few runs often fall in the same order by chance, so z stays finite. Three runs give an infinite error.
+    """
+    count = np.asarray(runs, float)
+    most = (count - 1).clip(min=0) / (count + 1)
+    with np.errstate(divide="ignore"):
+        return np.arctanh(np.clip(correlation, -most, most)), np.sqrt(1.06 / (count - 3).clip(min=0))
 
 
 def mean_estimate(
@@ -60,14 +93,22 @@ def mean_estimate(
     defined = cells.loc[[bool(np.isfinite(draws[0])) for draws in cells[column]]]
     if defined.empty:
         return IntervalEstimate(np.nan, np.nan, np.nan)
-    means = pd.DataFrame(np.stack(list(defined[column]))).mean().to_numpy()
-    return estimate(means, int(defined["seeds"].median()), bounds)
+    draws = np.stack(list(defined[column]))
+    means = ratio(np.nansum(draws, axis=0), (~np.isnan(draws)).sum(axis=0))
+    # Each independent set of runs spends three of them on its own mean, spread and correlation.
+    return estimate(means, int(defined["seeds"].median()), bounds, 3 + int((run_sets(defined) - 3).sum()))
+
+
+def run_sets(cells: pd.DataFrame) -> pd.Series:
+    """Return the size of each set of runs behind `cells`. Those of one dataset and method share theirs."""
+    return cells.groupby([key for key in ("dataset", "model", "variant") if key in cells])["runs"].max()
 
 
 def interval_columns(
-    name: str, draws: np.ndarray, seeds: int, bounds: tuple[float, float]
+    name: str, draws: np.ndarray, seeds: int, bounds: tuple[float, float], runs: int = 0
 ) -> dict[str, float]:
-    found = estimate(draws, seeds, bounds)
+    """Return the columns `name`, `name_low` and `name_high`. `estimate` has the other arguments."""
+    found = estimate(draws, seeds, bounds, runs)
     return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
 
 

@@ -65,7 +65,7 @@ def _correlate(
         for column in {a, b} - set(ranks):
             ranks[column] = _unit_ranks(values[column][both], weights[:, both])
         draws = np.einsum("ij,ij->i", ranks[a], ranks[b]).clip(*CORRELATION)
-        interval = interval_columns("spearman", draws, seeds, CORRELATION)
+        interval = interval_columns("spearman", draws, seeds, CORRELATION, int(both.sum()))
         yield a, b, {**interval, "runs": int(both.sum()), "seeds": seeds, "draws": draws}
 
 

@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS
+from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, OPTIONAL_COLUMNS
 from disweep.analysis.loading.settings import config_keys
 from disweep.analysis.stats.bootstrap import IntervalEstimate, estimate, ratio, run_weights
 from disweep.common.errors import InputError, unknown
 from disweep.common.text import listed
-from disweep.results import records
+from disweep.metrics.core.keys import BOOKKEEPING
+from disweep.results.result import learned_nothing
 
 METHOD = ["model", "variant"]
 SETTING = [*METHOD, "strength"]
 RUN = ["dataset", *SETTING, "seed"]
-_NOT_SCORES = {*LABEL_COLUMNS, *DETAIL_COLUMNS, *names.BOOKKEEPING}
+_NOT_SCORES = {*LABEL_COLUMNS, *DETAIL_COLUMNS, *OPTIONAL_COLUMNS, *BOOKKEEPING}
 
 
 def tidy(runs: pd.DataFrame) -> pd.DataFrame:
@@ -27,11 +28,13 @@ def tidy(runs: pd.DataFrame) -> pd.DataFrame:
     variant = runs["variant"].fillna("") if "variant" in runs else ""
     if "learned_nothing" not in runs:
         training = runs.filter(regex="reconstruction|^seed$").to_dict("records")
-        runs = runs.assign(learned_nothing=np.array([*map(records.learned_nothing, training)], bool))
+        runs = runs.assign(learned_nothing=np.array([*map(learned_nothing, training)], bool))
     supervision = runs["supervision"].fillna("") if "supervision" in runs else ""
     runs = runs.assign(variant=variant, supervision=supervision).astype(
         dict.fromkeys(["dataset", *METHOD], str)
     )
+    # pandas copies these in every operation. A glossary carries them from here on.
+    runs.attrs.clear()
     return runs.replace([np.inf, -np.inf], np.nan).reset_index(drop=True)
 
 
@@ -45,8 +48,10 @@ def scored(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
     return runs.loc[runs[list(scores)].notna().any(axis=1), [*RUN, *scores]]
 
 
-def metric_columns(runs: pd.DataFrame, chosen: Sequence[str] | None = None) -> list[str]:
-    """`chosen`, or else our disentanglement metrics and then the user's own.
+def metric_columns(
+    runs: pd.DataFrame, chosen: Sequence[str] | None = None, glossary: names.Glossary | None = None
+) -> list[str]:
+    """Return `chosen`, or else the columns of `runs` that measure disentanglement according to `glossary`.
 
     The further scores that come with a full scoring (IRS, explicitness...) are in none of the paper's
     figures, so they stand in only when there is nothing else.
@@ -57,16 +62,19 @@ def metric_columns(runs: pd.DataFrame, chosen: Sequence[str] | None = None) -> l
             if column not in numeric:
                 raise unknown("numeric column", column, numeric)
         return list(chosen)
+    glossary = glossary or names.Glossary.of(runs)
     others = {*_NOT_SCORES, *config_keys(runs)}
     scores = [key for key in numeric if key not in others and not key.startswith("sampled_")]
     scores = present(runs, dict.fromkeys([*(key for key in names.SCORES if key in scores), *scores]))
-    usual = [key for key in scores if names.role(key) == "disentanglement"]
-    return usual or [key for key in scores if names.role(key) == "further"]
+    usual = [key for key in scores if glossary.role(key) == "disentanglement"]
+    return usual or [key for key in scores if glossary.role(key) == "further"]
 
 
-def ranking_metrics(runs: pd.DataFrame) -> list[str]:
-    """The metrics behind the headline numbers: the paper's six, or whatever there is in their absence."""
-    return present(runs, names.SIX_METRICS) or [key for key in metric_columns(runs) if names.direction(key)]
+def ranking_metrics(runs: pd.DataFrame, glossary: names.Glossary) -> list[str]:
+    """Return those of the study's six metrics that `runs` has, or else any with a sign in `glossary`."""
+    return present(runs, names.SIX_METRICS) or list(
+        filter(glossary.direction, metric_columns(runs, None, glossary))
+    )
 
 
 def mixes_likelihoods(runs: pd.DataFrame) -> bool:
@@ -74,13 +82,14 @@ def mixes_likelihoods(runs: pd.DataFrame) -> bool:
     return "likelihood" in runs and runs["likelihood"].nunique() > 1
 
 
-def oriented(runs: pd.DataFrame, score: str) -> np.ndarray:
-    """A score's values, negated if lower is better."""
-    return np.asarray(runs[score].to_numpy(float, na_value=np.nan) * (names.direction(score) or 1))
+def oriented(runs: pd.DataFrame, score: str, glossary: names.Glossary) -> np.ndarray:
+    """Return the values of `score` in `runs`, negated if `glossary` says that lower is better."""
+    return np.asarray(runs[score].to_numpy(float, na_value=np.nan) * (glossary.direction(score) or 1))
 
 
 def by_dataset(runs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    for dataset in names.ordered(runs["dataset"], names.DATASETS):
+    """Yield each dataset's name and its rows of `runs`, in the order of the figures."""
+    for dataset in names.ordered(runs["dataset"].unique(), names.DATASETS):
         yield dataset, runs[runs["dataset"] == dataset]
 
 

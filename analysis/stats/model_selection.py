@@ -18,7 +18,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from disweep.analysis.loading.settings import as_text, from_text
+from disweep.analysis.loading import settings
+from disweep.analysis.names import Glossary
 from disweep.analysis.stats.bootstrap import FRACTION, interval_columns, ratio, seed_weights
 from disweep.analysis.stats.grid import (
     RUN,
@@ -58,11 +59,11 @@ class _Task:
     chance: np.ndarray
 
 
-def transfer_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+def transfer_cells(runs: pd.DataFrame, metrics: Sequence[str], glossary: Glossary) -> pd.DataFrame:
     runs = scored(runs, metrics).drop_duplicates(RUN)
     # A seed that a single run has takes part in no trial, and the tallies grow with the square of the seeds.
     runs = runs[runs.duplicated(["dataset", "seed"], keep=False)]
-    tasks = _tasks(runs, metrics)
+    tasks = _tasks(runs, metrics, glossary)
     tallies: dict[tuple[bool, bool], np.ndarray] = {}
     for source, target in product(tasks, tasks):
         cell = source.metric == target.metric, source.dataset == target.dataset
@@ -90,14 +91,14 @@ def transfer_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=["same_metric", "same_dataset", *_COLUMNS])
 
 
-def _tasks(runs: pd.DataFrame, metrics: Sequence[str]) -> list[_Task]:
+def _tasks(runs: pd.DataFrame, metrics: Sequence[str], glossary: Glossary) -> list[_Task]:
     places = pd.DataFrame(
         {"setting": group_numbers(runs, SETTING), "seed": group_numbers(runs, ["seed"])}, index=runs.index
     )
     tasks = []
     for (dataset, part), metric in product(by_dataset(runs), metrics):
         scores = np.full(tuple(places.max() + 1), np.nan)
-        scores[tuple(places.loc[part.index].to_numpy().T)] = oriented(part, metric)
+        scores[tuple(places.loc[part.index].to_numpy().T)] = oriented(part, metric, glossary)
         tasks.append(_task(dataset, metric, scores))
     return tasks
 
@@ -112,7 +113,7 @@ def _task(dataset: str, metric: str, scores: np.ndarray) -> _Task:
     return _Task(dataset, metric, chosen, scored, wins, scored * wins.sum(axis=0) / np.maximum(rivals, 1))
 
 
-def regret_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+def regret_cells(runs: pd.DataFrame, metrics: Sequence[str], glossary: Glossary) -> pd.DataFrame:
     """Per dataset, metric and way of choosing, how the run that it picks scores.
 
     Each seed is a trial in which one of that seed's runs is picked. `regret` is the mean shortfall from the
@@ -125,10 +126,10 @@ def regret_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
         pool = part[part[metric].notna()]
         if len(pool) < 2:
             continue
-        scores, alike = oriented(pool, metric), _comparable(pool)
+        scores, alike = oriented(pool, metric, glossary), _comparable(pool)
         trials = np.concatenate([_trials(pool, members) for members in alike])
         for chooser in ("random", *present(pool, list(CHOOSERS)[1:])):
-            values = np.zeros(len(pool)) if chooser == "random" else oriented(pool, chooser)
+            values = np.zeros(len(pool)) if chooser == "random" else oriented(pool, chooser, glossary)
             held = trials[(trials & np.isfinite(values)).sum(axis=1) > 1]
             if not len(held):
                 continue
@@ -151,11 +152,11 @@ def regret_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
 def _comparable(runs: pd.DataFrame) -> np.ndarray:
     """(groups, runs): those whose ELBOs and validation scores are measured alike."""
 
-    def conditions(text: str) -> str:
-        return as_text({key: value for key, value in from_text(text).items() if key.startswith(_CONDITIONS)})
-
-    texts = runs["settings"].fillna("").astype(str) if "settings" in runs else pd.Series("", runs.index)
-    keys = runs.filter(["supervision"]).assign(alike=texts.map({each: conditions(each) for each in {*texts}}))
+    alike = [
+        str(sorted(pair for pair in changed.items() if pair[0].startswith(_CONDITIONS)))
+        for changed in settings.of_rows(runs)
+    ]
+    keys = runs.filter(["supervision"]).assign(alike=alike)
     groups = group_numbers(keys, list(keys.columns))
     return np.asarray(np.unique(groups)[:, None] == groups)
 

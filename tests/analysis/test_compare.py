@@ -13,7 +13,7 @@ from disweep.analysis.compare import compare
 from disweep.analysis.compare.significance import Contest, holm, judge, seeds_needed
 from disweep.analysis.compare.text import as_text
 from disweep.analysis.compare.tuning import SeedMean, tune
-from disweep.analysis.runs import load_results, results_from_table, write_runs_csv
+from disweep.analysis.runs import load_results, write_runs_csv
 from disweep.cli import main
 from disweep.common.errors import InputError
 
@@ -32,6 +32,7 @@ def sweep(gain=0.0, *, seeds=10, strengths=(1, 2, 4), datasets=("cars3d", "dspri
     return runs.assign(reconstruction=100 + 7 * (runs["model"] == "mine"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [4, 10])
 @pytest.mark.parametrize("case", NULLS)
 def test_a_method_no_different_is_called_better_or_worse_at_most_5_percent_of_the_time(case, seeds):
@@ -40,6 +41,7 @@ def test_a_method_no_different_is_called_better_or_worse_at_most_5_percent_of_th
     assert null.verdicts(trials)["inconclusive"] >= 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "gain"), [(4, 8), (6, 5), (10, 3), (20, 2)])
 def test_a_clear_gain_is_found_and_so_is_a_clear_loss(seeds, gain):
     assert replace(STUDY, seeds=seeds, gain=gain).verdicts(20)["better"] >= 0.9
@@ -205,7 +207,7 @@ def test_the_command(tmp_path, capsys):
     runs["status"] = np.where(
         runs.eval("model == 'mine' and seed == 0 and strength == 4"), "diverged", "done"
     )
-    write_runs_csv(results_from_table(runs), tmp_path / "runs.csv")
+    write_runs_csv(load_results(runs), tmp_path / "runs.csv")
     command = ["compare", str(tmp_path / "runs.csv"), "--candidate", "mine"]
 
     assert main([*command, "--json"]) == 0
@@ -244,7 +246,7 @@ def test_a_row_shows_the_tuned_score_and_the_settings_plain_mean():
     plain = runs.query(f"model == 'mine' and strength == {cell.candidate_strength}")["mig"].mean()
     assert cell.candidate_setting_mean == pytest.approx(plain) != cell.candidate_score
     heading, row = as_text(comparison).splitlines()[1:3]
-    assert "its mean  tuned score" in heading
+    assert heading.split()[:3] == ["strength", "mean", "tuned"]
     assert row.split()[2:] == [f"{plain:.3f}", f"{cell.candidate_score:.3f}"]
 
 
@@ -329,7 +331,7 @@ def test_one_variant_against_another(candidate, baselines, verdict, against):
 
 
 def test_a_variant_answers_for_its_own_failures_also_through_runs_csv(tmp_path):
-    write_runs_csv(results_from_table(ablation()), tmp_path / "runs.csv")
+    write_runs_csv(load_results(ablation()), tmp_path / "runs.csv")
     comparison = compare(load_results(tmp_path / "runs.csv"), "mine:latents=20")
     assert comparison.methods[["done", "failed"]].to_numpy().tolist() == [[30, 0], [29, 1], [30, 0]]
     assert not any("also differs" in warning for warning in comparison.warnings)
@@ -384,7 +386,8 @@ def test_the_command_writes_an_ablations_verdict_as_a_table(tmp_path, capsys):
         [key, "above", "better"] for key in ("mig", "sap")
     ]
     latex = (tmp_path / "new" / "v.tex").read_text()
-    assert f"Cars3D & MIG & {table['candidate_score'][0]:.3f} & My\\_VAE (channels=" in latex
+    assert f"MIG & \\textbf{{{table['candidate_score'][0]:.3f}}} & " in latex
+    assert "My\\_VAE (channels=" in latex
 
 
 def test_supervision_does_not_hide_a_baselines_correlated_factors():
@@ -398,7 +401,7 @@ def test_a_table_replaces_an_earlier_verdict_and_nothing_else(tmp_path):
     before, comparison = (tmp_path / "runs.csv").read_bytes(), compare(sweep(), "mine")
     comparison.write_table(tmp_path / "verdict")
     comparison.write_table(tmp_path / "verdict")
-    with pytest.raises(InputError, match="is no verdict"):
+    with pytest.raises(InputError, match="was not written by disweep"):
         comparison.write_table(tmp_path / "runs")
     assert (tmp_path / "runs.csv").read_bytes() == before
 

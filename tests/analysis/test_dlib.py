@@ -186,3 +186,14 @@ def test_results_that_were_saved_as_text(tmp_path):
     results = aggregate(tmp_path, *scored("a", "0.25"), *scored("b", "high"))
     assert results.runs[["id", "mig", "elbo"]].to_numpy().tolist() == [["a", 0.25, -30.5]]
     assert [reason for _, reason in results.problems] == ["Its discrete_mig is 'high', not a number."]
+
+
+def test_the_later_studies_runs_get_our_names_keys_and_seeds(shared):
+    runs = load_results(shared / "followups" / "dlib_later_runs").runs.set_index("model")
+    assert runs[["strength", "seed", "steps", "supervision", "sampler.name"]].to_dict("split")["data"] == [
+        [4, 2357136044, 4, "pairs", "pairs"],
+        [10, 2357136044, 4, "labelled", "labelled"],
+    ]
+    assert 0 < runs.unfairness["ada_gvae"] < runs.unfairness_max["ada_gvae"]
+    assert runs.validation_mig["s2_factor_vae"] == 0.018612802789878587
+    assert "model.gamma_sup=20 model.sup_schedule=anneal model.sup_steps=2" in runs.settings["s2_factor_vae"]

@@ -9,13 +9,22 @@ from made_up_study import made_up_runs, write_run_folders
 from matplotlib.text import Text
 from scipy import stats
 
-from disweep.analysis.figures.catalogue import CHOOSING, FIGURES, METHODS, SEEDS, TRADEOFF, UNFAIRNESS
+from disweep.analysis.figures import figure
+from disweep.analysis.figures.catalogue import (
+    CHOOSING,
+    FIGURES,
+    METHODS,
+    REASONING,
+    SEEDS,
+    TRADEOFF,
+    UNFAIRNESS,
+)
 from disweep.analysis.figures.drawing import MODEL_COLOURS, method_looks
-from disweep.analysis.figures.methods import along_key
 from disweep.analysis.figures.render import factored, house_style, render
+from disweep.analysis.figures.request import file_safe
 from disweep.analysis.figures.scatters import scores_against_error
+from disweep.analysis.figures.sweeps import along_key
 from disweep.analysis.figures.violins import violin_outline
-from disweep.analysis.report.output import file_safe
 from disweep.analysis.runs import load_results
 from disweep.analysis.summary import Lacking, Summary
 from disweep.cli import main
@@ -137,7 +146,7 @@ def test_odd_names_are_drawn_as_typed_and_inside_the_page():
     runs = made_up_runs(["50% $x^$"], models, strengths=2, seeds=2)
     for number in (3, 9):
         figure = drawn(first(Summary(runs), number))
-        assert {*models[:3], "50% $x^$"} <= texts(figure)
+        assert {*models[:3], "50% $x^$"} <= {text.rpartition(": ")[2] for text in texts(figure)}
         assert_legible(figure)
 
 
@@ -256,3 +265,43 @@ def test_curves_over_training_have_bands_over_seeds_and_survive_a_damaged_file(t
     assert table[["step", "lower_quartile", "median", "upper_quartile"]].to_numpy() == pytest.approx(
         np.array(expected)
     )
+
+
+def test_a_method_keeps_its_look_whatever_else_is_shown():
+    alone = method_looks([("mine", "")])["mine", ""]
+    among = method_looks([("another", ""), ("mine", "default"), ("mine", "latents=5"), ("zebra", "")])
+    assert (among["mine", "default"].colour, among["mine", "default"].marker) == (alone.colour, alone.marker)
+    assert len({look.colour for look in among.values()}) == 4
+
+
+def test_long_names_leave_most_of_a_figure_to_its_panels():
+    runs = made_up_runs(["cars3d"], ["beta_vae", "a_rather_long_name_of_a_method"], 1, 3)
+    runs = runs.assign(strength=0.012345678)
+    for name in ("methods", 13):
+        drawing = figure(runs, name, metrics=["mig", "sap"])
+        assert min(ax.get_position().height for ax in drawing.axes) > 0.6
+    assert "0.0123" in texts(figure(runs, "methods", metrics=["mig"]))
+
+
+def test_two_keys_give_a_heat_map_of_the_means():
+    runs = made_up_runs(["cars3d"], ["beta_vae"], 2, 4).iloc[:, :12]
+    runs = runs.assign(latents=np.where(runs.seed < 2, 5, 20), seed=runs.seed % 2)
+    (ax,) = figure(runs, "by", by=["strength", "latents"], metrics=["mig"]).axes
+    xs, ys = ([float(tick.get_text()) for tick in axis.get_ticklabels()] for axis in (ax.xaxis, ax.yaxis))
+    printed = {(xs[text.get_position()[0]], ys[text.get_position()[1]]): text.get_text() for text in ax.texts}
+    assert printed == runs.groupby(["strength", "latents"]).mig.mean().map("{:.3f}".format).to_dict()
+
+
+def test_reasoning_stands_beside_the_guesser_and_the_true_factors_and_kinds_are_not_pooled():
+    runs = made_up_runs(["cars3d"], ["beta_vae"], 1, 8).iloc[:, :12].assign(reasoning_last_row=0.82)
+    for steps, sign in ((500, 1), (4000, -1)):
+        runs[f"reasoning_accuracy_{steps}"] = 0.5 + sign * runs.mig
+        runs[f"reasoning_true_factors_{steps}"] = 0.7 + steps / 1e5
+    runs["settings"] = np.where(runs.seed < 4, "", "metrics.reasoning.kind=hard")
+    easy, hard = REASONING.build(Summary(runs))
+    assert (easy.dataset, hard.dataset) == ("cars3d", "cars3d kind=hard")
+    assert easy.data.query("metric_a == 'mig'").spearman.tolist() == pytest.approx([1, -1])
+    levels = [list(line.get_ydata()) for line in drawn(easy).axes[0].lines]
+    assert [0.82, 0.82] in levels and pytest.approx([0.705, 0.74]) in levels
+    shown = texts(figure(runs, "methods", metrics=["reasoning_accuracy_500"]))
+    assert {"True factors", "Last-row guesser"} <= shown

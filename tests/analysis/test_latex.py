@@ -34,11 +34,12 @@ def test_every_cell_stands_once(shape):
     assert sorted(cells) == sorted(cell.partition("±")[0] for cell in shown.iloc[:, 2:].to_numpy().flat)
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_a_large_table_compiles_and_fits_an_article(tmp_path):
-    latex = as_latex(table(7, 6, 7), r"50% of \input{x}", 2, grouped=True)
+def assert_fits(latex, tmp_path, inches):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
     (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{latex}\end{{document}}"
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\textwidth={inches}in"
+        rf"\begin{{document}}{latex}\end{{document}}"
     )
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, text=True
@@ -47,9 +48,25 @@ def test_a_large_table_compiles_and_fits_an_article(tmp_path):
     assert not re.search("Overfull|too large", done.stdout)
 
 
+def test_a_large_table_compiles_and_fits_an_article(tmp_path):
+    assert_fits(as_latex(table(7, 6, 7), r"50% of \input{x}", 2, grouped=True), tmp_path, 4.75)
+
+
 def test_characters_that_plain_latex_may_lack_are_named():
     def first_line(name):
         return as_latex(pd.DataFrame({"Method": [name], "MIG": ["0.1"]}), "Scores.").splitlines()[0]
 
     assert first_line("β-VAE é ±").endswith("{booktabs}.")
     assert first_line("模型").endswith("型 模")
+
+
+def test_three_scores_fit_a_column_and_the_best_is_bold(tmp_path):
+    rows = [
+        ["Cars3D", name, *["0.123±0.012"] * 3] for name in ("AnnealedVAE at 100", "My VAE (lr=0.001) at 4")
+    ]
+    shown = pd.DataFrame(rows, columns=["Dataset", "Method at strength", "MIG", "DCI disent.", "FactorVAE"])
+    best = [(1, 2), (1, 3), (0, 4)]
+    latex = as_latex(shown, "Scores.", 2, name="my table", grouped=True, width=3.25, best=best)
+    assert (latex.count(r"\toprule"), latex.count(r"\textbf{0.123}")) == (1, 3)
+    assert r"\label{tab:my-table}" in latex
+    assert_fits(latex, tmp_path, 3.25)

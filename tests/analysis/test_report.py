@@ -31,6 +31,7 @@ class Page(HTMLParser):
     def __init__(self, index):
         super().__init__()
         self.tags, self.links, self.anchors, self.text = set(), set(), set(), ""
+        self.classes = set()
         self.feed(index.read_text(encoding="utf-8"))
         for link in self.links - {"data:,"}:
             assert link[1:] in self.anchors if link.startswith("#") else (index.parent / link).is_file()
@@ -40,11 +41,17 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
+        self.classes.add(dict(attributes).get("class"))
         self.links |= {value for name, value in attributes if name in ("href", "src")}
         self.anchors |= {value for name, value in attributes if name == "id"}
 
     def handle_data(self, data):
         self.text += data
+
+
+def tiny(**shape):
+    """Two metrics alone, for tests that are not about the statistics."""
+    return small(**shape)[["dataset", "model", "strength", "seed", "steps", "study", "mig", "sap"]]
 
 
 def small(**shape):
@@ -75,6 +82,7 @@ def report(tmp_path, monkeypatch):
     return write
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_the_command_draws_every_figure_beside_its_csv(tmp_path, capsys):
     runs = small(kumar=True).drop(columns=["beta_vae", "factor_vae", "modularity", "sap", "sap_grouped"])
@@ -105,11 +113,11 @@ def test_the_command_draws_every_figure_beside_its_csv(tmp_path, capsys):
         (lambda runs: runs.head(1), "Figure 14 needs two seeds"),
         (lambda runs: runs.iloc[:, :4], "Figure 13 needs runs with a disentanglement score"),
         (lambda runs: runs[runs.seed == 0], "Tables 1 and 6 needs two scored settings"),
-        (lambda runs: runs[runs.dataset == "mine"], "Figure 17 needs two datasets"),
+        (lambda runs: runs[runs.dataset == "mine"].iloc[:, :12], "Figure 17 needs two datasets"),
         (lambda runs: runs[runs.strength == 1].assign(strength=np.nan), "Figure 15 needs two strengths"),
         (lambda runs: runs.assign(**dict.fromkeys(runs.columns[6:], 0.5)), "Figure 12 needs 3 runs"),
-        (lambda runs: runs.assign(steps=2000), "Scaled down. These runs"),
-        (lambda runs: runs.assign(steps=2000), "In every run: steps = 2000"),
+        (lambda runs: runs.iloc[:3, :9].assign(steps=2000), "Scaled down. These runs"),
+        (lambda runs: runs.iloc[:3, :9].assign(steps=2000), "In every run: steps = 2000"),
     ],
 )
 def test_a_partial_sweep_says_what_it_lacks(report, change, says):
@@ -117,7 +125,7 @@ def test_a_partial_sweep_says_what_it_lacks(report, change, says):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] * (n != 4)) for n in range(6)])
 def test_any_scatter_of_gaps_gives_a_sound_page(report, seed):
     rng = np.random.default_rng(seed)
     runs = small(models=("dip_vae_i", "dip_vae_ii", "annealed_vae"), kumar=True).sample(
@@ -129,15 +137,15 @@ def test_any_scatter_of_gaps_gives_a_sound_page(report, seed):
 
 
 def test_only_real_differences_from_the_study_are_named(report):
-    runs = small(strengths=6)
+    runs = tiny(strengths=6)
     text = report(runs[runs.strength != 100]).text
     assert "Scaled down" not in text
     assert "not comparable across widths" not in text
     assert "six strengths: FactorVAE." in text
 
 
-def test_failed_diverged_and_unreadable_runs_are_named_and_counted(report, tmp_path, capsys):
-    results = write_run_folders(small(), tmp_path / "results")
+def test_failed_diverged_and_unreadable_runs_are_named_and_counted(report, tmp_path, caplog):
+    results = write_run_folders(tiny(), tmp_path / "results")
     cut, diverged, failed, *_ = sorted(results.rglob("metrics.json"))
     cut.write_text("{")
     record = json.loads(diverged.read_text())
@@ -153,7 +161,7 @@ def test_failed_diverged_and_unreadable_runs_are_named_and_counted(report, tmp_p
     text = report(results).text
     for expected in ("21 finished", "1 failed", "1 diverged", "1 unreadable", "out of <memory>", str(cut)):
         assert expected in text
-    assert str(cut) in capsys.readouterr().err
+    assert str(cut) in caplog.text
 
 
 def test_a_sweep_in_which_nothing_finished_still_gets_its_page(report, tmp_path):
@@ -184,13 +192,13 @@ def test_names_stay_text(report, tmp_path):
 
 def test_writing_again_removes_our_stale_files_and_no_others(report, tmp_path):
     out = tmp_path / "report"
-    report(small())
+    report(tiny())
     mine = [out / "notes.txt", out / "figures" / "figure17_edited.png", tmp_path / "outside.txt"]
     for path in mine:
         path.write_text("mine")
     (out / ".disweep-report.json").write_text(json.dumps({"format": 1, "files": ["../outside.txt"]}))
     assert (out / "figures" / "figure17.png").exists()
-    report(small(datasets=("cars3d",)))
+    report(tiny(datasets=("cars3d",)))
     assert not (out / "figures" / "figure17.png").exists()
     assert not list(out.rglob("*mine*"))
     assert [path.read_text() for path in mine] == ["mine"] * 3
@@ -198,7 +206,7 @@ def test_writing_again_removes_our_stale_files_and_no_others(report, tmp_path):
 
 def test_a_report_can_be_redrawn_in_place_from_its_own_table(report, tmp_path):
     tables = [tmp_path / "report" / name for name in FIXED_COLUMNS]
-    report(small())
+    report(tiny())
     before = [pd.read_csv(path) for path in tables]
     report(tables[0])
     for path, table in zip(tables, before, strict=True):
@@ -210,13 +218,13 @@ def test_a_file_that_is_not_ours_is_never_overwritten(report, tmp_path, name):
     (tmp_path / "report").mkdir()
     (tmp_path / "report" / name).write_text("mine")
     with pytest.raises(ValueError, match=f"{name} was not written by disweep"):
-        report(small())
+        report(tiny())
     assert [path.read_text() for path in (tmp_path / "report").iterdir()] == ["mine"]
 
 
 def test_one_figure_by_its_number_leaves_the_rest(report, tmp_path, capsys):
-    report(small())
-    small(datasets=("cars3d",)).to_csv(tmp_path / "fewer.csv", index=False)
+    report(tiny())
+    tiny(datasets=("cars3d",)).to_csv(tmp_path / "fewer.csv", index=False)
     assert (
         main(["report", str(tmp_path / "fewer.csv"), "--out", str(tmp_path / "report"), "--figure", "14"])
         == 0
@@ -264,10 +272,10 @@ def test_dip_vae_leads_the_page_of_runs_that_were_made_for_it(report):
     assert leads(runs.drop(columns=["beta_vae", "factor_vae", "mig", "modularity", "sap"]))
 
 
-def test_the_pilots_runs_that_learned_nothing_are_flagged_wherever_they_count(report, tmp_path, capsys):
+def test_the_pilots_runs_that_learned_nothing_are_flagged_wherever_they_count(report, tmp_path, caplog):
     text = report(Path(__file__).parents[2] / "examples" / "pilot" / "runs.csv").text
     assert "12 runs learned nothing" in text
-    assert "12 runs learned nothing" in capsys.readouterr().err
+    assert "12 runs learned nothing" in caplog.text
     assert text.count("Without the 12 runs that learned nothing, the verdict") >= 4
     assert re.search(r"Figure 12\. [^\n]* This includes 12 runs that learned nothing", text)
     assert re.search(r"AnnealedVAE at \d+†", text)
@@ -334,7 +342,11 @@ def test_the_table_of_methods_shows_each_at_its_best_strength(report, tmp_path):
     assert list(table.index) == list(expected.index)
     latex = (tmp_path / "report" / "methods.tex").read_text()
     assert "Our VAE at 2 & " in latex
-    assert r"{:.3f}\ensuremath{{\pm}}{:.3f}".format(*expected.iloc[0]) in latex
+    plain = re.sub(r"\\textbf\{(.*?)\}", r"\1", latex)
+    assert r"{:.3f}\ensuremath{{\pm}}{:.3f}".format(*expected.iloc[0]) in plain
+    assert rf"\textbf{{{expected['mean']['cars3d'].max():.3f}}}" in latex
+    assert rf"\textbf{{{expected['mean']['cars3d'].min():.3f}}}" not in latex
+    assert r"\label{tab:methods}" in latex
     assert "best average rank" in text
 
 
@@ -353,3 +365,35 @@ def test_a_cut_report_keeps_every_run_in_its_table(report, tmp_path):
     assert table[["dataset", "model"]].to_numpy().tolist() == [["mine", "factor_vae"]]
     assert list(table.filter(like="_mean")) == ["sap_mean", "kl_mean"]
     assert len(pd.read_csv(tmp_path / "report" / "runs.csv")) == len(small())
+
+
+def test_one_figure_from_python(report, tmp_path):
+    path = write_report(small(), tmp_path / "out", figure="methods")
+    assert {each.name for each in (tmp_path / "out").rglob("*.p*")} == {path.name, "methods.png"}
+
+
+def test_a_list_among_the_baselines_stays_whole(report, tmp_path):
+    runs = small(datasets=["mine"], strengths=1).iloc[:, :12]
+    pd.concat(runs.assign(**{"network.channels": each}) for each in ("[8,8]", "[16,16]")).to_csv(
+        tmp_path / "r.csv"
+    )
+    sides = ["--candidate", "factor_vae", "--baselines", "beta_vae:channels=[16,16]"]
+    assert main(["report", str(tmp_path / "r.csv"), "--out", str(tmp_path / "out"), *sides]) == 0
+    assert set(pd.read_csv(tmp_path / "out" / "verdict.csv").baseline) == {"beta_vae:channels=[16,16]"}
+
+
+def test_the_quick_studys_page_opens_with_what_its_runs_show(report, tmp_path):
+    page = report(
+        write_run_folders(small(datasets=["sprites"], seeds=2).assign(study="quick"), tmp_path / "in")
+    )
+    assert page.text.index("What each model learned") < page.text.index("Finished runs per model")
+    assert "too few runs" not in page.text and "lacking" not in page.classes
+    assert "figures/figure15.png" not in page.links
+
+
+def test_runs_without_a_decoder_or_pictures_are_reported(report, tmp_path):
+    runs = small(datasets=["cells"], models=["beta_vae", "contrastive"], strengths=1).iloc[:, :12]
+    runs.loc[runs.model == "contrastive", ["reconstruction", "kl", "elbo"]] = np.nan
+    text = report(write_run_folders(runs, tmp_path / "results", pictures=False)).text
+    assert "0 of them learned nothing" in text and "Left out: 3 runs without a reconstruction" in text
+    assert list(pd.read_csv(tmp_path / "report" / "methods.csv").reconstruction_mean.isna()) == [False, True]

@@ -6,8 +6,8 @@ import pytest
 from made_up_records import record, save
 
 from disweep.analysis import names
-from disweep.analysis.loading.settings import departures
-from disweep.analysis.runs import load_curves, load_results, results_from_table, write_runs_csv
+from disweep.analysis.loading.settings import departures, of_rows
+from disweep.analysis.runs import load_curves, load_results, write_runs_csv
 from disweep.analysis.stats.grid import metric_columns
 from disweep.common.errors import InputError
 
@@ -138,7 +138,7 @@ def test_a_run_found_twice_counts_once_and_keeps_all_its_scores(tmp_path):
         ("[]", "no format number"),
         ('{"format": 99}', "newer"),
         ('{"format": 1}', "no 'config'"),
-        (json.dumps(record() | {"scores": [1]}), "malformed"),
+        (json.dumps(record() | {"scores": [1]}), "`scores` is no mapping"),
         (json.dumps(record(seed=0.5)), "seed is 0.5"),
         (json.dumps(record()).replace('"strength": 4', '"strength": "high"'), "strength is 'high'"),
     ],
@@ -263,7 +263,7 @@ def test_a_record_with_another_status_is_not_done(tmp_path):
         ([f"{HEADER},epoch", "a,b,1,0,0.1,7"], "taken as scores for which higher is better: 'epoch'"),
         ([HEADER, "a,b,1,0,inf"], "infinite values count as undefined in 'mig'"),
         ([HEADER, "a,b,1,0,0.1", "a,b,1,0,0.1"], "leaves out 1 row"),
-        ([f"{HEADER},id", "a,b,1,0,0.1,x", "a,b,1,0,0.2,x"], "the first results were kept: x"),
+        ([f"{HEADER},id", "a,b,1,0,0.1,x", "a,b,1,0,0.2,x"], "its mig is 0.1 and 0.2. The first is kept"),
     ],
 )
 def test_nothing_in_a_table_is_dropped_or_reinterpreted_without_a_word(tmp_path, lines, note):
@@ -333,8 +333,8 @@ def test_another_network_does_not_get_the_defaults_of_ours(tmp_path):
 def test_a_keys_column_holds_without_the_settings_column_and_wins_over_it(tmp_path):
     save(tmp_path, record(latents=10), record(latents=20, scores={"mig": 0.3}))
     runs = load_results(tmp_path).runs.drop(columns=["id", "variant"])
-    assert list(results_from_table(runs.drop(columns="settings")).runs["settings"]) == ["", "latents=20"]
-    assert list(results_from_table(runs.replace({"latents": {20: 30}})).runs["settings"]) == [
+    assert list(load_results(runs.drop(columns="settings")).runs["settings"]) == ["", "latents=20"]
+    assert list(load_results(runs.replace({"latents": {20: 30}})).runs["settings"]) == [
         "",
         "latents=30",
     ]
@@ -351,7 +351,7 @@ def test_runs_along_a_key(tmp_path):
         results.along("batch_size")
 
 
-def test_a_users_names_and_declarations_reach_runs_csv_and_back(tmp_path, monkeypatch):
+def test_a_users_names_and_declarations_reach_runs_csv_and_back(tmp_path):
     own = record(model="mine", scores={"mig": 0.1, "my_error": 0.2, "my_task": 0.3})
     own["config"]["model"] = {"name": "mine", "display_name": "My VAE"}
     own["training"]["mmd"] = 0.5
@@ -363,15 +363,14 @@ def test_a_users_names_and_declarations_reach_runs_csv_and_back(tmp_path, monkey
     }
     save(tmp_path, own, record(model="mine", seed=1))
     load_and_round_trip(tmp_path)
-    monkeypatch.setattr(names, "_display_names", {})
-    monkeypatch.setattr(names, "_declared", {})
     runs = load_results(tmp_path / "runs.csv").runs
     assert runs[["display_name", "variant"]].to_numpy().tolist() == [["My VAE", ""]] * 2
-    assert (names.method_label("mine", ""), names.score_label("sampled_my_error")) == (
+    glossary = names.Glossary.of(runs)
+    assert (glossary.method_label("mine", ""), glossary.label("sampled_my_error")) == (
         "My VAE",
         "Error (sampled)",
     )
-    assert (names.direction("my_error"), metric_columns(runs)) == (-1, ["mig", "my_error"])
+    assert (glossary.direction("my_error"), metric_columns(runs)) == (-1, ["mig", "my_error"])
 
 
 @pytest.mark.parametrize(
@@ -407,7 +406,7 @@ def test_imported_runs_are_counted_and_kept_apart_but_do_not_depart_from_the_stu
     save(tmp_path, theirs, record())
     results = load_and_round_trip(tmp_path)
     assert list(results.runs["variant"]) == ["default", "imported=disentanglement_lib"]
-    assert (results.varying, departures(results.runs["settings"][1])) == (["imported"], {})
+    assert (results.varying, departures(of_rows(results.runs)[1])) == (["imported"], {})
     assert "imported: 1 run" in results.notes[-1]
     weak = save(tmp_path, record(model="group_vae_argmax", imported="disentanglement_lib"))
     assert list(load_results(weak).runs["supervision"]) == ["pairs"]
@@ -446,7 +445,7 @@ def test_a_model_that_brings_its_sampler_reads_as_that_model(tmp_path):
     assert {*runs["variant"], *runs["settings"]} == {""}
     assert list(runs["sampler.name"]) == ["pairs", "uniform", "labelled"]
     assert list(runs["supervision"]) == ["pairs", "", "labelled"]
-    bare = results_from_table(runs[["dataset", "model", "strength", "seed", "mig"]])
+    bare = load_results(runs[["dataset", "model", "strength", "seed", "mig"]])
     assert list(bare.runs["supervision"]) == ["pairs", "", "labelled"]
 
 

@@ -7,7 +7,7 @@ LABEL_FREE = ["total_correlation", "wasserstein_correlation", "mutual_informatio
 
 def test_equal_distributions_score_far_apart_only_with_labels(tmp_path, capsys):
     assert main(["theorem", "--out", str(tmp_path)]) == 0
-    assert {path.name for path in tmp_path.iterdir()} == {
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {
         *("theorem.png", "theorem.pdf", "theorem.csv", "theorem_points.csv")
     }
     scores = pd.read_csv(tmp_path / "theorem.csv").set_index(["representation", "prior"])

@@ -9,7 +9,16 @@ from disweep.analysis import names
 from disweep.analysis.figures.catalogue import FigureSpec
 from disweep.analysis.figures.pictures import model_traversals
 from disweep.analysis.figures.scatters import scores_against_error
-from disweep.analysis.report.claims import NOT_SHOWN, SHOWN, TOO_FEW, UNDECIDED, Headline, PaperClaim, judge
+from disweep.analysis.report.claims import (
+    NOISE,
+    NOT_SHOWN,
+    SHOWN,
+    TOO_FEW,
+    UNDECIDED,
+    Headline,
+    PaperClaim,
+    judge,
+)
 from disweep.analysis.report.elements import (
     ReportFigure,
     ReportSection,
@@ -24,6 +33,7 @@ from disweep.analysis.stats.bootstrap import MIN_SEEDS
 from disweep.analysis.stats.grid import (
     METHOD,
     RUN,
+    SETTING,
     by_dataset,
     mean_difference,
     median_table,
@@ -56,8 +66,10 @@ def dip_vae_section(gallery: Gallery) -> ReportSection | None:
     if not summary.present(_SCORES):
         return None
     runs = summary.unsupervised.runs[~summary.unsupervised.runs[LEARNED_NOTHING]]
-    rankings = [ranking_sentence(*each) for each in by_dataset(runs)]
-    spreadings = [spreading_sentence(*each) for each in by_dataset(runs)]
+    rankings = [
+        ranking_sentence(*each, summary.glossary, noise=summary.looks_like_noise) for each in by_dataset(runs)
+    ]
+    spreadings = [spreading_sentence(*each, noise=summary.looks_like_noise) for each in by_dataset(runs)]
     answer = " ".join(filter(None, rankings)) or (
         "There are too few runs to tell whether Z-diff and SAP rank models differently: it takes two "
         "settings with z_diff and sap_kumar."
@@ -83,7 +95,9 @@ def dip_vae_section(gallery: Gallery) -> ReportSection | None:
     return ReportSection("dip-vae", "DIP-VAE (Kumar et al. 2018)", answer, paragraphs, exhibits)
 
 
-def ranking_sentence(dataset: str, runs: pd.DataFrame) -> str:
+def ranking_sentence(
+    dataset: str, runs: pd.DataFrame, glossary: names.Glossary = names.BUILT_IN, *, noise: bool = False
+) -> str:
     """Whether Z-diff and SAP order the settings' medians alike; empty if there are no two to order."""
     medians = median_table(runs.reindex(columns=[*RUN, *_SCORES]), _SCORES).dropna(subset=_SCORES)
     if len(medians) < 2:
@@ -91,9 +105,11 @@ def ranking_sentence(dataset: str, runs: pd.DataFrame) -> str:
     z_diff, sap = (np.subtract.outer(values, values) for values in medians[_SCORES].to_numpy().T)
     opposed, pairs = int((z_diff * sap < 0).sum()) // 2, counted(math.comb(len(medians), 2), "pair")
     place = f"On {names.dataset_label(dataset)}, Z-diff and SAP"
+    if noise:
+        return f"{place} order {opposed:,} of {pairs} of settings in opposite ways. {NOISE}"
     if not opposed:
         return f"{place} disagree on none of the {pairs} of settings, unlike in the paper."
-    best = [_setting(medians.iloc[medians[score].argmax()]) for score in _SCORES]
+    best = [glossary.setting_label(*medians.iloc[medians[score].argmax()][SETTING]) for score in _SCORES]
     tops = (
         f"both put {best[0]} first" if best[0] == best[1] else f"Z-diff puts {best[0]} first, SAP {best[1]}"
     )
@@ -104,7 +120,7 @@ def ranking_sentence(dataset: str, runs: pd.DataFrame) -> str:
     )
 
 
-def spreading_sentence(dataset: str, runs: pd.DataFrame) -> str:
+def spreading_sentence(dataset: str, runs: pd.DataFrame, *, noise: bool = False) -> str:
     """Whether DIP-VAE-I spreads a factor over more latents than DIP-VAE-II; empty if nothing shows it."""
     # SAP's gain from grouping correlated latents is no sign of it, since DIP-VAE's penalty decorrelates them.
     signs = {"active_latents": ("active latents", 1), "dci_completeness": ("DCI completeness", -1)}
@@ -120,13 +136,9 @@ def spreading_sentence(dataset: str, runs: pd.DataFrame) -> str:
         return ""
     facts = listed(f"{claim.headline} in {claim.headline.label}" for claim in claims)
     return (
-        f"On {names.dataset_label(dataset)}, {_SPREADING[judge(claims)]}. Averaged over all strengths, "
-        f"DIP-VAE-I differs from DIP-VAE-II by {facts}."
+        f"On {names.dataset_label(dataset)}, {_SPREADING[judge(claims, noise=noise)]}. Averaged over all "
+        f"strengths, DIP-VAE-I differs from DIP-VAE-II by {facts}."
     )
-
-
-def _setting(row: pd.Series) -> str:
-    return names.setting_label(row["model"], row["variant"], row["strength"])
 
 
 def score_table(summary: Summary) -> ReportTable:
@@ -137,7 +149,7 @@ def score_table(summary: Summary) -> ReportTable:
     shown = pd.DataFrame(
         {
             "Dataset": data["dataset"].map(names.dataset_label),
-            "Model": [*map(names.method_label, data["model"], data["variant"])],
+            "Model": [*map(summary.glossary.method_label, data["model"], data["variant"])],
             "Strength": data["strength"].map(names.strength_label),
             "Runs": data["runs"].astype(str),
         }
@@ -171,7 +183,7 @@ def attribute_table(summary: Summary) -> ReportTable:
     rows = long["variable"].replace(mean, "Mean").str.removeprefix(f"{mean}_")
     shown = crossed(
         {"Dataset": long["dataset"].map(names.dataset_label), "Attribute": rows},
-        pd.Series(map(names.setting_label, long["model"], long["variant"], long["strength"])),
+        pd.Series(map(summary.glossary.setting_label, long["model"], long["variant"], long["strength"])),
         long["value"].map(lambda value: number(100 * value, ".1f")),
     )
     caption = (

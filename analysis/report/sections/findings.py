@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.figures.catalogue import CHOOSING, FIGURES, SEEDS, UNFAIRNESS, FigureSpec
+from disweep.analysis.figures.catalogue import CHOOSING, FIGURES, REASONING, SEEDS, UNFAIRNESS, FigureSpec
 from disweep.analysis.loading.settings import SUPERVISION
 from disweep.analysis.report.claims import (
     MIXED,
@@ -23,6 +23,7 @@ from disweep.analysis.report.claims import (
     PaperClaim,
     dataset_table,
     headline_table,
+    judge,
     mean_headline,
 )
 from disweep.analysis.report.elements import (
@@ -43,7 +44,7 @@ from disweep.analysis.report.sections.replication import (
     study_numbers,
     transfer_target,
 )
-from disweep.analysis.stats.bootstrap import FRACTION, IntervalEstimate, without_draws
+from disweep.analysis.stats.bootstrap import FRACTION, MIN_SEEDS, IntervalEstimate, without_draws
 from disweep.analysis.stats.grid import by_dataset
 from disweep.analysis.stats.model_selection import CHOOSERS, transfer_cells
 from disweep.analysis.stats.variance import PREDICTORS
@@ -55,49 +56,53 @@ STRONG_CORRELATION = 0.5
 MOST_VARIANCE = 0.5
 VARIANCE_WITHOUT_SEED = 0.8
 RELIABLE_TRANSFER = 0.7
+# The share of the way from chance to certainty at which that bar lies for the study's 36 settings.
+BEYOND_CHANCE = 0.38
 
 
 def decorrelation(summary: Summary) -> Answer:
     claims, facts = [], []
     for kind, score, side in (("sampled", "sampled_total_correlation", -1), ("mean", "total_correlation", 1)):
         cells = summary.trends[summary.trends["metric"] == score]
-        headline = mean_headline(f"Strength against {names.score_label(score)}", cells)
+        headline = mean_headline(f"Strength against {summary.glossary.label(score)}", cells)
         claims.append(PaperClaim(headline, side, 0))
         if headline.defined:
             # Models can move in opposite directions, which their mean would hide.
             rising = f"{(cells['spearman'] > 0).sum()} of {cells['spearman'].count()}"
             facts.append(
                 f"For the {kind} representation, the rank correlation of strength with total correlation is "
-                f"{headline}; it is positive in {rising} pairs of model and dataset."
+                f"{headline}. It is positive in {rising} pairs of model and dataset."
             )
     if not facts:
         return Answer("It takes total_correlation at two strengths of a model other than AnnealedVAE.")
-    shown = "Only the sampled code: the mean, which is the one in use, grows more correlated."
+    shown = "They decorrelate only the sampled code. The mean, which is in use, grows more correlated."
     headlines = [claim.headline for claim in claims]
-    return Answer(" ".join(facts), claims, shown, "Not in the way that the paper found.", headlines)
+    return Answer(" ".join(facts), claims, shown, "They do not act as the paper found.", headlines)
 
 
 def agreement(summary: Summary) -> Answer:
     cells, paper = _of_headline_metrics(summary, summary.agreement), _published("Figure 12")
     cells = cells[cells["metric_a"].isin(summary.headline_metrics) & (cells["metric_a"] < cells["metric_b"])]
     paper = paper[paper["row"] < paper["column"]]
-    ours = (cells[["metric_a", "metric_b"]] == "modularity").any(axis=1)
-    theirs = (paper[["row", "column"]] == "modularity").any(axis=1)
+    has_modularity = (cells[["metric_a", "metric_b"]] == "modularity").any(axis=1)
+    in_paper = (paper[["row", "column"]] == "modularity").any(axis=1)
     others = mean_headline(
-        "Metric against metric, without Modularity", cells[~ours], paper["published"][~theirs]
+        "Metric against metric, without Modularity", cells[~has_modularity], paper["published"][~in_paper]
     )
     modularity = mean_headline(
-        "Modularity against the other metrics", cells[ours], paper["published"][theirs]
+        "Modularity against the other metrics", cells[has_modularity], paper["published"][in_paper]
     )
     if not others.defined:
         return Answer("It takes three runs on one dataset with two metrics other than Modularity.")
     facts = f"The mean rank correlation between two metrics is {others}."
     if modularity.defined:
-        facts += (
-            f" That number and the verdict leave out Modularity, whose own with the others is {modularity}."
-        )
+        facts += f" Modularity is left out of that mean. Its correlation with the others is {modularity}."
     return Answer(
-        facts, [PaperClaim(others, 1, WEAK_CORRELATION)], "Largely, yes.", "Hardly.", [others, modularity]
+        facts,
+        [PaperClaim(others, 1, WEAK_CORRELATION)],
+        "The metrics largely agree.",
+        "The metrics hardly agree.",
+        [others, modularity],
     )
 
 
@@ -131,7 +136,7 @@ def model_selection(summary: Summary) -> Answer:
     cells, paper = _of_headline_metrics(summary, summary.selection), _published("Figure 16")
     guides = {
         score: mean_headline(
-            f"{names.score_label(score)} against the metrics",
+            f"{summary.glossary.label(score)} against the metrics",
             cells[cells["metric_a"] == score],
             paper["published"][paper["row"] == score],
         )
@@ -143,11 +148,11 @@ def model_selection(summary: Summary) -> Answer:
     ]
     if guides:
         best = max(
-            guides, key=lambda key: sum(abs(own.estimate.value) for own in guides[key].datasets.values())
+            guides, key=lambda key: sum(abs(part.estimate.value) for part in guides[key].datasets.values())
         )
         facts.append(
-            f"The label-free score that follows the metrics most closely is {names.score_label(best)}: its "
-            f"mean rank correlation with them is {guides[best]}."
+            f"The label-free score that follows the metrics most closely is {summary.glossary.label(best)}. "
+            f"Its mean rank correlation with them is {guides[best]}."
         )
     targets = {(True, True): "another seed", (True, False): "another dataset"}
     if shares := [
@@ -159,12 +164,20 @@ def model_selection(summary: Summary) -> Answer:
             f"{', and '.join(shares)}. For a blind choice it is {blind}."
         )
     if (True, False) in transfers:
-        claims.append(PaperClaim(transfers[True, False], -1, RELIABLE_TRANSFER))
+        # With few settings a blind choice does well too, so the bar rises with it.
+        chance = float(summary.transfer["chance"].iloc[0])
+        bar = max(RELIABLE_TRANSFER, chance + BEYOND_CHANCE * (1 - chance))
+        claims.append(PaperClaim(transfers[True, False], -1, bar))
     if not claims:
         facts = ["It takes three scored runs on one dataset, with their training values."]
     headlines = [*guides.values(), *transfers.values(), *picks]
     return Answer(
-        " ".join(facts), claims, "Not reliably.", "Better than the paper found.", headlines, remarks
+        " ".join(facts),
+        claims,
+        "No way of choosing is reliable.",
+        "Choosing works better than the paper found.",
+        headlines,
+        remarks,
     )
 
 
@@ -191,27 +204,52 @@ def downstream_use(summary: Summary) -> Answer:
         facts,
         [PaperClaim(efficiency, -1, WEAK_CORRELATION)] if efficiency.defined else [],
         "Better-scoring codes do not need markedly fewer labels.",
-        "Yes: better-scoring codes need fewer labels.",
+        "Better-scoring codes need fewer labels.",
         [efficiency, accuracy, unfairness],
-        [_fairness(unfairness)] if summary.metrics else [],
+        [_fairness(summary, unfairness), *_reasoning(summary)] if summary.metrics else [],
     )
 
 
-def _fairness(unfairness: Headline) -> str:
+def _fairness(summary: Summary, unfairness: Headline) -> str:
     if not unfairness.defined:
         return (
-            "Fairness is another benefit to test. It takes three runs on one dataset that have unfairness: "
-            "repeat the run command with that among its metrics."
+            "Fairness is another benefit to test. It takes three runs on one dataset that have the score "
+            "unfairness. To add it, repeat the run command with unfairness among its metrics."
         )
     opening = {
         SHOWN: "Fairness is a concrete benefit here: predictions from better-scoring codes are fairer.",
         NOT_SHOWN: "Predictions from better-scoring codes are less fair here.",
         MIXED: "Whether better-scoring codes give fairer predictions depends on the dataset or the metric.",
     }.get(
-        PaperClaim(unfairness, -1, 0).verdict,
+        judge([PaperClaim(unfairness, -1, 0)], noise=summary.looks_like_noise),
         "These runs do not settle whether better-scoring codes are fairer.",
     )
     return f"{opening} The metrics' mean rank correlation with unfairness is {unfairness}."
+
+
+def _reasoning(summary: Summary) -> list[str]:
+    """Per dataset, the accuracy beside its references, and the score that goes with it most."""
+    remarks = []
+    for place, runs, cells in summary.reasoning:
+        key, steps = [*names.reasoning_steps(runs.dropna(axis=1, how="all")).items()][-1]
+        means = runs.reindex(columns=[key, names.true_factors(key), names.LAST_ROW]).mean()
+        codes, factors, guesser = map(number, means)
+        remark = (
+            f"On {names.dataset_label(place)}, the codes solve {codes} of the reasoning puzzles after "
+            f"{steps:,} steps. The true factors reach {factors}, and a guesser that reads only the last row "
+            f"gets {guesser}."
+        )
+        if len(last := cells[cells["metric_b"] == key].dropna(subset="spearman")):
+            top = last.iloc[last["spearman"].abs().argmax()]
+            line = Headline(
+                "", IntervalEstimate(*top[["spearman", "spearman_low", "spearman_high"]]), top["runs"]
+            )
+            remark += (
+                f" Of {counted(len(last), 'score')}, {summary.glossary.label(top['metric_a'])} follows that "
+                f"accuracy most closely, with a rank correlation of {line}."
+            )
+        remarks.append(remark)
+    return remarks
 
 
 def _picks(summary: Summary) -> tuple[list[Headline], list[str]]:
@@ -219,10 +257,10 @@ def _picks(summary: Summary) -> tuple[list[Headline], list[str]]:
     cells, fine = summary.regret, partial(number, spec=".3f")
     headlines, shortfalls, gains = [], [], []
     for chooser in names.ordered(cells["chooser"], CHOOSERS):
-        own, label = cells[cells["chooser"] == chooser], CHOOSERS[chooser]
+        part, label = cells[cells["chooser"] == chooser], CHOOSERS[chooser]
         way = "at random" if chooser == "random" else f"by {label.replace('Few', 'a few')}"
-        regret = mean_headline(f"Best run less the pick {way}", own, None, "draws", (0, np.inf), fine)
-        gain = mean_headline("", own, None, "versus_random_draws", (-np.inf, np.inf), fine)
+        regret = mean_headline(f"Best run less the pick {way}", part, None, "draws", (0, np.inf), fine)
+        gain = mean_headline("", part, None, "versus_random_draws", (-np.inf, np.inf), fine)
         headlines.append(regret)
         shortfalls.append(f"{fine(regret.estimate.value)} {way}")
         words = {
@@ -230,13 +268,16 @@ def _picks(summary: Summary) -> tuple[list[Headline], list[str]]:
             NOT_SHOWN: "is worse than chance",
             MIXED: "beats chance only in places",
         }
-        outcome = words.get(PaperClaim(gain, 1, 0).verdict, "is not clearly better than chance")
-        gains += [f"Picking {way} {outcome}: its gain is {gain}."] * (chooser != "random")
+        outcome = words.get(
+            judge([PaperClaim(gain, 1, 0)], noise=summary.looks_like_noise),
+            "is not clearly better than chance",
+        )
+        gains += [f"Picking {way} {outcome}. Its gain is {gain}."] * (chooser != "random")
     remarks = []
     if headlines:
         remarks.append(
-            "Picking one of a seed's runs falls short of the best of them, on average over the metrics, by "
-            f"{listed(shortfalls)}. {' '.join(gains)}"
+            "A pick among one seed's runs scores less than the best of them. On average over the metrics, "
+            f"the shortfall is {listed(shortfalls)}. {' '.join(gains)}"
         )
         if not summary.present(["udr"]):
             remarks.append("To add UDR, which needs no labels, run disweep select on the results folder.")
@@ -260,13 +301,14 @@ def _transfer_headlines(summary: Summary) -> dict[tuple[bool, bool], Headline]:
         return headlines
 
     each = {
-        name: read(transfer_cells(part, summary.headline_metrics)) for name, part in by_dataset(summary.runs)
+        name: read(transfer_cells(part, summary.headline_metrics, summary.glossary))
+        for name, part in by_dataset(summary.runs)
     }
     return {
         key: replace(
             line,
             published=paper[transfer_target(*key)],
-            datasets={name: own[key] for name, own in each.items() if key in own},
+            datasets={name: part[key] for name, part in each.items() if key in part},
         )
         for key, line in read(summary.transfer).items()
     }
@@ -287,9 +329,9 @@ def correlation_table(summary: Summary) -> ReportTable:
     shown = crossed(
         {
             "Dataset": cells["dataset"].map(names.dataset_label),
-            "Metric": cells["metric_a"].map(names.score_label),
+            "Metric": cells["metric_a"].map(summary.glossary.label),
         },
-        cells["metric_b"].map(names.score_label),
+        cells["metric_b"].map(summary.glossary.label),
         cells["spearman"].map(number),
     )
     caption = "Spearman's correlation between the metrics, over the runs of each dataset."
@@ -310,7 +352,7 @@ def variance_table(summary: Summary) -> ReportTable:
         "model and strength (R², with adjusted R² in brackets). Plain R² is inflated when seeds are few, and "
         "is 100 with a single seed."
     )
-    shown = crossed(stubs, long["metric"].map(names.score_label), long["text"])
+    shown = crossed(stubs, long["metric"].map(summary.glossary.label), long["text"])
     needs = "two scored runs on one dataset"
     return ReportTable("variance_explained", "Table 5", caption, cells, shown, stubs=2, needs=needs)
 
@@ -346,7 +388,7 @@ def regret_table(summary: Summary) -> ReportTable:
     ]
     shown = crossed(
         {"Dataset": pd.Series(groups), "Pick": cells["chooser"].map(CHOOSERS)},
-        cells["metric"].map(names.score_label),
+        cells["metric"].map(summary.glossary.label),
         cells["regret"].map(lambda value: number(value, ".3f")),
     )
     caption = (
@@ -356,6 +398,25 @@ def regret_table(summary: Summary) -> ReportTable:
     )
     return ReportTable(
         "tables/choosing", "Below the best run", caption, cells, shown, 2, len(shown) > 24, grouped=True
+    )
+
+
+def reasoning_table(summary: Summary) -> ReportTable:
+    """Build the table of each score's rank correlation with the reasoning accuracy in `summary`."""
+    data = pd.concat(
+        [without_draws(cells) for *_, cells in summary.reasoning] or [summary.agreement.iloc[:0, :4]]
+    )
+    shown = crossed(
+        {
+            "Dataset": data["dataset"].map(names.dataset_label),
+            "Score": data["metric_a"].map(summary.glossary.label),
+        },
+        data["metric_b"].map(names.reasoning_steps(data["metric_b"])).map("{:,} steps".format),
+        data["spearman"].map(number),
+    )
+    caption = "Spearman's correlation of each score with the reasoning accuracy. The CSV has intervals."
+    return ReportTable(
+        "tables/reasoning", "Reasoning as a table", caption, data, shown, 2, folded=True, grouped=True
     )
 
 
@@ -412,18 +473,26 @@ QUESTIONS = (
         "Does disentanglement help downstream?",
         "higher scores do not reliably lower the number of labels that a downstream task needs",
         downstream_use,
-        (5, 6, UNFAIRNESS, 19, 20, 21, 22, 23, 24, 7),
+        (5, 6, REASONING, reasoning_table, UNFAIRNESS, 19, 20, 21, 22, 23, 24, 7),
     ),
 )
+_FROM_FEW_RUNS = (FIGURES[12], SEEDS, FIGURES[7], REASONING)
 
 
-def question_sections(gallery: Gallery) -> tuple[ReportTable, str, list[ReportSection]]:
-    """The table of headline numbers, what changes without the runs that learned nothing, and the sections."""
+def question_sections(
+    gallery: Gallery, *, brief: bool = False
+) -> tuple[ReportTable, str, list[ReportSection]]:
+    """Return the headline numbers, what changes without the runs that learned nothing, and the sections.
+
+    Args:
+        gallery: Draws the figures.
+        brief: Whether to give all five questions one section, with only the figures that few runs support.
+    """
     summary = gallery.summary
     asked = summary.unsupervised if len(summary.unsupervised.runs) else summary
     learned = asked.where(~asked.runs[LEARNED_NOTHING])
-    found = _answers(asked)
-    without = found if learned is asked else _answers(learned)
+    found = all_answers(asked)
+    without = found if learned is asked else all_answers(learned)
     idle = f"the {counted(len(asked.runs) - len(learned.runs), 'run')} that learned nothing"
     titles = [f"{place}. {question.title}" for place, question in enumerate(QUESTIONS, 1)]
     sections, changes = [], []
@@ -438,20 +507,40 @@ def question_sections(gallery: Gallery) -> tuple[ReportTable, str, list[ReportSe
             with_caveats(dataset_table(question.anchor, answer), asked)
         ]
         for each in (FIGURES[each] if isinstance(each, int) else each for each in question.exhibits):
-            exhibits.append(
-                gallery.add(each) if isinstance(each, FigureSpec) else with_caveats(each(summary), summary)
-            )
+            if not isinstance(each, FigureSpec):
+                exhibits.append(with_caveats(each(summary), summary))
+            elif not brief or each in _FROM_FEW_RUNS:
+                exhibits.append(gallery.add(each))
         sections.append(
             ReportSection(question.anchor, title, answer.sentence, paragraphs, exhibits, answer.verdict)
         )
+    if brief:
+        sections = [_brief_section(sections)]
     changed = f"Without {idle}, {listed(changes or ['none of the five verdicts changes'])}."
+    headlines = with_caveats(headline_table(titles, found, without), asked)
     return (
-        with_caveats(headline_table(titles, found, without), asked),
-        changed * (learned is not asked),
+        replace(headlines, caption=f"{headlines.caption} {summary.provisional_note()}".strip()),
+        changed * (learned is not asked and not brief),
         sections,
     )
 
 
-def _answers(summary: Summary) -> list[Answer]:
+def _brief_section(sections: list[ReportSection]) -> ReportSection:
+    exhibits = [exhibit for section in sections for exhibit in section.exhibits]
+    pictures = [each for each in exhibits if isinstance(each, ReportFigure) and each.pictures]
+    tables = [replace(each, folded=True, needs="") for each in exhibits if isinstance(each, ReportTable)]
+    answer = (
+        f"These runs give a first look at the study's five questions. An answer needs {MIN_SEEDS} seeds per "
+        "setting, which study=pilot has."
+    )
+    others = "The paper's other figures need more runs. To draw one anyway, use disweep report --figure N."
+    return ReportSection("questions", "Towards the study's questions", answer, [others], [*pictures, *tables])
+
+
+def all_answers(summary: Summary) -> list[Answer]:
+    """Answer the five questions from the runs of `summary`."""
     supervised = bool((summary.runs["supervision"] != "").any())
-    return [replace(question.answer(summary), supervised=supervised) for question in QUESTIONS]
+    return [
+        replace(question.answer(summary), supervised=supervised, noise=summary.looks_like_noise)
+        for question in QUESTIONS
+    ]

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.compare import Comparison, compare
-from disweep.analysis.figures.catalogue import FigureSpec
-from disweep.analysis.figures.methods import best_strengths, compared_scores
+from disweep.analysis.compare import Comparison, compare, text
+from disweep.analysis.compare.tuning import FEWEST_SEEDS
+from disweep.analysis.figures.catalogue import TRAVERSALS, FigureSpec
+from disweep.analysis.figures.methods import best_settings, compared_scores
+from disweep.analysis.figures.request import Request, file_safe
 from disweep.analysis.report.elements import BLANK, ReportFigure, ReportSection, ReportTable, number
-from disweep.analysis.report.output import Gallery, file_safe
-from disweep.analysis.runs import Results
-from disweep.analysis.stats.grid import SETTING
-from disweep.analysis.summary import LEARNED_NOTHING, in_reading_order
+from disweep.analysis.report.output import Gallery
+from disweep.analysis.stats.grid import SETTING, seeds_per_setting
+from disweep.analysis.summary import LEARNED_NOTHING, Summary, in_reading_order
 from disweep.common.errors import InputError
 from disweep.common.text import counted
 from disweep.config import study
@@ -23,50 +26,79 @@ _SUPERVISION_TAGS = {"": "", "pairs": " [pairs]", "labelled": " [labels]"}
 
 
 def methods_section(
-    comparisons: Sequence[Comparison], figures: Sequence[FigureSpec], gallery: Gallery
+    comparisons: Sequence[Comparison], figures: Sequence[FigureSpec], gallery: Gallery, *, leads: bool = False
 ) -> ReportSection:
+    """Build the section that sets the methods side by side.
+
+    Args:
+        comparisons: The verdicts to show.
+        figures: The figures to show after the tables.
+        gallery: Draws the figures.
+        leads: Whether the page opens with this section. It then starts with pictures, if the runs have any.
+    """
     summary = gallery.summary
     answer = " ".join(
-        f"The verdict on {_label(each.candidate)} is: {each.verdict}. {each.summary}" for each in comparisons
-    ) or (
-        "The table gives each method's scores over seeds. To test whether one is better than the others, "
-        "add --candidate MODEL."
+        f"The verdict on {text.label(each.candidate, each.glossary)} is: {text.verdict_words(each)}. "
+        f"{each.summary}"
+        for each in comparisons
+    ) or _without_a_verdict(summary)
+    warnings = dict.fromkeys(
+        warning for each in comparisons for warning in each.warnings if warning not in answer
     )
-    warnings = dict.fromkeys(warning for each in comparisons for warning in each.warnings)
-    best, rule = best_strengths(summary)
+    best, rule = best_settings(summary)
+    traversals = [gallery.add(TRAVERSALS)] if leads else []
     exhibits: list[ReportTable | ReportFigure] = [
-        methods_table("methods", "Methods", best, compared_scores(summary), rule),
+        *(figure for figure in traversals if figure.pictures),
+        methods_table("methods", "Methods", summary, best, rule),
         *(_verdict_table(each, first=each is comparisons[0]) for each in comparisons),
         *map(gallery.add, figures),
     ]
-    if rule:
-        exhibits.append(
-            methods_table("tables/settings", "Every strength", summary.runs, compared_scores(summary))
-        )
+    if len(best) < len(summary.runs):
+        exhibits.append(methods_table("tables/settings", "Every setting", summary, summary.runs))
     return ReportSection("methods", "The methods side by side", answer, list(warnings), exhibits)
 
 
-def comparisons_for(
-    results: Results, candidate: str | None, baselines: Sequence[str] | None, metrics: Sequence[str] | None
-) -> list[Comparison]:
-    """On `candidate`; or else on each model that is not the study's, against those that are."""
-    if candidate:
-        return [compare(results, candidate, baselines=baselines, metrics=metrics)]
-    if baselines:
-        raise InputError("Baselines need a candidate to be compared with. Add --candidate MODEL.")
-    models, found = names.ordered(results.runs["model"], names.MODELS), []
-    baselines = [model for model in models if model in study.MODELS]
+def _without_a_verdict(summary: Summary) -> str:
+    if (seeds := seeds_per_setting(summary.runs)) < FEWEST_SEEDS:
+        return (
+            f"The table gives each method's scores over {counted(seeds, 'seed')}. A test of whether one "
+            f"method is better needs {FEWEST_SEEDS} seeds."
+        )
+    return (
+        "The table gives each method's scores over seeds. To test whether one method is better than the "
+        "others, add --candidate MODEL."
+    )
+
+
+def comparisons_for(request: Request) -> list[Comparison]:
+    """Judge the candidate of `request`, or else each model that is not the study's against those that are."""
+    results, metrics = request.results, request.metrics
+    if request.candidate:
+        return [compare(results, request.candidate, baselines=request.baselines, metrics=metrics)]
+    models, comparisons = names.ordered(results.runs["model"], names.MODELS), []
+    baselines = [
+        model
+        for model in names.ordered([*models, *results.unfinished["model"]], names.MODELS)
+        if model in study.MODELS
+    ]
     for model in [model for model in models if baselines and model not in baselines][:MAX_CANDIDATES]:
         # Nobody asked for this verdict, so runs that allow none are no error.
         with suppress(InputError):
-            found.append(compare(results, model, baselines=baselines, metrics=metrics))
-    return found
+            comparisons.append(compare(results, model, baselines=baselines, metrics=metrics))
+    return comparisons
 
 
-def methods_table(
-    path: str, title: str, runs: pd.DataFrame, scores: Sequence[str], rule: str = ""
-) -> ReportTable:
-    """A row per setting of `runs`, with each score's mean and standard deviation over seeds."""
+def methods_table(path: str, title: str, summary: Summary, runs: pd.DataFrame, rule: str = "") -> ReportTable:
+    """Build a table with a row per setting, and each score's mean and standard deviation over seeds.
+
+    Args:
+        path: Where its files go in the report, without an ending.
+        title: Its name on the page.
+        summary: Gives the scores and their names.
+        runs: The runs of the settings to show.
+        rule: A sentence on how those settings were chosen.
+    """
+    scores = compared_scores(summary)
     groups = runs.groupby(["dataset", *SETTING], dropna=False)
     columns = {
         "runs": groups.size(),
@@ -75,34 +107,52 @@ def methods_table(
     }
     columns |= {f"{key}_{how}": groups[key].agg(how) for key in scores for how in ("mean", "std")}
     data = in_reading_order(pd.DataFrame(columns).reset_index())
-    data.insert(4, "method", [*map(names.method_label, data["model"], data["variant"])])
+    data.insert(4, "method", [*map(summary.glossary.method_label, data["model"], data["variant"])])
+    if summary.missing:
+        data["provisional"] = True
     rows = [
-        names.setting_label(*(row[key] for key in SETTING))
+        summary.glossary.setting_label(*(row[key] for key in SETTING))
         + _SUPERVISION_TAGS.get(row["supervision"], f" [{row['supervision']}]")
         + "†" * bool(row[LEARNED_NOTHING])
         for row in data.to_dict("records")
     ]
-    text = [("Dataset", [*map(names.dataset_label, data["dataset"])]), ("Method at strength", rows)]
+    columns_of_text = [
+        ("Dataset", [*map(names.dataset_label, data["dataset"])]),
+        ("Method at strength", rows),
+    ]
     seeds = "seeds"
     if data["runs"].nunique() == 1:
         seeds = counted(int(data["runs"].iloc[0]), "seed")
     else:
-        text.append(("Seeds", [*map(str, data["runs"])]))
+        columns_of_text.append(("Seeds", [*map(str, data["runs"])]))
+    best: set[tuple[int, int]] = set()
     for key in scores:
         spec = ".3f" if data[f"{key}_mean"].abs().max() < 10 else ".1f"
-        lower = names.direction(key) < 0 or key.startswith("reconstruction")
+        lower = summary.glossary.direction(key) < 0 or key.startswith("reconstruction")
         cells = [_spread(mean, std, spec) for mean, std in data[[f"{key}_mean", f"{key}_std"]].to_numpy()]
-        text.append((names.score_label(key) + "↓" * lower, cells))
-    shown = pd.DataFrame(zip(*(cells for _, cells in text), strict=True), columns=[head for head, _ in text])
+        if lower or summary.glossary.direction(key):
+            means = data[f"{key}_mean"].map(f"{{:{spec}}}".format).astype(float) * (-1 if lower else 1)
+            rivals = means.groupby(data["dataset"])
+            is_best = (means == rivals.transform("max")) & (rivals.transform("count") > 1)
+            best |= {(int(row), len(columns_of_text)) for row in np.flatnonzero(is_best)}
+        columns_of_text.append((summary.glossary.label(key) + "↓" * lower, cells))
+    shown = pd.DataFrame(
+        zip(*(cells for _, cells in columns_of_text), strict=True),
+        columns=[head for head, _ in columns_of_text],
+    )
     notes = [
         f"Mean ± standard deviation over {seeds}.",
         rule,
-        "↓ Lower is better." * any("↓" in head for head, _ in text),
+        "The best mean is bold." * bool(best),
+        "↓ Lower is better." * any("↓" in head for head, _ in columns_of_text),
         "Brackets name a method's supervision." * bool((data["supervision"] != "").any()),
         "† Some or all of its runs learned nothing." * bool(data[LEARNED_NOTHING].any()),
+        summary.provisional_note(),
     ]
     caption, needs = " ".join(filter(None, notes)), "a finished run"
-    return ReportTable(path, title, caption, data, shown, 2, folded="/" in path, needs=needs, grouped=True)
+    return ReportTable(
+        path, title, caption, data, shown, 2, folded="/" in path, needs=needs, grouped=True, best=best
+    )
 
 
 def _spread(mean: float, std: float, spec: str) -> str:
@@ -111,11 +161,15 @@ def _spread(mean: float, std: float, spec: str) -> str:
 
 def _verdict_table(comparison: Comparison, *, first: bool) -> ReportTable:
     path = "verdict" if first else f"tables/verdict_{file_safe(comparison.candidate)}"
-    data = comparison.cells.assign(candidate=comparison.candidate, verdict=comparison.verdict)
-    title = f"The verdict on {_label(comparison.candidate)}"
-    return ReportTable(path, title, comparison.caption, data, comparison.table(), 2, grouped=True)
-
-
-def _label(contender: str) -> str:
-    model, _, variant = contender.partition(":")
-    return names.method_label(model, variant)
+    title = f"The verdict on {text.label(comparison.candidate, comparison.glossary)}"
+    return ReportTable(
+        path,
+        title,
+        comparison.caption,
+        comparison.as_csv(),
+        comparison.table(),
+        2,
+        grouped=True,
+        best=text.better_scores(comparison),
+        latex=partial(text.as_verdict_latex, comparison),
+    )

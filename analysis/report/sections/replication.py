@@ -1,7 +1,7 @@
 """The papers' published numbers, and ours beside them. published/README.md cites the sources."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 
 import numpy as np
@@ -75,7 +75,7 @@ def side_by_side(summary: Summary) -> pd.DataFrame:
         downstream.rename(columns=by_dataset).assign(source="Figure 19"),
         summary.label_free_downstream.rename(columns=by_dataset).assign(source="Figure 24"),
         _variance_numbers(variance[variance["runs"] > variance["settings"]]),
-        _transfer_numbers(transfer_cells(study_runs, summary.present(SIX_METRICS))),
+        _transfer_numbers(transfer_cells(study_runs, summary.present(SIX_METRICS), summary.glossary)),
     ]
     ours = pd.concat(part.reindex(columns=[*KEYS, "value", "runs"]) for part in parts)
     ours = ours.astype(dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}).dropna(subset="value")
@@ -161,16 +161,16 @@ def trees_used(summary: Summary) -> list[str]:
     sentences, doubtful = [], False
     for metric, score, subject in (("dci", "dci_disentanglement", "DCI"), ("gbt", accuracy, "GBT accuracy")):
         if present(runs, [score]):
-            own = runs[runs[score].notna()]
-            origins = own.reindex(columns=["study", "settings"], fill_value="").fillna("").to_numpy()
-            trees = pd.Series([_trees(metric, *origin) for origin in origins], own.index)
+            scored = runs[runs[score].notna()]
+            studies = scored["study"].tolist() if "study" in scored else [""] * len(scored)
+            trees = pd.Series(map(partial(_trees, metric), studies, settings.of_rows(scored)), scored.index)
             uses = (
                 f"{kind} on {listed(map(names.dataset_label, names.ordered(where, STUDY_DATASETS)))} "
                 f"({counted(len(where), 'run')})"
-                for kind, where in own["dataset"].groupby(trees)
+                for kind, where in scored["dataset"].groupby(trees)
             )
             sentences.append(f"{subject} here comes from {', and from '.join(uses)}.")
-            doubtful |= bool(((own["dataset"] == "cars3d") & (trees != _ORIGINAL_TREES)).any())
+            doubtful |= bool(((scored["dataset"] == "cars3d") & (trees != _ORIGINAL_TREES)).any())
     if doubtful:
         sentences.append(
             "The published numbers come from the original's trees, which diverge on Cars3D. Other trees "
@@ -180,13 +180,16 @@ def trees_used(summary: Summary) -> list[str]:
     return [" ".join(sentences)] if sentences else []
 
 
-def _trees(metric: str, study: str, text: str) -> str:
-    own = settings.from_text(text)
-    if settings.ORIGINAL in (study, own.get(f"metrics.{metric}.version")):
+def _trees(metric: str, study: str, changed: dict[str, str]) -> str:
+    if settings.ORIGINAL in (study, changed.get(f"metrics.{metric}.version")):
         return _ORIGINAL_TREES
-    if metric == "gbt" and own.get("metrics.gbt.library") != "builtin":
+    if metric == "gbt" and changed.get("metrics.gbt.library") != "builtin":
         return "XGBoost's trees"
-    return _ORIGINAL_TREES if own.get(f"metrics.{metric}.step_limit") == "null" else "trees with a step limit"
+    return (
+        _ORIGINAL_TREES
+        if changed.get(f"metrics.{metric}.step_limit") == "null"
+        else "trees with a step limit"
+    )
 
 
 def _against_published(both: pd.DataFrame) -> Iterator[Drawing]:

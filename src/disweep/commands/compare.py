@@ -2,21 +2,22 @@
 
 Each method's strength is chosen on other seeds than those it is scored on. `better` means significantly
 above the best baseline in most dataset and metric cells, and below it in none. `worse` means significantly
-below it in most cells, and above it in none. A verdict needs at least 4 seeds per setting.
+below it in most cells, and above it in none. A verdict needs at least 4 seeds per setting. It is
+provisional while planned runs of either side are missing.
 
 A candidate or baseline is a model, or one variant of a model, written MODEL:KEY=VALUE.
 
 examples:
   disweep compare results --candidate my_model
-  disweep compare results --candidate beta_vae:latents=20 --table verdict.tex
+  disweep compare results --candidate beta_vae:latents=20 --table verdict --width column
   disweep compare mine published/runs.csv --candidate my_model --metrics mig,sap --json
 """
 
 import argparse
 import json
-import re
-import sys
 from pathlib import Path
+
+from disweep.commands._arguments import names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,37 +30,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--candidate", required=True, metavar="MODEL", help="the model or variant to judge")
     parser.add_argument(
         "--baselines",
-        type=_names,
+        type=names,
         metavar="A,B",
         help="default: every other model, or the other values of a variant's key",
     )
-    parser.add_argument("--metrics", type=_names, metavar="A,B", help="default: the study's six")
+    parser.add_argument("--metrics", type=names, metavar="A,B", help="default: the study's six")
     parser.add_argument(
         "--table", type=Path, metavar="FILE", help="also write the verdict as FILE.csv and FILE.tex"
+    )
+    parser.add_argument(
+        "--width", help="fit FILE.tex to a column (3.25 inches), a page (6.75) or so many inches"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _names(text: str) -> list[str]:
-    """Split at commas, other than those within a list such as `[16,16]`."""
-    return [name.strip() for name in re.split(r",(?![^\[]*\])", text)]
-
-
 def main(arguments: argparse.Namespace) -> int:
     from disweep.analysis.compare import compare
-    from disweep.analysis.compare.text import as_text
-    from disweep.analysis.runs import load_results
+    from disweep.common.console import warn
+    from disweep.common.errors import InputError
 
-    results = load_results(arguments.results)
+    if arguments.width and not arguments.table:
+        raise InputError("--width fits the LaTeX table. Add --table FILE.")
     comparison = compare(
-        results, arguments.candidate, baselines=arguments.baselines, metrics=arguments.metrics
+        arguments.results, arguments.candidate, baselines=arguments.baselines, metrics=arguments.metrics
     )
     if arguments.table:
-        comparison.write_table(arguments.table)
-    text = (
-        json.dumps(comparison.to_dict(), indent=1, allow_nan=False) if arguments.json else as_text(comparison)
+        comparison.write_table(arguments.table, arguments.width)
+    print(
+        json.dumps(comparison.to_dict(), indent=1, allow_nan=False) if arguments.json else comparison,
+        flush=True,
     )
-    print(text, flush=True)
     for warning in comparison.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
     return 0

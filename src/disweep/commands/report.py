@@ -8,6 +8,7 @@ examples:
   disweep report runs.csv --figure 13       one figure, by its number in Locatello et al.
   disweep report aggregate.json             results of disentanglement_lib
   disweep report results --by latents       also each score against a config key
+  disweep report results --by strength,lr   also a heat map over two keys
   disweep report results --candidate mine   also the verdict of `disweep compare`
   disweep report results --figure methods --models mine,beta_vae --width column --out paper
 """
@@ -15,7 +16,7 @@ examples:
 import argparse
 from pathlib import Path
 
-from disweep.common.errors import InputError
+from disweep.commands._arguments import names
 
 _CUTS = ("models", "datasets", "metrics")
 
@@ -38,20 +39,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--figure",
         metavar="N",
-        help="draw only this figure: 1 to 28, methods, tradeoff, training, choosing, unfairness, seeds or by",
+        help="draw only this figure: 1 to 28, methods, traversals, tradeoff, training, choosing, "
+        "unfairness, reasoning, seeds or by",
     )
     parser.add_argument(
-        "--by", type=_names, action="extend", metavar="KEY", help="draw each score against this config key"
+        "--by",
+        type=names,
+        action="extend",
+        metavar="KEY",
+        help="draw each score against this config key; two keys give a heat map",
     )
     parser.add_argument(
         "--candidate",
         metavar="MODEL",
         help="the model or variant to judge (default: any that is not the study's)",
     )
-    parser.add_argument("--baselines", type=_names, metavar="A,B", help="what the candidate is compared with")
+    parser.add_argument("--baselines", type=names, metavar="A,B", help="what the candidate is compared with")
     for kind in _CUTS:
         parser.add_argument(
-            f"--{kind}", type=_names, action="extend", metavar="A,B", help=f"show only these {kind}"
+            f"--{kind}", type=names, action="extend", metavar="A,B", help=f"show only these {kind}"
         )
     parser.add_argument(
         "--width",
@@ -59,19 +65,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
 def main(arguments: argparse.Namespace) -> int:
     from disweep.analysis.report import write_figure, write_report
 
-    options = {key: getattr(arguments, key) for key in ("by", *_CUTS, "width")}
-    judged = {"candidate": arguments.candidate, "baselines": arguments.baselines}
+    options = {key: getattr(arguments, key) for key in ("by", *_CUTS, "width", "candidate", "baselines")}
     if arguments.figure is None:
-        print(write_report(arguments.results, arguments.out, **judged, **options))
-    elif any(judged.values()):
-        raise InputError("A single figure has no verdict. Leave out --figure, or use `disweep compare`.")
+        print(write_report(arguments.results, arguments.out, **options))
     else:
         print(*write_figure(arguments.results, arguments.out, arguments.figure, **options), sep="\n")
     return 0

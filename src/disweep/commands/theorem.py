@@ -21,13 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from disweep.analysis.figures.render import save
     from disweep.analysis.theorem import demonstrate
-    from disweep.common.files import ensure_writable
+    from disweep.common.outputs import staged
     from disweep.tables import write_csv
 
-    ensure_writable(arguments.out)
-    drawing, points, paragraphs = demonstrate(arguments.seed)
-    save(drawing, arguments.out, "theorem")
-    write_csv(points, arguments.out / "theorem_points.csv")
+    files = [*(f"theorem.{kind}" for kind in ("png", "pdf", "csv")), "theorem_points.csv"]
+    with staged(arguments.out, "theorem", expected=files) as stage:
+        drawing, points, paragraphs = demonstrate(arguments.seed)
+        save(drawing, stage, "theorem")
+        write_csv(points, stage / "theorem_points.csv")
     finding, *explanation = (textwrap.fill(paragraph, 100) for paragraph in paragraphs)
     by_score = drawing.data.set_index(["prior", "representation"]).rename_axis([None, None]).T
     table = by_score.to_string(float_format="{:.3f}".format, na_rep="")
