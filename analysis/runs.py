@@ -148,6 +148,13 @@ def load_results(paths: Inputs) -> Results:
     return _results(reading)
 
 
+def load_runs(out: Path, run_folders: Iterable[Path]) -> Results:
+    """Read only the runs in `run_folders`, which were launched into `out`. They need not have started."""
+    reading = Reading()
+    folders.read_launched(out, dict.fromkeys(run_folders), reading)
+    return _results(reading) if reading.runs or reading.problems else Results(_runs_table([], []))
+
+
 def write_runs_csv(results: Results, path: Path) -> None:
     """Write the finished runs of `results` to `path`, and beside it what else is known.
 

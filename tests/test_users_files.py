@@ -18,6 +18,7 @@ COMMANDS = {
     "export": "export results --out out --weights",
     "import": "import dlib --out out",
     "report": "report results --figure methods --out out",
+    "compare": "compare results --candidate s2_factor_vae --table out/table",
     "score": "score codes.npz --metrics mig --plot out/matrices.png",
 }
 

@@ -4,7 +4,7 @@ from typing import Unpack
 
 from matplotlib.figure import Figure
 
-from disweep.analysis.figures.render import house_style, render
+from disweep.analysis.figures import render
 from disweep.analysis.figures.request import Options, Request
 from disweep.analysis.runs import Inputs
 from disweep.common.console import note
@@ -33,5 +33,5 @@ def figure(results: Inputs, name: int | str, **options: Unpack[Options]) -> Figu
             f"This figure comes once per dataset, and shows {first.dataset}. For "
             f"{listed((str(each.dataset) for each in others), 'or')}, add datasets=[NAME]."
         )
-    with house_style():
-        return render(first, request.width)
+    with render.house_style():
+        return render.render(first, request.width)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -50,6 +50,14 @@ def read_folder(root: Path, reading: Reading) -> None:
     dlib.read_stage_files(aggregates, reading)
     if len(reading.runs) == before and (root / "runs.csv").exists():
         table.read_file(root / "runs.csv", reading)
+
+
+def read_launched(out: Path, folders: Collection[Path], reading: Reading) -> None:
+    """Add to `reading` the runs in `folders`, which were launched into `out` and need not have started."""
+    results = [folder / records.METRICS for folder in folders if RunFolder(folder).has_result]
+    read_records(results, reading)
+    if len(results) < len(folders):
+        reading.runs += [run for folder, run in _unfinished(out, reading) if folder in folders]
 
 
 def read_records(paths: Iterable[Path], reading: Reading) -> None:

@@ -87,7 +87,7 @@ def _read_table(path: Path, reading: Reading, header: bool | None = None) -> pd.
         return "." not in name and name.lower() not in _TEXT - {"dataset", "model"}
 
     table = read_labelled(path, header, is_used=is_judged)
-    reading.notes += getattr(table, "notes", [])
+    reading.notes += table.notes
     return table.frame
 
 

@@ -11,6 +11,7 @@ __all__ = [
     "ScoreWarning",
     "Scorecard",
     "compare",
+    "figure",
     "load_results",
     "load_run",
     "run",
@@ -25,6 +26,7 @@ _HOMES = {
     "ScoreWarning": "disweep.metrics.user.api",
     "Scorecard": "disweep.metrics.user.scorecard",
     "compare": "disweep.analysis.compare",
+    "figure": "disweep.analysis.figures",
     "load_results": "disweep.analysis.runs",
     "load_run": "disweep.trained.run",
     "run": "disweep.commands.run",
@@ -36,6 +38,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from disweep.analysis.compare import compare
+    from disweep.analysis.figures import figure
     from disweep.analysis.report import write_report
     from disweep.analysis.runs import load_results
     from disweep.commands.run import run

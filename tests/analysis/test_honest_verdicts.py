@@ -17,7 +17,7 @@ from disweep.analysis.figures.request import Request
 from disweep.analysis.report.claims import TOO_FEW, UNDECIDED
 from disweep.analysis.report.sections.findings import all_answers
 from disweep.analysis.report.sections.methods import methods_table
-from disweep.analysis.runs import load_results, write_runs_csv
+from disweep.analysis.runs import load_results, load_runs, write_runs_csv
 from disweep.analysis.summary import Summary
 from disweep.cli import main
 from disweep.common.errors import InputError
@@ -59,6 +59,14 @@ def test_a_verdict_is_provisional_wherever_it_goes(tmp_path, capsys, waiting, pr
     assert ("provisional" in (tmp_path / "v.tex").read_text()) == provisional
     assert main(words) == 0
     assert ("(provisional)" in capsys.readouterr().out) == provisional
+
+
+def test_the_runs_of_one_launch_include_those_that_have_not_started(tmp_path):
+    done = save(tmp_path, record(seed=1), record(seed=0)).parent
+    plan(tmp_path, "mine", 4)
+    results = load_runs(tmp_path, [done, tmp_path / "runs" / "mine-seed4"])
+    assert (list(results.runs.seed), list(results.unfinished.status)) == ([0], ["missing"])
+    assert load_runs(tmp_path, [tmp_path / "dry"]).runs.empty
 
 
 def test_only_missing_runs_of_the_compared_variants_make_it_provisional():
