@@ -72,7 +72,7 @@ class Job:
     def label(self) -> str:
         """The run's name in a message."""
         config = self.setting.config
-        names = f"{config.dataset.name} {config.model.name}"
+        names = f"{records.dataset_name(self.setting.stored['dataset'])} {config.model.name}"
         return f"{names} strength={config.strength:g} seed={self.seed}"
 
     @property

@@ -167,8 +167,8 @@ def gather(out: Path) -> Json:
         raise InputError(f"{out} holds no runs. Name the folder that was given as out=.")
     groups: dict[tuple[str, str], list[RunStatus]] = defaultdict(list)
     for run in runs:
-        dataset, model = (records.name_of(run.config.get(key, "unknown")) for key in ("dataset", "model"))
-        groups[dataset, model].append(run)
+        dataset, model = (run.config.get(key, "unknown") for key in ("dataset", "model"))
+        groups[records.dataset_name(dataset), records.name_of(model)].append(run)
     waiting = [task for task in tasks or () if not task.is_running and task.reason != "None"]
     logs = [each.folder / queue.LOGS for each in plans if each.arrays]
     return {
