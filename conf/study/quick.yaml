@@ -1,7 +1,7 @@
 # @package _global_
 # The study in miniature, on embedded data: minutes on two cores. It shows the machinery, not the findings.
 defaults:
-  - override /metrics: scaled_down
+  - override /metrics: [six, unsupervised]
 
 study:
   name: quick
@@ -20,11 +20,12 @@ study:
     - {dataset: sprites, set: [dataset.size=32, "dataset.factor_sizes=[3,4,6,8,8]"]}
     # The discriminator learns as fast as the network, as in the study; a slower one is outrun and fooled.
     - model: factor_vae
-      set: [model.discriminator_layers=3, model.discriminator_width=128, model.discriminator_lr=1e-3]
-    - {model: annealed_vae, set: [model.anneal_steps=400, model.gamma=100]}
+      set: [model.discriminator_layers=3, model.discriminator_width=128, model.discriminator_lr=2e-3]
+    - {model: annealed_vae, set: [model.anneal_steps=600, model.gamma=5]}
 
-steps: 1200
+steps: 600
+batch_size: 32
 eval_batches: 50
-optimizer: {lr: 1.0e-3}
+optimizer: {lr: 2.0e-3}
 network: {channels: [16, 16, 32, 32], hidden: 128}
 scoring: {fit_rows: 1000, test_rows: 1000}
