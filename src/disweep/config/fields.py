@@ -12,6 +12,14 @@ INCIDENTAL = "incidental"
 """Marks a key that changes none of a run's numbers. Every other key is scientific, a user's own included."""
 
 T = TypeVar("T")
+# Where pydantic's own words would puzzle someone who wrote YAML.
+_DEMANDS = {
+    "bool_type": "be true or false",
+    "int_from_float": "be a whole number",
+    "int_parsing_size": "be smaller",
+    "list_type": "be a list, in brackets",
+    "too_short": "have at least one entry",
+}
 
 
 def is_number(value: Any) -> bool:
@@ -69,10 +77,8 @@ def _adapter(kind: Any, **bounds: Any) -> TypeAdapter[Any]:
 
 def demand(problem: Any) -> str:
     """Word a `problem` from pydantic's list of errors as what a value must be, such as "be at least 1"."""
-    if problem["type"] == "int_from_float":
-        return "be a whole number"
-    if problem["type"] == "int_parsing_size":
-        return "be smaller"
+    if problem["type"] in _DEMANDS:
+        return _DEMANDS[problem["type"]]
     words = str(problem["msg"]).partition(" should ")[2] or f"be valid ({problem['msg']})"
     return words.replace("greater than or equal to", "at least").replace("less than or equal to", "at most")
 
