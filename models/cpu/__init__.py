@@ -9,6 +9,7 @@ docs/performance.md has the measurements that earn the kernels their place.
 """
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, Protocol
 
 import torch
@@ -16,41 +17,44 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn import functional as F
 
-from disweep.models.cpu.convolutions import Doubling, Halving, supports
+from disweep.models.cpu.convolutions import Convolutions, supports
 from disweep.models.cpu.dense import CrossEntropy, Linear, LogOdds
 
 __all__ = ["bernoulli_loss", "log_odds", "supports", "through"]
 
-_HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_hooks_of_a_layer = itemgetter(*_HOOKS)
+_global_hooks = itemgetter(*(f"_global{hooks}" for hooks in _HOOKS))
 
 
 def through(features: Tensor, *layers: nn.Module, fast: bool = True) -> Tensor:
-    """Each layer in turn, with a ReLU between one and the next."""
-    if fast and (inputs := _inputs(features, layers)) and features.is_cpu:
-        for kernel in (Halving, Doubling, Linear):
-            if kernel.suits(features, layers):
-                output: Tensor = _ByKernel.apply(kernel(), *inputs)
-                return output
+    """Pass `features` through `layers`, with ReLUs between them. Without `fast`, no kernel is taken."""
+    is_dense = type(layers[0]) is nn.Linear
+    worthwhile = fast and features.is_cpu and (not is_dense or Linear.suits(features, layers))
+    if worthwhile and (inputs := _inputs(features, layers)):  # noqa: SIM102
+        if kernel := Linear() if is_dense else Convolutions.serving(layers, inputs):
+            output: Tensor = _by_kernel(kernel, *inputs)
+            return output
     for depth, layer in enumerate(layers):
         features = layer(features.relu() if depth else features)
     return features
 
 
 def bernoulli_loss(logits: Tensor, images: Tensor) -> Tensor:
-    """Bernoulli cross-entropy, summed over an image and averaged over the batch."""
+    """Return the cross-entropy of `logits` for `images`, summed over an image and averaged over them."""
     if _are_plain(logits, images) and CrossEntropy.suits(logits, images):
-        loss: Tensor = _ByKernel.apply(CrossEntropy(), logits, images)
+        loss: Tensor = _by_kernel(CrossEntropy(), logits, images)
         return loss
     return CrossEntropy().plain(logits, images)
 
 
 def log_odds(rows: Tensor, *layers: nn.Module, slope: float) -> tuple[Tensor, Tensor]:
-    """A classifier's logit0 - logit1, twice: one copy moves only the rows, the other only the weights.
+    """Return a classifier's logit0 - logit1 twice: one copy moves only `rows`, the other only `layers`.
 
     Leaky ReLUs of `slope` lie between the layers. This kernel saves whole passes, so it serves a GPU too.
     """
     if (inputs := _inputs(rows, layers)) and LogOdds.suits(rows, layers):
-        both: tuple[Tensor, Tensor] = _ByKernel.apply(LogOdds(slope), *inputs)
+        both: tuple[Tensor, Tensor] = _by_kernel(LogOdds(slope), *inputs)
         return both
 
     def classify(features: Tensor, frozen: bool) -> Tensor:
@@ -73,6 +77,14 @@ class _Kernel(Protocol):
     def forward(self, *inputs: Any) -> Any: ...
 
     def backward(self, inputs: Sequence[Tensor], *gradients: Any) -> Sequence[Tensor | None]: ...
+
+
+def _by_kernel(kernel: _Kernel, *inputs: Tensor) -> Any:
+    try:
+        return _ByKernel.apply(kernel, *inputs)
+    except RuntimeError:
+        # `torch.func` refuses a function without `setup_context`: its one public sign of being at work.
+        return kernel.plain(*inputs)
 
 
 class _ByKernel(torch.autograd.Function):
@@ -100,35 +112,29 @@ class _ByKernel(torch.autograd.Function):
 
 def _inputs(features: Tensor, layers: Sequence[nn.Module]) -> list[Tensor] | None:
     """`features` and each layer's weight and bias, if a kernel may take them and pass the layers by."""
-    if not _are_plain(features) or not all(map(_is_unaltered, layers)):
+    if not _are_plain(features):
         return None
-    parameters = [getattr(layer, name) for layer in layers for name in ("weight", "bias")]
-    return [features, *parameters] if all(map(_is_plain, parameters)) else None
-
-
-def _is_unaltered(layer: nn.Module) -> bool:
-    """A parametrisation changes a layer's class. PyTorch has no public list of hooks, so a list that cannot
-    be found counts as holding one."""
-    return (
-        type(layer) in (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
-        and "forward" not in vars(layer)
-        and not any(getattr(layer, f"_{hooks}", True) for hooks in _HOOKS)
-        and not any(getattr(nn.modules.module, f"_global_{hooks}", True) for hooks in _HOOKS)
-    )
+    inputs = [features]
+    try:
+        if any(_global_hooks(vars(nn.modules.module))):
+            return None
+        for layer in layers:
+            # A parametrisation changes a layer's class.
+            is_standard, held = type(layer) in (nn.Conv2d, nn.ConvTranspose2d, nn.Linear), vars(layer)
+            if not is_standard or "forward" in held or any(_hooks_of_a_layer(held)):
+                return None
+            inputs += held["_parameters"]["weight"], held["_parameters"]["bias"]
+    except KeyError:  # These lists are not public, so one that cannot be found counts as holding a surprise.
+        return None
+    return inputs if all(map(_is_plain, inputs[1:])) else None
 
 
 def _are_plain(*tensors: Tensor) -> bool:
-    """Whether these are plain tensors, with no compiler, autocast or `torch.func` transform at work."""
+    """Whether these are plain tensors, with no compiler or autocast at work."""
     traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
     if traced or not all(map(_is_plain, tensors)):
         return False
-    if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
-        return False
-    try:
-        _Probe.apply()
-    except RuntimeError:
-        return False
-    return True
+    return not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"))
 
 
 def _is_plain(tensor: object) -> bool:
@@ -144,11 +150,3 @@ def _is_plain(tensor: object) -> bool:
         and tensor.numel() > 0
         and forward_ad.unpack_dual(tensor).tangent is None
     )
-
-
-class _Probe(torch.autograd.Function):
-    """`torch.func` refuses a function without `setup_context`: its one public sign of being at work."""
-
-    @staticmethod
-    def forward(ctx: Any) -> None:
-        return None

@@ -14,16 +14,19 @@ from torch.nn import functional as F
 
 from disweep.models.cpu.threads import map_in_threads
 
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ROWS_PER_PIECE = 256
 _IMAGES_PER_PIECE = 16
+_FLOATS_PER_BLOCK = 1 << 15
+_FLOATS_PER_LOOP = 64
 
 
 class Linear:
-    """One dense layer, if it is large enough to repay the detour through Python."""
+    """One dense layer by oneDNN, where that is quicker than PyTorch's own route."""
 
     @staticmethod
     def suits(features: Tensor, layers: Sequence[Any]) -> bool:
-        return len(layers) == 1 and _are_dense(features, layers)
+        return _HAS_AVX512 and len(layers) == 1 and _are_dense(features, layers)
 
     def plain(self, features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         return F.linear(features, weight, bias)
@@ -96,15 +99,23 @@ class CrossEntropy:
         with torch.inference_mode(False):
             self.residual = torch.empty_like(logits)
 
-        def total(piece: tuple[Tensor, ...]) -> Tensor:
-            some_logits, pixels, residual = piece
+        def totals(block: tuple[Tensor, ...]) -> list[Tensor]:
+            some_logits, pixels, residual = block
             torch.sigmoid(some_logits, out=residual).sub_(pixels)
             # softplus(x) = max(x, 0) - log(sigmoid(|x|)), which is quicker than log1p(exp(x)).
             loss = some_logits.clamp(min=0).addcmul_(some_logits, pixels, value=-1)
-            return loss.sub_(some_logits.abs().sigmoid_().log_()).sum()
+            loss.sub_(some_logits.abs().sigmoid_().log_())
+            return [piece.sum() for piece in loss.split(_IMAGES_PER_PIECE)]
 
-        pieces = (tensor.split(_IMAGES_PER_PIECE) for tensor in (logits.detach(), images, self.residual))
-        return torch.stack(map_in_threads(total, list(zip(*pieces, strict=True)))).sum() / len(images)
+        # Small pieces are computed together and summed apart. Past its last whole vectors PyTorch rounds in
+        # another way, so that keeps the bits only if the pieces end on such a boundary.
+        size = _IMAGES_PER_PIECE * images.numel() // len(images)
+        together = max(1, _FLOATS_PER_BLOCK // size) if size % _FLOATS_PER_LOOP == 0 else 1
+        blocks = (
+            each.split(together * _IMAGES_PER_PIECE) for each in (logits.detach(), images, self.residual)
+        )
+        sums = map_in_threads(totals, list(zip(*blocks, strict=True)))
+        return torch.stack([each for some in sums for each in some]).sum() / len(images)
 
     def backward(self, inputs: Sequence[Tensor], gradient: Tensor) -> list[Tensor | None]:
         return [self.residual * (gradient / len(self.residual)), None]
@@ -125,7 +136,7 @@ def _by_onednn(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
 @cache
 def _onednn_serves() -> bool:
     """The operation is private, so it is tried first. The public way to oneDNN copies every operand."""
-    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+    if not _HAS_AVX512:
         return False
     left, right = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 1, 3)
     try:

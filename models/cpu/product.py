@@ -2,12 +2,14 @@
 
     out[out_rows[m] + n] = finish(start + sum over k of a[a_rows[m] + a_taps[k]] * b[b_taps[k] + n])
 
-The tables do the work of im2col without a copy. The innermost tile is written in LLVM's portable vector
-instructions, because numba's vectoriser does not keep a block of sums in registers.
+The tables do the work of im2col without a copy. A `Program` strings many products together, so that Python is
+not entered between them. The innermost tile is written in LLVM's portable vector instructions, because
+numba's vectoriser does not keep a block of sums in registers.
 """
 
 import platform
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +24,7 @@ Floats = NDArray[np.float32]
 Offsets = NDArray[np.int64]
 
 LANES = 16
-"""The number of columns must be a multiple of this."""
+"""The number of columns must be a multiple of this, or half of it."""
 
 COMPILES: bool = not config.DISABLE_JIT  # type: ignore[attr-defined]
 
@@ -33,7 +35,8 @@ _CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 _WIDE_REGISTERS = platform.machine() in ("x86_64", "AMD64") and "+avx512f" in (
     binding.get_host_cpu_features().flatten() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
 )
-_TAPS_IN_CACHE = 256
+_TAPS_IN_CACHE = 64
+_TAPS_TO_START_A_TILE = 8
 
 # How a sum starts and finishes.
 BIAS = 0  # starts from extra[n]
@@ -42,55 +45,116 @@ GATED = 2  # starts from 0, and is 0 wherever `extra`, laid out like `out`, is n
 ACCUMULATE = 3  # starts from what `out` holds
 
 
-class Tables(NamedTuple):
-    out_rows: Offsets
-    a_rows: Offsets
-    a_taps: Offsets
-    b_taps: Offsets
-    columns: int
+# The steps that are no products.
+_COPY, _ADD = 4, 5
 
-    @classmethod
-    def of(
-        cls, out_rows: Offsets, a_rows: Offsets, a_taps: Offsets, b_taps: Offsets, columns: int
-    ) -> "Tables":
-        """Flatten the tables, and fill the last tile with repeats of its last row, which is harmless."""
-        fill = (0, -out_rows.size % _TILE_ROWS)
-        out_rows, a_rows = (np.pad(rows.ravel(), fill, mode="edge") for rows in (out_rows, a_rows))
-        return cls(out_rows, a_rows, a_taps.flatten(), b_taps.flatten(), columns)
+_NO_TABLE = np.zeros(0, np.int64)
 
 
-def multiply(out: Floats, a: Floats, b: Floats, extra: Floats, mode: int, tables: Tables) -> None:
-    """Nothing checks the offsets: the arrays must be contiguous and of the shapes that the tables assume."""
-    _multiply(out.ravel(), a.ravel(), b.ravel(), extra.ravel(), mode, *tables)
+class Place(NamedTuple):
+    """Where a block of floats starts: in which of a program's arrays, and at which offset."""
+
+    array: int
+    start: int = 0
 
 
-def _tile(vectors: int) -> Callable[..., None]:
-    """An intrinsic that computes `_TILE_ROWS` rows by `vectors * LANES` columns."""
+class Program:
+    """A list of products, copies and sums that one compiled call works through.
+
+    Each step names its operands by their `Place`, and their rows by tables of offsets from there. Nothing
+    checks the offsets, so the arrays must be contiguous and as large as the steps assume.
+    """
+
+    def __init__(self) -> None:
+        self._steps: list[list[int]] = []
+        self._tables: list[Offsets] = []
+        self._entries = 0
+
+    def multiply(
+        self,
+        mode: int,
+        out: tuple[Place, Offsets],
+        a: tuple[Place, Offsets, Offsets],
+        b: tuple[Place, Offsets],
+        extra: Place,
+        columns: int,
+    ) -> None:
+        """Add the product in this module's docstring.
+
+        Args:
+            mode: How a sum starts and finishes.
+            out: Its place and `out_rows`.
+            a: Its place, `a_rows` and `a_taps`.
+            b: Its place and `b_taps`.
+            extra: The bias or the gate, as `mode` needs.
+            columns: The number of columns, a multiple of `LANES`.
+        """
+        # The last tile is filled with repeats of its last row, which is harmless.
+        fill = (0, -out[1].size % _TILE_ROWS)
+        rows = [np.pad(each.ravel(), fill, mode="edge") for each in (out[1], a[1])]
+        # Only a sum that accumulates can be split, and only those are long enough to need it.
+        parts = -(-a[2].size // _TAPS_IN_CACHE) if mode == ACCUMULATE else 1
+        for taps in zip(*(np.array_split(each.ravel(), parts) for each in (a[2], b[1])), strict=True):
+            self._add(mode, columns, [out[0], a[0], b[0], extra], [*rows, *taps])
+
+    def copy(self, out: Place, out_rows: Offsets, a: Place, a_rows: Offsets, columns: int) -> None:
+        """Add a step that copies `columns` floats from each of `a_rows` in `a` to `out_rows` in `out`."""
+        self._add(_COPY, columns, [out, a], [out_rows, a_rows])
+
+    def add_rows(self, out: Place, a: Place, a_rows: Offsets, columns: int) -> None:
+        """Add a step that adds the `columns` floats at each of `a_rows` in `a` to `out`, in their order."""
+        self._add(_ADD, columns, [out, a], [_NO_TABLE, a_rows])
+
+    def _add(self, kind: int, columns: int, places: list[Place], tables: list[Offsets]) -> None:
+        bounds = [self._entries]
+        for table in [*tables, *[_NO_TABLE] * (4 - len(tables))]:
+            self._tables.append(table.ravel())
+            self._entries += table.size
+            bounds.append(self._entries)
+        places = [*places, *[places[0]] * (4 - len(places))]
+        self._steps.append([kind, columns, *(number for place in places for number in place), *bounds])
+
+    def finished(self) -> Callable[[tuple[Floats, ...]], None]:
+        """Return the function that runs these steps on a tuple of flat arrays."""
+        return partial(
+            _run, np.array(self._steps, np.int64).reshape(-1, 15), np.concatenate([_NO_TABLE, *self._tables])
+        )
+
+
+def _tile(vectors: int, lanes: int = LANES) -> Callable[..., None]:
+    """An intrinsic that computes `_TILE_ROWS` rows by `vectors * lanes` columns."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         out, a, b, extra, out_rows, a_rows, a_taps, b_taps = (
             context.make_array(kind)(context, builder, value).data
             for kind, value in zip(signature.args[:8], arguments[:8], strict=True)
         )
-        mode, row, column, first_tap, last_tap = arguments[8:]
-        vector = ir.VectorType(ir.FloatType(), LANES)
+        mode, row, column, taps = arguments[8:]
+        vector = ir.VectorType(ir.FloatType(), lanes)
         zero = ir.Constant(vector, None)
         multiply_add = builder.module.declare_intrinsic(
-            f"llvm.fmuladd.v{LANES}f32", fnty=ir.FunctionType(vector, [vector] * 3)
+            f"llvm.fmuladd.v{lanes}f32", fnty=ir.FunctionType(vector, [vector] * 3)
         )
 
         def entry(table: Any, index: Any, plus: int = 0) -> Any:
             return builder.load(builder.gep(table, [builder.add(index, index.type(plus))]))
 
         def vector_at(array: Any, offset: Any, number: int) -> Any:
-            offset = builder.add(builder.add(offset, column), column.type(number * LANES))
+            offset = builder.add(builder.add(offset, column), column.type(number * lanes))
             return builder.bitcast(builder.gep(array, [offset]), vector.as_pointer())
 
         def broadcast(scalar: Any) -> Any:
             first = builder.insert_element(zero, scalar, ir.IntType(32)(0))
             return builder.shuffle_vector(
-                first, zero, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+                first, zero, ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
             )
+
+        def prefetch(address: Any) -> None:
+            pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+            kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+            # To be read, kept in all caches, and data.
+            arguments = [builder.bitcast(address, pointer), number(0), number(3), number(1)]
+            builder.call(builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind), arguments)
 
         def when(*modes: int) -> Any:
             low, high = mode.type(min(modes)), mode.type(max(modes))
@@ -106,6 +170,10 @@ def _tile(vectors: int) -> Callable[..., None]:
         with when(BIAS, BIAS_RELU):
             for (_, n), total in sums.items():
                 builder.store(builder.load(vector_at(extra, column.type(0), n), align=4), total)
+        with when(GATED):
+            # The forward pass wrote the gate long ago, so it is fetched while the sums are computed.
+            for m, n in sums:
+                prefetch(vector_at(extra, entry(out_rows, row, m), n))
         with when(ACCUMULATE):
             for (m, n), total in sums.items():
                 builder.store(builder.load(vector_at(out, entry(out_rows, row, m), n), align=4), total)
@@ -114,7 +182,7 @@ def _tile(vectors: int) -> Callable[..., None]:
         before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
         builder.branch(loop)
         builder.position_at_end(loop)
-        tap = builder.phi(first_tap.type)
+        tap = builder.phi(taps.type)
         a_tap, b_tap = entry(a_taps, tap), entry(b_taps, tap)
         right = [builder.load(vector_at(b, b_tap, n), align=4) for n in range(vectors)]
         for m, start in enumerate(a_starts):
@@ -123,9 +191,9 @@ def _tile(vectors: int) -> Callable[..., None]:
                 total = sums[m, n]
                 builder.store(builder.call(multiply_add, [left, right[n], builder.load(total)]), total)
         next_tap = builder.add(tap, tap.type(1), flags=["nsw"])
-        tap.add_incoming(first_tap, before)
+        tap.add_incoming(taps.type(0), before)
         tap.add_incoming(next_tap, loop)
-        builder.cbranch(builder.icmp_signed("<", next_tap, last_tap), loop, after)
+        builder.cbranch(builder.icmp_signed("<", next_tap, taps), loop, after)
         builder.position_at_end(after)
 
         with when(BIAS_RELU):
@@ -143,15 +211,25 @@ def _tile(vectors: int) -> Callable[..., None]:
         return context.get_dummy_value()
 
     def declare(  # type: ignore[no-untyped-def]
-        typing_context, out, a, b, extra, out_rows, a_rows, a_taps, b_taps, mode, row, column, first, last
+        typing_context, out, a, b, extra, out_rows, a_rows, a_taps, b_taps, mode, row, column, taps
     ):
-        return types.void(out, a, b, extra, out_rows, a_rows, a_taps, b_taps, *[types.int64] * 5), generate
+        return types.void(out, a, b, extra, out_rows, a_rows, a_taps, b_taps, *[types.int64] * 4), generate
 
     tile: Callable[..., None] = intrinsic(declare)
     return tile
 
 
-_narrow_tile, _wide_tile = _tile(1), _tile(2)
+def cost(rows: int, taps: int) -> int:
+    """Estimate the time of a product with so many `rows` and `taps`, in taps of one tile."""
+    return -(-rows // _TILE_ROWS) * (taps + _TAPS_TO_START_A_TILE)
+
+
+def panel_width(columns: int) -> int:
+    """Return how many of a product's `columns` one tile computes."""
+    return 2 * LANES if _WIDE_REGISTERS and columns % (2 * LANES) == 0 else min(columns, LANES)
+
+
+_half_tile, _narrow_tile, _wide_tile = _tile(1, LANES // 2), _tile(1), _tile(2)
 
 
 @compiled(nogil=True)
@@ -167,19 +245,36 @@ def _multiply(
     b_taps: Offsets,
     columns: int,
 ) -> None:
-    wide = _WIDE_REGISTERS and columns % (2 * LANES) == 0
-    taps = len(a_taps)
-    # Only a sum that accumulates can be split, and only those are long enough to need it.
-    block = _TAPS_IN_CACHE if mode == ACCUMULATE else taps
-    for first in range(0, taps, block):
-        last = min(first + block, taps)
-        for column in range(0, columns, 2 * LANES if wide else LANES):
-            for row in range(0, len(out_rows), _TILE_ROWS):
-                if wide:
-                    _wide_tile(
-                        out, a, b, extra, out_rows, a_rows, a_taps, b_taps, mode, row, column, first, last
-                    )
-                else:
-                    _narrow_tile(
-                        out, a, b, extra, out_rows, a_rows, a_taps, b_taps, mode, row, column, first, last
-                    )
+    wide, taps = _WIDE_REGISTERS and columns % (2 * LANES) == 0, len(a_taps)
+    for column in range(0, columns, 2 * LANES if wide else LANES):
+        for row in range(0, len(out_rows), _TILE_ROWS):
+            if wide:
+                _wide_tile(out, a, b, extra, out_rows, a_rows, a_taps, b_taps, mode, row, column, taps)
+            elif columns < LANES:
+                _half_tile(out, a, b, extra, out_rows, a_rows, a_taps, b_taps, mode, row, column, taps)
+            else:
+                _narrow_tile(out, a, b, extra, out_rows, a_rows, a_taps, b_taps, mode, row, column, taps)
+
+
+@compiled(nogil=True)
+def _run(steps: Offsets, tables: Offsets, arrays: tuple[Floats, ...]) -> None:
+    for step in steps:
+        kind, columns = step[0], step[1]
+        out, a = arrays[step[2]][step[3] :], arrays[step[4]][step[5] :]
+        out_rows, a_rows = tables[step[10] : step[11]], tables[step[11] : step[12]]
+        # Unsigned offsets spare numba the check for negative ones, which would stop it from vectorising.
+        if kind == _COPY and columns == 1:
+            for row in range(len(out_rows)):
+                out[np.uint64(out_rows[row])] = a[np.uint64(a_rows[row])]
+        elif kind == _COPY:
+            for row in range(len(out_rows)):
+                for column in range(columns):
+                    out[np.uint64(out_rows[row] + column)] = a[np.uint64(a_rows[row] + column)]
+        elif kind == _ADD:
+            for start in a_rows:
+                for column in range(columns):
+                    out[np.uint64(column)] += a[np.uint64(start + column)]
+        else:
+            b, extra = arrays[step[6]][step[7] :], arrays[step[8]][step[9] :]
+            a_taps, b_taps = tables[step[12] : step[13]], tables[step[13] : step[14]]
+            _multiply(out, a, b, extra, kind, out_rows, a_rows, a_taps, b_taps, columns)

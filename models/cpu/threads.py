@@ -50,6 +50,8 @@ def _prepare_thread(torch_threads: int) -> None:
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The caller's thread works too; whoever is free takes the next."""
+    if not (_helpers and _helpers[1]):
+        return [function(item) for item in items]
     results: dict[int, Result] = {}
     waiting = list(enumerate(items))[::-1]
 
@@ -61,10 +63,8 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) ->
                 return
             results[index] = function(item)
 
-    helping = []
-    if _helpers:
-        pool, count = _helpers
-        helping = [pool.submit(work) for _ in range(min(count, len(items) - 1))]
+    pool, count = _helpers
+    helping = [pool.submit(work) for _ in range(min(count, len(items) - 1))]
     work()
     for helper in helping:
         if not helper.cancel():

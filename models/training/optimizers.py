@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.adamw import adamw
 
 from disweep.common.errors import InputError
 from disweep.models.vae import VAE
 
 _ADAM_DEFAULTS = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0}
-_ADAM_UPDATES: dict[type, Callable[..., None]] = {torch.optim.Adam: adam, torch.optim.AdamW: adamw}
+# What `torch.optim` calls with `fused=True`, after sorting its tensors anew at each step.
+_ADAM_UPDATES: dict[type, Callable[..., None]] = {
+    torch.optim.Adam: torch._fused_adam_,
+    torch.optim.AdamW: torch._fused_adamw_,
+}
 
 Parameters = Iterable[tuple[str, nn.Parameter]]
 
@@ -87,35 +89,40 @@ class Adam:
     ) -> None:
         self.parameters, self._update = parameters, update
         betas = settings.pop("betas")
-        self._settings = {"beta1": betas[0], "beta2": betas[1], **settings}
-        # The meta device, on which steps are tested without a GPU, has no fused kernel.
-        self.fused = not any(parameter.is_meta for parameter in parameters.values())
+        self._settings = {k: float(v) for k, v in {"beta1": betas[0], "beta2": betas[1], **settings}.items()}
+        # One tensor holds every parameter's count of updates, so that one addition advances them all.
+        self._counts = torch.zeros(len(parameters), device=next(iter(parameters.values())).device)
         self.state: dict[str, Tensor] = {}
-        for name, parameter in parameters.items():
-            self.state[f"{name}.average"] = torch.zeros_like(parameter)
-            self.state[f"{name}.square"] = torch.zeros_like(parameter)
-            self.state[f"{name}.updates"] = torch.zeros((), device=parameter.device if self.fused else "cpu")
+        # A GPU's kernel takes tensors of one type.
+        self._by_type: dict[torch.dtype, list[tuple[Tensor, Tensor, Tensor, Tensor]]] = {}
+        for (name, parameter), updates in zip(parameters.items(), self._counts, strict=True):
+            average, square = torch.zeros_like(parameter), torch.zeros_like(parameter)
+            self.state |= {f"{name}.average": average, f"{name}.square": square, f"{name}.updates": updates}
+            self._by_type.setdefault(parameter.dtype, []).append((parameter, average, square, updates))
 
     @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients and clear them."""
-        moved = {name: p for name, p in self.parameters.items() if p.grad is not None}
-        if not moved:
-            return
-        self._update(
-            list(moved.values()),
-            [parameter.grad for parameter in moved.values()],
-            [self.state[f"{name}.average"] for name in moved],
-            [self.state[f"{name}.square"] for name in moved],
-            [],
-            [self.state[f"{name}.updates"] for name in moved],
-            fused=self.fused,
-            amsgrad=False,
-            maximize=False,
-            **{key: float(value) for key, value in self._settings.items()},
-        )
-        for parameter in moved.values():
-            parameter.grad = None
+        for group in self._by_type.values():
+            moved = [(*each, gradient) for each in group if (gradient := each[0].grad) is not None]
+            if not moved:
+                continue
+            parameters, averages, squares, updates, gradients = zip(*moved, strict=True)
+            for counts in [self._counts] if len(moved) == len(self.parameters) else updates:
+                counts.add_(1)
+            self._update(
+                parameters,
+                gradients,
+                averages,
+                squares,
+                [],
+                updates,
+                amsgrad=False,
+                maximize=False,
+                **self._settings,
+            )
+            for parameter in parameters:
+                parameter.grad = None
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"adam.{name}": tensor for name, tensor in self.state.items()}

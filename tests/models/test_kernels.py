@@ -70,7 +70,7 @@ def kernels_behind(tensor):
 def test_an_ordinary_step_takes_every_kernel_and_the_double_copy_none():
     network, images = made_up_network(), torch.rand(2, 3, 8, 8)
     taken = kernels_behind(autoencoding_loss(network, images))
-    assert taken == ["CrossEntropy", "Doubling", "Halving", "Linear", "Linear"]
+    assert taken == ["Convolutions", "Convolutions", "CrossEntropy", *["Linear"] * 2 * dense._HAS_AVX512]
     assert kernels_behind(autoencoding_loss(network.double(), images.double())) == []
 
 
@@ -85,8 +85,17 @@ def test_an_ordinary_step_takes_every_kernel_and_the_double_copy_none():
 )
 def test_values_and_gradients_at_any_size(shape, channels, kernels, batch):
     network, images = made_up_network(shape, channels, kernels), torch.rand(batch, *shape)
-    assert {"Halving", "Doubling"} <= set(kernels_behind(autoencoding_loss(network, images)))
+    assert kernels_behind(autoencoding_loss(network, images)).count("Convolutions") == 2
     assert_same_as_in_double(value_and_gradients, network, images)
+
+
+def test_passes_that_overlap_do_not_share_their_arrays():
+    def use(network, images):
+        losses = [autoencoding_loss(network, some) for some in (images, 1 - images, images[:3])]
+        del losses[1]
+        return weight_gradients(sum(losses) + autoencoding_loss(network, images.flip(2)), network)
+
+    assert_same_as_in_double(use, made_up_network(), torch.rand(20, 3, 8, 8))
 
 
 def jacobian_penalty_of_the_decoder(network, images, z):
@@ -363,6 +372,7 @@ def test_a_shared_product_is_the_plain_one_with_the_same_bits_on_any_number_of_t
 
 def test_a_pytorch_without_the_private_product_gives_the_same(monkeypatch):
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", lambda changed, signature: None, raising=False)
+    monkeypatch.setattr(dense, "_HAS_AVX512", True)
     monkeypatch.setattr(dense, "_onednn_serves", dense._onednn_serves.__wrapped__)
     assert_same_as_in_double(value_and_gradients, made_up_network(), torch.rand(3, 3, 8, 8))
 

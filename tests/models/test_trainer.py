@@ -69,10 +69,6 @@ def test_a_whole_step_needs_no_value_on_the_host(model):
     trainer = small_trainer(model, "meta")
     trainer.update()
     assert trainer.totals["loss"].is_meta
-    counters = [
-        v for optimizer in trainer.optimizers for k, v in optimizer.state.items() if k.endswith("updates")
-    ]
-    assert {counter.item() for counter in counters} == {1}
 
 
 def test_bfloat16_is_close_to_float32_but_not_the_same():
