@@ -17,6 +17,7 @@ import disweep
 from disweep.cli import main
 from disweep.dlib.tf_checkpoint import read_variables
 from disweep.results import records
+from disweep.results.folder import find_runs
 
 INDEX = "model/tfhub/variables/variables.index"
 DATA = "model/tfhub/variables/variables.data-00000-of-00001"
@@ -271,3 +272,39 @@ def test_importing_again_takes_a_score_that_has_changed(tmp_path, capsys):
     (result,) = tiny.results(tmp_path / "out")
     assert result["scores"]["mean"] == result["imported_scores"]["mean"] == {"mig": 0.5}
     assert capsys.readouterr().err.count("1 run took new or changed scores") == 1
+
+
+def test_real_models_of_the_later_studies_get_our_names_samplers_and_keys(shared, tmp_path):
+    assert imported(shared / "followups/dlib_later_runs", tmp_path) == 0
+    pairs, labels = (disweep.load_run(run.path) for run in find_runs(tmp_path))
+    assert (pairs.config["model"]["name"], pairs.config["sampler"]["name"]) == ("ada_gvae", "pairs")
+    assert pairs.scores["mean"]["unfairness"] == pytest.approx(0.486444, abs=1e-6)
+    assert labels.scores["mean"] == pytest.approx({"validation_mig": 0.018613}, abs=1e-6)
+    # The original made 8 steps and annealed over 4, at two steps an update.
+    assert (labels.step, labels.config["model"]["sup_steps"], labels.config["model"]["gamma_sup"]) == (
+        4,
+        2,
+        20,
+    )
+    assert set(disweep.load_results(tmp_path).runs["seed"]) == {2357136044}
+
+
+def test_a_few_label_model_keeps_the_settings_of_its_labels(tmp_path):
+    bindings = {
+        "vae.beta": None, "model.model": "@s2_dip_vae", "s2_dip_vae.dip_type": "'i'",
+        "s2_dip_vae.lambda_od": 2.0, "s2_dip_vae.lambda_d_factor": 3.0, "s2_dip_vae.gamma_sup": 1e-05,
+        "model.num_labelled_samples": 1000, "model.supervised_data_seed": 3,
+        "labeller.labeller_fn": "@bin_labeller", "supervised_loss.loss_fn": "@l2",
+    }
+    assert imported(write_model(tmp_path / "dlib", bindings), tmp_path / "out") == 0
+    config = disweep.load_run(tiny.only_folder(tmp_path / "out")).config
+    model = {
+        "name": "s2_dip_vae_i",
+        "lambda_od": 2,
+        "lambda_d": 6,
+        "gamma_sup": 1e-5,
+        "sup_regularizer": "l2",
+    }
+    assert model.items() <= config["model"].items()
+    assert {"labels": 1000, "corruption": "binned", "draw": 3}.items() <= config["sampler"].items()
+    assert "imported_settings" not in config

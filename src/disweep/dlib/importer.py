@@ -56,6 +56,9 @@ _FUNCTIONS = {
     "factor_vae": "factor_vae_score",
     "unsupervised": "unsupervised_metrics",
     "unfairness": "fairness",
+    "validation_mig": "mig_validation",
+    "validation_dci": "dci_validation",
+    "validation_sap": "sap_score_validation",
     **dict.fromkeys(("sap", "sap_continuous"), "sap_score"),
     **dict.fromkeys(("modularity", "explicitness"), "modularity_explicitness"),
     **dict.fromkeys(("lr", "gbt"), "downstream_task"),
@@ -176,7 +179,7 @@ class Import:
                 earlier.supersede(self.out.absolute())
             self._superseded += 1
 
-    def _compose(self, dataset: str | None, *of_the_model: str) -> Setting:
+    def _compose(self, dataset: str | None, *sampler: str) -> Setting:
         """The defaults and overrides for one of our datasets, for the user's (None), or another ("")."""
         usual = {"dataset": dataset, "metrics": "none"}
         takes_dataset_keys = dataset is None or (dataset and not self._names_a_dataset)
@@ -185,7 +188,7 @@ class Import:
         ]
         named = {word.partition("=")[0] for word in typed}
         words = [f"{key}={value}" for key, value in usual.items() if value and key not in named]
-        job, *others = jobs_of([*words, *of_the_model, *typed], self.config_dir)
+        job, *others = jobs_of([*words, *sampler, *typed], self.config_dir)
         if others:
             raise InputError("`disweep import` does not sweep. Give each key one value.")
         return job.setting
@@ -197,23 +200,24 @@ class Import:
         is_ours = bool(defaults.written("dataset", run.dataset))
         dataset = None if run.dataset == self._redirected else run.dataset if is_ours else ""
         others = {key: value for key, value in run.settings.items() if key != "steps"}
-        usual = self._composed(dataset, *_later_model(run, others))
+        usual = self._composed(dataset, *_sampler_of(run.model, others))
         config = usual.config.stored()
         if dataset == "":
             config["dataset"] = {"name": run.dataset, "_target_": f"{importing.__name__}.DataElsewhere"}
         config["strength"] = run.strength or 0
-        if run.model in study.MODELS:
-            config["model"] = defaults.resolved("model", run.model, run.strength or 0)
-        elif config["model"]["name"] != run.model:
-            config["model"] = {"name": run.model, "_target_": f"{importing.__name__}.TrainedElsewhere"}
+        elsewhere = {"name": run.model, "_target_": f"{importing.__name__}.TrainedElsewhere"}
+        config["model"] = defaults.resolved("model", run.model, run.strength or 0) or elsewhere
+        for name in config["model"] if run.supervision else ():
+            if (text := others.pop(f"model.{name}", None)) is not None:
+                config["model"][name] = text if isinstance(config["model"][name], str) else float(text)
         config |= {"seed": run.seed, "steps": run.steps, "out": str(self.out.absolute()), "imported": SOURCE}
         for binding, key in (dlib.SETTINGS | _MORE_SETTINGS).items():
             applies = run.model == "annealed_vae" or not binding.startswith("annealed_vae.")
             if applies and binding in given and _put(config, key, given[binding]):
                 others.pop(dlib.SETTINGS.get(binding, binding), None)
-        if "dip_vae.lambda_d_factor" in given and "lambda_d" in config["model"]:
-            config["model"]["lambda_d"] = config["strength"] * float(given["dip_vae.lambda_d_factor"])
-            others.pop("dip_vae.lambda_d_factor", None)
+        for binding in given.keys() & {"dip_vae.lambda_d_factor", "s2_dip_vae.lambda_d_factor"}:
+            if _put(config, "model.lambda_d", config["strength"] * float(given[binding])):
+                others.pop(binding, None)
         read = Config.read(config | ({"imported_settings": others} if others else {}))
         command = ["disweep", "import", str(self.source.absolute()), f"--out={read.out}"]
         command += [f"--config-dir={self.config_dir.absolute()}"] if self.config_dir else []
@@ -267,17 +271,12 @@ def _dataset_meant(named: Config, models: list[Path]) -> str | None:
     return next(iter(meant), None)
 
 
-def _later_model(run: RunRecord, settings: dict[str, str]) -> list[str]:
-    """The overrides for a supervised model that disweep has too. They are taken out of `settings`."""
-    if run.model in study.MODELS or not defaults.written("model", run.model):
+def _sampler_of(model: str, settings: dict[str, str]) -> list[str]:
+    """The overrides for the sampler of a supervised model. They are taken out of `settings`."""
+    if (sampler := defaults.sampler(model)) == "uniform":
         return []
-    usual = {
-        "model": defaults.resolved("model", run.model),
-        "sampler": defaults.written("sampler", defaults.sampler(run.model)),
-    }
-    parts = {key: key.partition(".") for key in settings}
-    keys = [key for key, (group, _, name) in parts.items() if name in usual.get(group, ())]
-    return [f"model={run.model}", f"strength={run.strength or 1}", *(f"{k}={settings.pop(k)}" for k in keys)]
+    keys = [key for name in defaults.written("sampler", sampler) if (key := f"sampler.{name}") in settings]
+    return [f"sampler={sampler}", *(f"{key}={settings.pop(key)}" for key in keys)]
 
 
 def _origin(run: RunFolder, result: Result | None) -> tuple[str, str | None] | None:
@@ -342,11 +341,7 @@ def _result(name: str, run: RunRecord, job: Job, provenance: Json, weights: stor
 def _credit(metrics: Json, key: str, representation: str, run: RunRecord) -> None:
     """Note that the original computed this score, and how. Asking for our metric then computes it again."""
     name = _metric_of(key)
-    function = (
-        f"{key.removeprefix('validation_')}_validation"
-        if name == "validation"
-        else _FUNCTIONS.get(name, name)
-    )
+    function = _FUNCTIONS.get(key if name == "validation" else name, name)
     prefix = f"metrics.{function if function in (run.metrics or ()) else 'unified_scores'}."
     settings = {k.removeprefix(prefix): value for k, value in run.settings.items() if k.startswith(prefix)}
     entry = metrics.setdefault(name, {"version": SOURCE, "settings": {}, "keys": [], "representations": []})
