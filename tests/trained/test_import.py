@@ -96,6 +96,7 @@ def test_a_tree_of_models_gets_their_own_settings_and_scores(tmp_path):
         assert run.decode(np.zeros((1, 3))).shape == (1, 1, 64, 64)
 
 
+@pytest.mark.slow
 def test_imported_runs_are_scored_ranked_and_reported_and_never_stand_in_for_ours(tmp_path, capsys):
     out, short = tmp_path / "out", {"model.training_steps": 2, "model.eval_steps": 1, "model.batch_size": 4}
     for seed in (0, 1):
@@ -291,10 +292,16 @@ def test_real_models_of_the_later_studies_get_our_names_samplers_and_keys(shared
 
 def test_a_few_label_model_keeps_the_settings_of_its_labels(tmp_path):
     bindings = {
-        "vae.beta": None, "model.model": "@s2_dip_vae", "s2_dip_vae.dip_type": "'i'",
-        "s2_dip_vae.lambda_od": 2.0, "s2_dip_vae.lambda_d_factor": 3.0, "s2_dip_vae.gamma_sup": 1e-05,
-        "model.num_labelled_samples": 1000, "model.supervised_data_seed": 3,
-        "labeller.labeller_fn": "@bin_labeller", "supervised_loss.loss_fn": "@l2",
+        "vae.beta": None,
+        "model.model": "@s2_dip_vae",
+        "s2_dip_vae.dip_type": "'i'",
+        "s2_dip_vae.lambda_od": 2.0,
+        "s2_dip_vae.lambda_d_factor": 3.0,
+        "s2_dip_vae.gamma_sup": 1e-05,
+        "model.num_labelled_samples": 1000,
+        "model.supervised_data_seed": 3,
+        "labeller.labeller_fn": "@bin_labeller",
+        "supervised_loss.loss_fn": "@l2",
     }
     assert imported(write_model(tmp_path / "dlib", bindings), tmp_path / "out") == 0
     config = disweep.load_run(tiny.only_folder(tmp_path / "out")).config

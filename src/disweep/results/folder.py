@@ -64,7 +64,10 @@ class RunFolder:
 
     def state(self) -> Json:
         """Read what an unfinished run last said about itself. It is empty if nothing can be read."""
-        return records.read_state(self.path)
+        try:
+            return records.read_json(self.path / records.STATE)
+        except InputError:
+            return {}
 
     def weights_checksum(self) -> str | None:
         """Return the checksum in the header of the weights, or None if they cannot be read."""

@@ -1,9 +1,8 @@
 """The layout of a results folder: the names of its files, its versioned JSON, and walking through it."""
 
 import json
-import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -33,11 +32,6 @@ SELECTION = "selection.json"
 Json = dict[str, Any]
 PassedOver = Callable[[Path, str], None]
 """Is told the path of something damaged or unreadable, and a sentence about it."""
-
-_LITTLE_SHARE = 0.1
-_LITTLE_NATS = 50
-# For a run that did not record the loss of a perfect reconstruction.
-_USUAL_POSSIBLE_SHARE = 0.4
 
 
 class NewerFormatError(InputError):
@@ -80,25 +74,6 @@ def dataset_name(entry: str | Json) -> str:
     if isinstance(entry, dict) and entry["name"] in ("npz", "folder") and entry.get("path"):
         return PurePath(entry["path"]).stem
     return name_of(entry)
-
-
-def learned_nothing(training: Mapping[Any, Any]) -> bool:
-    """Return whether a run with these `training` values reconstructs hardly better than the mean image.
-
-    It must gain little both as a share of the possible gain and in nats. The share alone would condemn good
-    models of noisy data, most of whose possible gain is noise that no code can hold.
-    """
-    loss, of_mean, least = (
-        training.get(key) for key in ("reconstruction", "mean_image_reconstruction", "least_reconstruction")
-    )
-    # An objective that owns its loss may give `reconstruction` in units of its own.
-    standard = (training.get(f"{kind}_reconstruction") for kind in ("represented", "likelihood"))
-    loss = min((each for each in standard if each is not None and not math.isnan(each)), default=loss)
-    if loss is None or of_mean is None:
-        return False
-    known = least is not None and not math.isnan(least)
-    possible = of_mean - least if known else _USUAL_POSSIBLE_SHARE * of_mean
-    return bool(of_mean - loss < min(_LITTLE_SHARE * possible, _LITTLE_NATS))
 
 
 def warn_passed_over(path: Path, reason: str) -> None:
@@ -167,11 +142,3 @@ def _whole_plan(path: Path) -> Json:
     except (LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged: its runs and settings do not fit together.") from error
     return plan
-
-
-def read_state(folder: Path) -> Json:
-    """Read what the run in `folder` last said about itself. It is empty if nothing can be read."""
-    try:
-        return read_json(folder / STATE)
-    except InputError:
-        return {}

@@ -1,12 +1,18 @@
 """A run's result, which is stored as its metrics.json. docs/results.md describes each key."""
 
-from typing import Literal, NotRequired, TypedDict
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypedDict
 
 from disweep.results import records
 from disweep.results.records import Json
-from disweep.results.records import learned_nothing as learned_nothing
 
 REPRESENTATIONS = ("mean", "sampled")
+
+_LITTLE_SHARE = 0.1
+_LITTLE_NATS = 50
+# For a run that did not record the loss of a perfect reconstruction.
+_USUAL_POSSIBLE_SHARE = 0.4
 
 
 class Result(TypedDict):
@@ -60,3 +66,22 @@ def new_result(
         warnings=[],
         provenance=provenance,
     )
+
+
+def learned_nothing(training: Mapping[Any, Any]) -> bool:
+    """Return whether a run with these `training` values reconstructs hardly better than the mean image.
+
+    It must gain little both as a share of the possible gain and in nats. The share alone would condemn good
+    models of noisy data, most of whose possible gain is noise that no code can hold.
+    """
+    loss, of_mean, least = (
+        training.get(key) for key in ("reconstruction", "mean_image_reconstruction", "least_reconstruction")
+    )
+    # An objective that owns its loss may give `reconstruction` in units of its own.
+    standard = (training.get(f"{kind}_reconstruction") for kind in ("represented", "likelihood"))
+    loss = min((each for each in standard if each is not None and not math.isnan(each)), default=loss)
+    if loss is None or of_mean is None:
+        return False
+    known = least is not None and not math.isnan(least)
+    possible = of_mean - least if known else _USUAL_POSSIBLE_SHARE * of_mean
+    return bool(of_mean - loss < min(_LITTLE_SHARE * possible, _LITTLE_NATS))
