@@ -210,6 +210,9 @@ class Import:
         for name in config["model"] if run.supervision else ():
             if (text := others.pop(f"model.{name}", None)) is not None:
                 config["model"][name] = text if isinstance(config["model"][name], str) else float(text)
+        # These learn parameters of their own, which disentanglement_lib does not keep with the network.
+        if config["model"].get("sup_regularizer") in ("l2", "embed"):
+            config["model"] |= elsewhere
         config |= {"seed": run.seed, "steps": run.steps, "out": str(self.out.absolute()), "imported": SOURCE}
         for binding, key in (dlib.SETTINGS | _MORE_SETTINGS).items():
             applies = run.model == "annealed_vae" or not binding.startswith("annealed_vae.")

@@ -10,7 +10,10 @@ from disweep.models import Objective, Posterior
 
 
 class TrainedElsewhere(Objective):
-    """Stands for an objective that disweep does not have. Its network can be used, but not trained."""
+    """Stands for an objective that disweep cannot rebuild, with any `settings`. Its network can be used."""
+
+    def __init__(self, **settings: object) -> None:
+        super().__init__()
 
     def regularizer(self, posterior: Posterior) -> Tensor:
         """Refuse any `posterior`."""
