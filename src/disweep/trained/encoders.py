@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from disweep.common.checks import whole
 from disweep.common.errors import InputError, unknown
+from disweep.config.fields import Count, checked
 from disweep.datasets.base import ImageSet
 from disweep.datasets.catalog import open_dataset
 from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS, Array, Binning
@@ -73,7 +73,7 @@ def score_encoder(
         choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval, pca
     )
     check_row_counts(fit_rows, test_rows)
-    batch_size = whole("batch_size", batch_size)
+    batch_size = checked(Count, "batch_size", batch_size)
     if not callable(encoder):
         raise InputError(f"The encoder must be a function or a module, not a {type(encoder).__name__}.")
     if images not in ("torch", "numpy"):
