@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from disweep.common import checks
+from disweep.config.fields import Betas, Count, NonNegative, Positive, checked
 from disweep.models import cpu
 from disweep.models.base import Objective, Posterior
 from disweep.models.networks import initialise_glorot
@@ -33,11 +33,11 @@ class FactorVAE(Objective):
         discriminator_betas: Sequence[float] = (0.5, 0.9),
     ) -> None:
         super().__init__()
-        self.gamma = checks.non_negative("model.gamma", gamma)
-        layers = checks.whole("model.discriminator_layers", discriminator_layers)
-        self.widths = [checks.whole("model.discriminator_width", discriminator_width)] * layers
-        self.lr = checks.positive("model.discriminator_lr", discriminator_lr)
-        self.betas = checks.adam_betas("model.discriminator_betas", discriminator_betas)
+        self.gamma = checked(NonNegative, "model.gamma", gamma)
+        layers = checked(Count, "model.discriminator_layers", discriminator_layers, le=1000)
+        self.widths = [checked(Count, "model.discriminator_width", discriminator_width, le=100_000)] * layers
+        self.lr = checked(Positive, "model.discriminator_lr", discriminator_lr)
+        self.betas: Betas = checked(Betas, "model.discriminator_betas", discriminator_betas)  # type: ignore[arg-type]
 
     def setup(self, latents: int) -> None:
         self.discriminator = nn.ModuleList(nn.Linear(*pair) for pair in pairwise([latents, *self.widths, 2]))

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from disweep.common import checks
 from disweep.common.errors import InputError, unknown
+from disweep.config.fields import Count, NonNegative, Positive, checked
 from disweep.models.base import Batch, Network, Objective, Sampler
 from disweep.models.factor_vae import FactorVAE
 from disweep.models.objectives import DIPVAEI, DIPVAEII, AnnealedVAE, BetaTCVAE, BetaVAE
@@ -111,11 +111,11 @@ class SemiSupervised(Objective):
             super().__init__(**others)
         except TypeError as error:
             raise InputError(f"The keys of the model do not fit {type(self).__name__}: {error}.") from error
-        self.gamma_sup = checks.non_negative("model.gamma_sup", gamma_sup)
+        self.gamma_sup = checked(NonNegative, "model.gamma_sup", gamma_sup)
         self.sup_regularizer = _choice("model.sup_regularizer", sup_regularizer, _REGULARIZERS)
-        self.sup_sigma = checks.positive("model.sup_sigma", sup_sigma)
+        self.sup_sigma = checked(Positive, "model.sup_sigma", sup_sigma)
         self.sup_schedule = _choice("model.sup_schedule", sup_schedule, _SCHEDULES)
-        self.sup_steps = checks.whole("model.sup_steps", sup_steps)
+        self.sup_steps = checked(Count, "model.sup_steps", sup_steps)
 
     def setup(self, latents: int) -> None:
         super().setup(latents)

@@ -7,8 +7,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from disweep.common import checks
 from disweep.common.errors import InputError
+from disweep.config.fields import Count, checked
 from disweep.models import cpu
 from disweep.models.base import Network
 
@@ -52,7 +52,7 @@ class ConvNetwork(Network):
     ) -> None:
         super().__init__()
         _check_layers(shape, channels, kernels)
-        hidden = checks.whole("network.hidden", hidden)
+        hidden = checked(Count, "network.hidden", hidden, le=100_000)
         self.shape = tuple(shape)
         self.has_cpu_kernels = cpu.supports(channels, kernels)
         widths = [shape[0], *channels]
@@ -123,7 +123,10 @@ class MLPNetwork(Network):
         if not isinstance(hidden, list | tuple):
             raise InputError(f"network.hidden must list the layers' widths, as in [256,256], not {hidden!r}.")
         self.shape = tuple(shape)
-        widths = [math.prod(shape), *(checks.whole("Each of network.hidden", width) for width in hidden)]
+        widths = [
+            math.prod(shape),
+            *(checked(Count, "Each of network.hidden", width, le=100_000) for width in hidden),
+        ]
         self.encoder = _dense_layers([*widths, 2 * latents])
         self.decoder = _dense_layers([latents, *reversed(widths)])
         initialise_glorot(self)
@@ -174,8 +177,8 @@ def _check_layers(shape: tuple[int, ...], channels: Sequence[int], kernels: Sequ
             f"network.channels and network.kernels must be lists of one length, not {channels} and {kernels}."
         )
     for width, kernel in zip(channels, kernels, strict=True):
-        checks.whole("Each of network.channels", width)
-        if checks.whole("Each of network.kernels", kernel) % 2:
+        checked(Count, "Each of network.channels", width, le=100_000)
+        if checked(Count, "Each of network.kernels", kernel, le=1000) % 2:
             raise InputError(f"network.kernels must be even, not {kernel}.")
     shrink = 2 ** len(channels)
     if shape[1] % shrink or shape[2] % shrink:

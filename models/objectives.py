@@ -6,7 +6,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from disweep.common import checks
+from disweep.config.fields import Count, NonNegative, checked
 from disweep.models.base import Objective, Posterior
 
 
@@ -15,7 +15,7 @@ class BetaVAE(Objective):
 
     def __init__(self, beta: float) -> None:
         super().__init__()
-        self.beta = checks.non_negative("model.beta", beta)
+        self.beta = checked(NonNegative, "model.beta", beta)
 
     def regularizer(self, posterior: Posterior) -> Tensor:
         return self.beta * posterior.kl
@@ -26,9 +26,9 @@ class AnnealedVAE(Objective):
 
     def __init__(self, c_max: float, gamma: float = 1000, anneal_steps: int = 100_000) -> None:
         super().__init__()
-        self.c_max = checks.non_negative("model.c_max", c_max)
-        self.gamma = checks.non_negative("model.gamma", gamma)
-        self.anneal_steps = checks.whole("model.anneal_steps", anneal_steps)
+        self.c_max = checked(NonNegative, "model.c_max", c_max)
+        self.gamma = checked(NonNegative, "model.gamma", gamma)
+        self.anneal_steps = checked(Count, "model.anneal_steps", anneal_steps)
 
     def regularizer(self, posterior: Posterior) -> Tensor:
         capacity = self.c_max * (posterior.step / self.anneal_steps).clamp(max=1)
@@ -44,7 +44,7 @@ class BetaTCVAE(Objective):
 
     def __init__(self, beta: float) -> None:
         super().__init__()
-        self.beta = checks.non_negative("model.beta", beta)
+        self.beta = checked(NonNegative, "model.beta", beta)
 
     def regularizer(self, posterior: Posterior) -> Tensor:
         return self.terms(posterior)["regularizer"]
@@ -69,9 +69,9 @@ class _DIPVAE(Objective):
 
     def __init__(self, lambda_od: float, lambda_d: float, third_moment: float = 0) -> None:
         super().__init__()
-        self.lambda_od = checks.non_negative("model.lambda_od", lambda_od)
-        self.lambda_d = checks.non_negative("model.lambda_d", lambda_d)
-        self.third_moment = checks.non_negative("model.third_moment", third_moment)
+        self.lambda_od = checked(NonNegative, "model.lambda_od", lambda_od)
+        self.lambda_d = checked(NonNegative, "model.lambda_d", lambda_d)
+        self.third_moment = checked(NonNegative, "model.third_moment", third_moment)
 
     @abstractmethod
     def covariance(self, of_means: Tensor, variances: Tensor) -> Tensor:

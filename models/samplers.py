@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Generator, Tensor
 
-from disweep.common import checks
 from disweep.common.errors import InputError, unknown
 from disweep.common.factor_index import FactorIndex
 from disweep.common.few_labels import CORRUPTIONS, LEAST_LABELS, draw_labels
+from disweep.config.fields import Count, Natural, Positive, checked, is_number
 from disweep.models.base import Draw, Sampler
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Pairs(Sampler):
 
     def __init__(self, k: int | str = 1, exact: bool = False) -> None:
         super().__init__()
-        if k != "random" and (not checks.is_number(k) or isinstance(k, str) or k < 1 or k % 1):
+        if k != "random" and (not is_number(k) or isinstance(k, str) or k < 1 or k % 1):
             raise InputError(f"sampler.k must be a whole number, 1 or more, or random, not {k!r}.")
         if not isinstance(exact, bool):
             raise InputError(f"sampler.exact must be true or false, not {exact!r}.")
@@ -138,8 +138,8 @@ class Labelled(Uniform):
         super().__init__()
         if corruption not in CORRUPTIONS:
             raise unknown("sampler.corruption", str(corruption), CORRUPTIONS)
-        self._count = checks.whole("sampler.labels", labels, LEAST_LABELS)
-        self._corruption, self._draw = corruption, checks.whole("sampler.draw", draw, 0)
+        self._count = checked(Count, "sampler.labels", labels, ge=LEAST_LABELS)
+        self._corruption, self._draw = corruption, checked(Natural, "sampler.draw", draw)
 
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
         super().setup(data, rows, seed)
@@ -184,10 +184,10 @@ class Correlated(Sampler):
             isinstance(pairs, list) and pairs and all(isinstance(p, list) and len(p) == 2 for p in pairs)
         ):
             raise InputError(f"sampler.pairs must list pairs of factors, as in [[x,y]], not {pairs!r}.")
-        self.pairs, self.sigma, self.band = pairs, checks.positive("sampler.sigma", sigma), band
+        self.pairs, self.sigma, self.band = pairs, checked(Positive, "sampler.sigma", sigma), band
         if band is None:
             return
-        if not checks.is_number(band) or not 0 < band < 1:
+        if not is_number(band) or not 0 < band < 1:
             raise InputError(
                 f"sampler.band must lie between 0 and 1, not {band!r}. For none, use sampler=uniform."
             )

@@ -6,8 +6,8 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from disweep.common import checks
 from disweep.common.errors import InputError
+from disweep.config.fields import NonNegative, checked
 from disweep.models.base import Batch, Network, Objective, Sampler
 from disweep.models.losses import kl_per_latent
 
@@ -23,7 +23,7 @@ class _OnPairs(Objective):
 
     def __init__(self, beta: float) -> None:
         super().__init__()
-        self.beta = checks.non_negative("model.beta", beta)
+        self.beta = checked(NonNegative, "model.beta", beta)
 
     @abstractmethod
     def joint(self, mean: Tensor, logvar: Tensor) -> tuple[Tensor, Tensor]:

@@ -121,7 +121,7 @@ class Plan(NamedTuple):
     maps: Arrays
     share: int
     pairwise_sum: slice | None
-    """The part of SHARE that is left for NumPy to sum into its first place, as it does so in another order."""
+    """The part of SHARE that NumPy has to sum into its first place, since it adds in another order."""
     gradients: Offsets
     """For each of the parameters, the place of its gradient in SHARE."""
 
