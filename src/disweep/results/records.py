@@ -113,7 +113,7 @@ def walk(
 def run_folders(
     root: Path, passed_over: PassedOver = warn_passed_over, *, follow_links: bool = False
 ) -> Iterator[Path]:
-    """Yield each path at or below `root` in which a run has started. `walk` has the other arguments."""
+    """Yield the path of each run at or below `root`, with `passed_over` and `follow_links` as in `walk`."""
     for folder, children, files in walk(root, passed_over, follow_links=follow_links):
         if METRICS in files or STATE in files:
             children.clear()

@@ -54,7 +54,15 @@ class Pool:
 
 
 def uniform_rows(data: ImageSet, *, seed: int, fit_rows: int, test_rows: int, disjoint: bool) -> Rows:
-    """Draw the rows to score from the labelled rows of `data`. `choose_rows` has the other arguments."""
+    """Draw the rows to score from a dataset's labelled rows.
+
+    Args:
+        data: The dataset.
+        seed: The run's seed.
+        fit_rows: How many rows fit.
+        test_rows: How many rows test.
+        disjoint: Keep the test rows out of the fitting rows. The study draws both with replacement.
+    """
     labelled = data.labelled_rows
     rows = choose_rows(len(labelled), seed=seed, fit_rows=fit_rows, test_rows=test_rows, disjoint=disjoint)
     return replace(rows, images=labelled[rows.images])
