@@ -1,10 +1,13 @@
-"""The examples of docs/your-method.md, the tutorial, and the tables of the real studies."""
+"""The examples: a method of a user, the tutorial, the search, the notebook and the real studies' tables."""
 
 import json
 import re
+import runpy
+import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import tiny
 from doc_examples import run_examples
 
@@ -61,6 +64,7 @@ def test_the_page_of_the_supervision_study_gives_the_gains_that_its_table_does()
             assert f"{cell.difference:+.2f} [{cell.low:.2f}, {cell.high:.2f}]" in page
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_from_a_method_to_its_verdict_table_and_figure(tmp_path):
     sweep, verdict, _, loaded = run_examples(ROOT / "docs/tutorial.md", tmp_path)
     assert re.search(r"total\s+16\s", sweep)
@@ -70,3 +74,40 @@ def test_the_tutorial_goes_from_a_method_to_its_verdict_table_and_figure(tmp_pat
     assert (tmp_path / "paper/figures/methods.pdf").read_bytes().startswith(b"%PDF")
     assert set(pd.read_csv(tmp_path / "report/figures/training_sprites.csv")["step"]) == {50, 100, 150, 200}
     assert loaded.strip() == "(5, 10) (5, 1, 16, 16)"
+
+
+@pytest.mark.slow
+def test_the_search_ends_in_a_verdict_on_seeds_that_it_never_saw(tmp_path, monkeypatch, capsys):
+    compare, comparisons = disweep.compare, []
+
+    def spy(results, candidate):
+        comparisons.append((disweep.load_results(results), compare(results, candidate)))
+        return comparisons[0][1]
+
+    monkeypatch.setattr(disweep, "compare", spy, raising=False)
+    monkeypatch.setattr(sys, "argv", ["", "--trials=3", "steps=40", "cluster.workers=1", f"out={tmp_path}"])
+    runpy.run_path(str(ROOT / "examples/tuning/search.py"), run_name="__main__")
+    ((judged, comparison),) = comparisons
+    assert sorted(judged.runs["seed"]) == [1, 1, 2, 2, 3, 3, 4, 4]
+    assert comparison.verdict in capsys.readouterr().out
+    # The whole folder, with the trials in it, gives the same numbers.
+    assert len(disweep.load_results(tmp_path).runs) == 2 * (3 + 4)
+    assert list(compare(tmp_path, "free_bits").cells["difference"]) == list(comparison.cells["difference"])
+
+
+@pytest.mark.slow
+def test_the_notebook_goes_from_a_contrastive_method_to_a_figure(tmp_path):
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(ROOT / "examples/daily_loop.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
+    nbformat.write(notebook, tmp_path / "executed.ipynb")
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("pair_contrast.py" in each.get("text", "") and "retrain" in each.text for each in outputs)
+    tables = [each.data["text/html"] for each in outputs if "text/html" in each.get("data", {})]
+    assert len(tables) == 4 and re.search("better|worse|inconclusive", tables[-1])
+    assert "image/png" in outputs[-1].data
+    assert (tmp_path / "methods.pdf").read_bytes().startswith(b"%PDF")
+    runs = disweep.load_results(tmp_path / "results").runs
+    assert runs["reconstruction"].isna().all() and not runs["learned_nothing"].any()
