@@ -113,6 +113,7 @@ def sweeps(draw):
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(sweeps())
 @example({"seed": ["1", "4"], "strength": ["1", "2.5"], "+experiment": ["linked"]})

@@ -10,6 +10,9 @@ import tiny
 
 import disweep
 from disweep.cli import main
+from disweep.sweep import status
+from disweep.sweep.jobs import write_plan
+from disweep.sweep.slurm import site, submitting
 
 METHOD = """
 from disweep.models import Objective
@@ -38,6 +41,19 @@ def test_a_call_returns_just_its_own_runs_and_trains_none_twice(tmp_path, capsys
 def test_runs_without_scores_are_listed_as_unfinished(tmp_path):
     results = run(tmp_path, "optimizer.lr=1e30")
     assert results.runs.empty and list(results.unfinished["status"]) == ["diverged"]
+    assert run(tmp_path, "dry_run=true").runs.empty
+
+
+def test_a_call_on_slurm_waits_unless_it_is_told_not_to(tmp_path, monkeypatch):
+    waited = []
+    monkeypatch.setattr(site, "require_slurm", lambda: None)
+    monkeypatch.setattr(submitting, "submit", write_plan)
+    monkeypatch.setattr(status, "follow", lambda out, jobs: waited.append(len(jobs)) or 0)
+    words = tiny.words(tmp_path, "cluster=slurm", "seed=0,1")[2:]
+    assert list(disweep.run(*words, "wait=false").unfinished["status"]) == ["missing", "missing"]
+    assert not waited
+    disweep.run(*words)
+    assert waited == [2]
 
 
 def test_a_module_that_was_edited_since_its_import_never_trains_its_old_code(tmp_path):

@@ -112,7 +112,7 @@ def run(*overrides: str, config_dir: Path | str | None = None, config_name: str 
         results = disweep.run("model=beta_vae", "strength=1,4", "steps=2000", "metrics=mig")
         results.runs[["strength", "mig"]]
     """
-    from disweep.analysis.runs import load_results
+    from disweep.analysis.runs import load_runs
     from disweep.sweep import launch
     from disweep.sweep.planning import plan
 
@@ -125,7 +125,7 @@ def run(*overrides: str, config_dir: Path | str | None = None, config_name: str 
     with _script_hidden_from_workers():
         if launch.launch(jobs, print_result=False) == launch.INTERRUPTED:
             raise KeyboardInterrupt
-    return load_results([job.folder for job in jobs if job.folder.is_dir()])
+    return load_runs(jobs[0].config.out, [job.folder for job in jobs])
 
 
 def _one_override(word: object) -> str:
@@ -159,7 +159,7 @@ def _check_importable(jobs: "Sequence[Job]") -> None:
 def _script_hidden_from_workers() -> Iterator[None]:
     """A new process runs its parent's script again, and a script without a main guard would launch again."""
     script = vars(sys.modules["__main__"])
-    origin = {key: script.pop(key) for key in ("__file__", "__spec__") if key in script}
+    origin: dict[str, object] = {key: script.pop(key) for key in ("__file__", "__spec__") if key in script}
     script["__spec__"] = None
     try:
         yield
