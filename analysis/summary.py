@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 
+import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
@@ -264,7 +265,14 @@ def methods_of(table: pd.DataFrame) -> list[Method]:
 
 def rows_of(table: pd.DataFrame, method: Method) -> pd.DataFrame:
     """Return the rows of `table` that have the model and variant of `method`."""
-    return table.loc[(table["model"].to_numpy() == method[0]) & (table["variant"].to_numpy() == method[1])]
+    return table.take(np.flatnonzero(is_method(table, method)))
+
+
+def is_method(table: pd.DataFrame, method: Method) -> np.ndarray:
+    """Return a mask of the rows of `table` that have the model and variant of `method`."""
+    return np.asarray(table["model"].array == method[0], bool) & np.asarray(
+        table["variant"].array == method[1], bool
+    )
 
 
 def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:

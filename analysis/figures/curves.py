@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.patches import Polygon
 
 from disweep.analysis.figures.drawing import (
     LARGE,
@@ -127,8 +128,11 @@ def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", 
 
 
 def paint_curve(ax: Axes, x: np.ndarray, curve: pd.DataFrame, look: Look) -> None:
-    low, median, high = curve[["lower_quartile", "median", "upper_quartile"]].to_numpy(float).T
+    low, median, high = (curve[key].to_numpy(float) for key in ("lower_quartile", "median", "upper_quartile"))
     if (low < high).any():
-        ax.fill_between(x, low, high, color=look.colour, alpha=0.1, linewidth=0 if len(x) > 1 else 3)
+        # `fill_between` takes several times as long, and a report has a thousand bands.
+        outline = np.column_stack([[*x, *x[::-1]], [*low, *high[::-1]]])
+        ax.add_artist(Polygon(outline, color=look.colour, alpha=0.1, linewidth=0 if len(x) > 1 else 3))
+        ax.update_datalim(outline)
     ax.plot(x, median, color=look.colour, marker=look.marker)
     cross_out(ax, x, median, curve)

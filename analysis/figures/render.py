@@ -4,6 +4,7 @@ Panels keep their size in inches and the page grows around their labels. So type
 figure, no name is too long to fit, and one measuring pass does, where matplotlib's layout engines take four.
 """
 
+import gc
 import io
 import math
 import re
@@ -13,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -56,16 +58,37 @@ def save(drawing: Drawing, folder: Path, name: str, width: float | None = None) 
     """Write NAME.pdf, NAME.png and NAME.csv, and return the figure's size in inches."""
     folder.mkdir(exist_ok=True)
     write_csv(drawing.data, folder / f"{name}.csv")
-    with house_style():
+    with house_style(), _without_collecting():
         figure = render(drawing, width)
         figure.savefig(folder / f"{name}.png", dpi=DPI, pil_kwargs={"compress_level": 3})
         figure.savefig(folder / f"{name}.pdf", dpi=300, metadata={"CreationDate": None})
-    return float(figure.get_figwidth()), float(figure.get_figheight())
+        size = float(figure.get_figwidth()), float(figure.get_figheight())
+        del figure
+    return size
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Collect a figure's garbage once, at the end. Its many artists would set off pass after pass."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
+
+
+@cache
+def _style() -> dict[Any, Any]:
+    return dict(matplotlib.rc_params_from_file(_STYLE, use_default_template=False))
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    """Draw with disweep's fonts and sizes, whatever the user's matplotlibrc says."""
+    with matplotlib.style.context(["default", _style()]), warnings.catch_warnings():
         # A name in a script that the font lacks is drawn as boxes; the CSV and the page still spell it.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
@@ -88,7 +111,7 @@ class _StyledFigure(Figure):
     """A figure that keeps the house style when a user saves it, and shows itself in a notebook."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with matplotlib.style.context(_STYLE):
+        with matplotlib.rc_context(_style()):
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from disweep.analysis.figures.drawing import (
     LARGE,
@@ -31,7 +32,7 @@ from disweep.analysis.stats.grid import (
     median_table,
     present,
 )
-from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Summary, rows_of
+from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Summary, is_method, rows_of
 
 MAX_TURNS = 5
 _ERROR = "reconstruction_error"
@@ -122,14 +123,20 @@ def dataset_against_dataset(summary: Summary) -> Iterator[Drawing]:
 
 def points(table: pd.DataFrame, x: str, y: str, looks: Looks, *, diagonal: bool = False) -> Painter:
     def paint(ax: Axes) -> None:
-        shown = table.dropna(subset=[x, y])
-        diameter = np.clip(11 * ax.get_position().width ** 0.5 / (1 + len(shown)) ** 0.25, 1.5, 4)
-        clouds = [(rows_of(shown, method)[[x, y]].to_numpy(), look) for method, look in looks.items()]
+        places = np.column_stack([table[x].to_numpy(float), table[y].to_numpy(float)])
+        shown = ~np.isnan(places).any(axis=1)
+        diameter = np.clip(11 * ax.get_position().width ** 0.5 / (1 + shown.sum()) ** 0.25, 1.5, 4)
+        clouds = [(places[shown & is_method(table, method)], look) for method, look in looks.items()]
         # Drawn one after the other, the last model would cover the rest; so they take turns.
-        turns = min(MAX_TURNS, 1 + len(shown) // 100)
+        turns = min(MAX_TURNS, 1 + shown.sum() // 100)
         for turn, (cloud, look) in product(range(turns), clouds):
-            ax.plot(*cloud[turn::turns].T, look.marker, color=look.colour, markersize=diameter, alpha=0.8)
-        cross_out(ax, shown[x], shown[y], shown)
+            xs, ys = cloud[turn::turns].T
+            ax.add_artist(
+                Line2D(xs, ys, color=look.colour, marker=look.marker, ls="", ms=diameter, alpha=0.8)
+            )
+        ax.update_datalim(places[shown])
+        ax.autoscale_view()
+        cross_out(ax, places[:, 0], places[:, 1], table)
         if diagonal:
             paint_diagonal(ax)
 

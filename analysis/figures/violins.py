@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.lines import Line2D
 
 from disweep.analysis.figures.drawing import (
     Axis,
@@ -96,7 +97,9 @@ def numbered(looks: Looks) -> Looks:
 
 
 def strength_panel(runs: pd.DataFrame, metric: str, look: Look, size: Size) -> Panel:
-    parts = [part for _, part in runs.groupby("strength", dropna=False)]
+    parts = [
+        part for _, part in runs[["strength", metric, LEARNED_NOTHING]].groupby("strength", dropna=False)
+    ]
     groups = [(strength_label(part["strength"].iloc[0]), part, look) for part in parts]
     return groups_panel(groups, metric, size, "Strength")
 
@@ -109,7 +112,7 @@ def groups_panel(
     def paint(ax: Axes) -> None:
         outlines, colours, medians = [], [], {}
         for place, (_, runs, look) in enumerate(groups):
-            runs = runs.dropna(subset=metric)
+            runs = runs.dropna(subset=metric) if runs[metric].hasnans else runs
             sample, beside = runs[metric].to_numpy(), place + np.linspace(-0.25, 0.25, len(runs) + 2)[1:-1]
             cross_out(ax, beside, sample, runs)
             if len(sample) >= MIN_VIOLIN_RUNS and np.ptp(sample) > 0:
@@ -120,8 +123,13 @@ def groups_panel(
             if len(sample) > 1:
                 medians[place] = np.median(sample)
         ax.add_collection(PolyCollection(outlines, facecolors=colours, linewidths=0, alpha=0.85))
-        places = np.array(list(medians))
-        ax.hlines(list(medians.values()), places - 0.28, places + 0.28, color="0.1", linewidth=0.8, zorder=3)
+        # One line with gaps is quicker to draw than a collection.
+        xs = np.add.outer(list(medians), [-0.28, 0.28, np.nan]).ravel()
+        ax.add_artist(
+            Line2D(
+                xs, np.repeat(list(medians.values()), 3), color="0.1", lw=0.8, zorder=3, solid_capstyle="butt"
+            )
+        )
         ax.autoscale_view()
 
     return category_panel(paint, [tick for tick, _, _ in groups], size, label)

@@ -174,7 +174,11 @@ def _run(record: Mapping[str, Any], folder: Path) -> RunRecord:
         run.status, run.cause = "failed", f"Its status is {status!r}."
     else:
         values = flat_values(record["training"], record["scores"]).items()
-        run.values = {key: finite(value) for key, value in values if value is None or is_number(value)}
+        run.values = {
+            key: finite(value)
+            for key, value in values
+            if type(value) is float or value is None or is_number(value)
+        }
         run.metrics = frozenset(record["metrics"]) if "metrics" in record else None
         run.user_code = _user_code(record)
     return run

@@ -101,7 +101,7 @@ def reason_for(error: Exception | str, origin: object) -> str:
 
 def finite(value: Any) -> float:
     """A score as a float, NaN where it is undefined."""
-    return float(value) if is_number(value) and math.isfinite(value) else math.nan
+    return float(value) if (type(value) is float or is_number(value)) and math.isfinite(value) else math.nan
 
 
 def whole_number(name: str, value: Any) -> int:

@@ -1,10 +1,7 @@
 """From results to a folder of figures and tables, with one page that shows them all."""
 
-from functools import partial
 from pathlib import Path
 from typing import Unpack
-
-from tqdm import tqdm
 
 from disweep.analysis.figures.request import Options, Request
 from disweep.analysis.report.output import FOLDER, Gallery
@@ -14,8 +11,6 @@ from disweep.analysis.runs import Inputs, write_runs_csv
 from disweep.common.outputs import staged
 
 __all__ = ["write_figure", "write_report"]
-
-_progress = partial(tqdm, desc="Drawing", unit=" figures", disable=None, leave=False)
 
 
 def write_report(
@@ -33,10 +28,13 @@ def write_report(
         return write_figure(inputs, out, figure, **options)[0]
     out, request = Path(out), Request(inputs, options)
     comparisons = comparisons_for(request)
-    with staged(out, "report", expected=(INDEX, RUNS), replaces="") as stage, _progress() as progress:
+    with (
+        staged(out, "report", expected=(INDEX, RUNS), replaces="") as stage,
+        Gallery(request.summary, stage, request.width, whole=True) as gallery,
+    ):
         # All the runs, whatever was chosen: this file may be the input, and the only copy.
         write_runs_csv(request.everything, stage / RUNS)
-        write_page(request, comparisons, Gallery(request.summary, stage, progress, request.width))
+        write_page(request, comparisons, gallery)
     return out / INDEX
 
 
@@ -47,6 +45,10 @@ def write_figure(
     out, request = Path(out), Request(inputs, options)
     spec = request.figure(number)
     drawings = request.drawings(spec)
-    with staged(out, "report", replaces=f"{FOLDER}/{spec.name}") as stage, _progress() as progress:
-        pictures = Gallery(request.summary, stage, progress, request.width).write(spec, drawings).pictures
+    with (
+        staged(out, "report", replaces=f"{FOLDER}/{spec.name}") as stage,
+        Gallery(request.summary, stage, request.width) as gallery,
+    ):
+        pictures = gallery.write(spec, drawings).pictures
+        gallery.finish()
     return [out / f"{picture.path}.{kind}" for picture in pictures for kind in ("pdf", "png", "csv")]

@@ -34,11 +34,10 @@ class ReportTable:
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure on disk, as PATH.png, PATH.pdf and PATH.csv. `inches` is its width and height."""
+    """A figure on disk, as PATH.png, PATH.pdf and PATH.csv."""
 
     path: str
     caption: str
-    inches: tuple[float, float]
     dataset: str = ""
 
 

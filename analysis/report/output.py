@@ -1,13 +1,15 @@
 """Writing a report's figures and tables as files."""
 
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Never
+from typing import Self
 
+import loky
 from tqdm import tqdm
 
 from disweep.analysis.figures.catalogue import FigureSpec
-from disweep.analysis.figures.drawing import Drawing
+from disweep.analysis.figures.drawing import Drawing, Size
 from disweep.analysis.figures.render import save
 from disweep.analysis.figures.request import file_safe
 from disweep.analysis.latex import as_latex
@@ -18,20 +20,48 @@ from disweep.common.console import warn
 from disweep.tables import write_csv
 
 FOLDER = "figures"
+# With fewer runs than this, a second process would hardly earn back the time that it takes to start.
+MANY_RUNS = 200
 
 
-@dataclass(frozen=True)
 class Gallery:
-    """Draws figures into the report's `figures` folder."""
+    """Draws figures into a report's folder. Use it in a `with` block, and call `finish` at the end.
 
-    summary: Summary
-    report: Path
-    progress: "tqdm[Never]"
-    width: float | None = None
+    A large report's figures are drawn by a second process, while this one computes the statistics.
+
+    Args:
+        summary: The runs and their statistics.
+        report: The report's folder.
+        width: The inches that each figure must fit, if any.
+        whole: Whether a whole report is to be drawn, and not one figure.
+    """
+
+    def __init__(self, summary: Summary, report: Path, width: float | None, *, whole: bool = False) -> None:
+        self.summary, self.report, self.width = summary, report, width
+        self._open = ExitStack()
+        self._progress = self._open.enter_context(
+            tqdm(desc="Drawing", unit=" figures", disable=None, leave=False)
+        )
+        self._sizes: dict[str, Size] = {}
+        self._waiting: list[tuple[Future[None], Drawing, str]] = []
+        self._queue: ThreadPoolExecutor | None = None
+        if whole and len(summary.runs) > MANY_RUNS and loky.cpu_count() > 1:
+            # Unlike Python's own pools, loky's can send a closure, and never runs the user's script again.
+            self._process = loky.ProcessPoolExecutor(1)
+            # The thread hands over one figure at a time, so that all the others can still be taken back.
+            self._queue = ThreadPoolExecutor(1)
+            self._open.callback(self._process.shutdown, kill_workers=True)
+            self._open.callback(self._queue.shutdown, cancel_futures=True)
+        (report / FOLDER).mkdir(exist_ok=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
 
     def add(self, spec: FigureSpec) -> ReportFigure:
-        """Write the figure's files, or find out what it lacks."""
-        self.progress.set_postfix_str(spec.title)
+        """Write the files of the figure `spec`, or find out what it lacks."""
         try:
             drawings = list(spec.build(self.summary))
         except Lacking as lack:
@@ -43,17 +73,39 @@ class Gallery:
         pictures = []
         for drawing in drawings:
             name = spec.name if drawing.dataset is None else f"{spec.name}_{file_safe(drawing.dataset)}"
-            inches = save(drawing, self.report / FOLDER, name, self.width)
-            if self.width and inches[0] > self.width + 0.005:
-                warn(
-                    f"{name} needs {inches[0]:.2f} inches to keep its text at 7 pt. Choose fewer "
-                    "--metrics or --models, or a greater --width.",
-                )
+            if self._queue:
+                self._waiting.append((self._queue.submit(self._draw_elsewhere, drawing, name), drawing, name))
+            else:
+                self._draw(drawing, name)
             caption = drawing.caption + self.summary.caveats(drawing.data) * drawing.of_runs
             dataset = dataset_label(drawing.dataset or "")
-            pictures.append(Picture(f"{FOLDER}/{name}", caption, inches, dataset))
-            self.progress.update()
+            pictures.append(Picture(f"{FOLDER}/{name}", caption, dataset))
         return ReportFigure(spec.name, spec.title, pictures)
+
+    def finish(self) -> dict[str, Size]:
+        """Draw or wait for the remaining figures, and return each picture's size in inches, by its path."""
+        for future, drawing, name in reversed(self._waiting):
+            if future.cancel():
+                self._draw(drawing, name)
+            else:
+                future.result()
+        for name, (inches, _) in sorted(self._sizes.items()):
+            if self.width and inches > self.width + 0.005:
+                warn(
+                    f"{name} needs {inches:.2f} inches to keep its text at 7 pt. Choose fewer --metrics or "
+                    "--models, or a greater --width."
+                )
+        return {f"{FOLDER}/{name}": size for name, size in self._sizes.items()}
+
+    def _draw(self, drawing: Drawing, name: str) -> None:
+        self._sizes[name] = save(drawing, self.report / FOLDER, name, self.width)
+        self._progress.update()
+
+    def _draw_elsewhere(self, drawing: Drawing, name: str) -> None:
+        self._sizes[name] = self._process.submit(
+            save, drawing, self.report / FOLDER, name, self.width
+        ).result()
+        self._progress.update()
 
 
 def write_table(table: ReportTable, folder: Path, width: float) -> None:

@@ -63,6 +63,7 @@ def write_page(request: Request, comparisons: Sequence[Comparison], gallery: Gal
     template = _TEMPLATES.get_template("report.html")
     page = template.render(
         top=top,
+        sizes=gallery.finish(),
         headlines=None if brief else headlines,
         opening=sections[:few],
         sections=sections[few:],

@@ -41,17 +41,22 @@ def dataset_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
         name: part.groupby(SETTING, dropna=False)[list(metrics)].median() for name, part in by_dataset(runs)
     }
     cells = []
-    for metric, a, b in product(metrics, medians, medians):
-        both = pd.concat([medians[a][metric], medians[b][metric]], axis=1).dropna()
-        if len(both) >= MIN_POINTS:
-            cells.append((metric, a, b, both.corr(method="spearman").iloc[0, 1], len(both)))
+    for metric in metrics if medians else ():
+        table = pd.concat({name: part[metric] for name, part in medians.items()}, axis=1)
+        spearman, known = table.corr(method="spearman").to_numpy(), table.notna().to_numpy(int)
+        shared = known.T @ known
+        cells += [
+            (metric, table.columns[a], table.columns[b], spearman[a, b], shared[a, b])
+            for a, b in zip(*np.nonzero(shared >= MIN_POINTS), strict=True)
+        ]
     return pd.DataFrame(cells, columns=["metric", "dataset_a", "dataset_b", "spearman", "settings"])
 
 
 def _correlate(
     runs: pd.DataFrame, rows: Sequence[str], columns: Sequence[str]
 ) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    weights = run_weights(runs)
+    # A row per run, so that putting the runs in order moves whole rows.
+    weights = np.ascontiguousarray(run_weights(runs).T)
     values = {column: runs[column].to_numpy(float, na_value=np.nan) for column in {*rows, *columns}}
     # Ranks depend on which runs have both scores; mostly that is all of them, so they are worth keeping.
     ranks: dict[str, np.ndarray] = {}
@@ -63,8 +68,8 @@ def _correlate(
         if not np.array_equal(both, ranked):
             ranks, ranked, seeds = {}, both, seeds_per_setting(runs[both])
         for column in {a, b} - set(ranks):
-            ranks[column] = _unit_ranks(values[column][both], weights[:, both])
-        draws = np.einsum("ij,ij->i", ranks[a], ranks[b]).clip(*CORRELATION)
+            ranks[column] = _unit_ranks(values[column][both], weights if both.all() else weights[both])
+        draws = np.einsum("ij,ij->j", ranks[a], ranks[b]).clip(*CORRELATION)
         interval = interval_columns("spearman", draws, seeds, CORRELATION, int(both.sum()))
         yield a, b, {**interval, "runs": int(both.sum()), "seeds": seeds, "draws": draws}
 
@@ -73,7 +78,9 @@ def _unit_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Per resample, the ranks (ties share their mean) scaled so that a dot product is a correlation."""
     order = np.argsort(values)
     _, starts, level = np.unique(values[order], return_index=True, return_inverse=True)
-    counts = np.add.reduceat(weights[:, order], starts, axis=1)
-    centred = counts.cumsum(axis=1) - (counts + counts.sum(axis=1, keepdims=True)) / 2
-    scaled = centred[:, level[np.argsort(order)]] * np.sqrt(weights)
-    return ratio(scaled, np.linalg.norm(scaled, axis=1, keepdims=True))
+    counts = weights[order] if len(starts) == len(values) else np.add.reduceat(weights[order], starts)
+    centred = counts.cumsum(axis=0)
+    centred -= (counts + centred[-1]) / 2
+    scaled = centred[level[np.argsort(order)]]
+    scaled *= np.sqrt(weights)
+    return ratio(scaled, np.sqrt(np.einsum("ij,ij->j", scaled, scaled)))
