@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from disweep.common.checks import is_number
+from disweep.config.fields import is_number
 from disweep.metrics import catalog
 from disweep.metrics.core.definition import Score
 from disweep.metrics.core.keys import BOOKKEEPING, RUN_SCORES, SAMPLED, score_columns

@@ -4,13 +4,15 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar, get_args
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import numpy as np
+from pydantic import Field, StrictBool
 
-from disweep.common.checks import is_number
 from disweep.common.errors import InputError, unknown
 from disweep.common.few_labels import CORRUPTIONS, LEAST_LABELS
+from disweep.config.fields import Fraction, Natural, NonNegative, Positive, checked
 from disweep.metrics.core.columns import Array, Floats, Indices
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -223,9 +225,9 @@ def resolve(spec: Spec) -> Metric:
         raise InputError(f"{label}.version must be a whole number, not {traits.version!r}.")
     if str(getattr(function, "__module__", "")).startswith("disweep.metrics."):
         for name, value in settings.items():
-            wanted, holds = _RULES[name]
-            if not holds(value):
-                raise InputError(f"The setting '{name}' of {label} must be {wanted}, not {value!r}.")
+            is_list = name in _MAY_BE_LISTS and isinstance(value, list | tuple)
+            kind = _list_of(_KINDS[name]) if is_list else _KINDS[name]
+            settings[name] = checked(kind, f"The setting '{name}' of {label}", value)
     return Metric(function, settings, traits, context)
 
 
@@ -261,83 +263,58 @@ def _check_signature(function: Callable[..., Any], label: str, settings: Spec) -
     return context
 
 
-# What is wanted, in words, and whether a value is that.
-_Rule = tuple[str, Callable[[Any], bool]]
+def _whole(low: int, high: int) -> Any:
+    return Annotated[Natural, Field(ge=low, le=high)]
 
 
-def _whole(low: int, high: int) -> _Rule:
-    return (
-        f"a whole number from {low:,} to {high:,}",
-        lambda value: type(value) is int and low <= value <= high,
-    )
+@cache
+def _list_of(kind: Any) -> Any:
+    return Annotated[list[kind], Field(min_length=1)]
 
 
-def _one_of(*choices: str) -> _Rule:
-    return " or ".join(choices), lambda value: value in choices
+_SHARE = Annotated[Positive, Field(le=1)]
+# A list for one of these gives the values that each network of the reasoning metric draws from.
+_MAY_BE_LISTS = ("dropout", "edge_depth", "edge_width", "graph_depth", "graph_width", "learning_rate")
 
-
-def _is_list(value: Any, rule: _Rule) -> bool:
-    return isinstance(value, Sequence) and len(value) > 0 and all(map(rule[1], value))
-
-
-def _or_choices(rule: _Rule) -> _Rule:
-    return f"{rule[0]}, or a list of such", lambda value: rule[1](value) or _is_list(value, rule)
-
-
-_DEPTH, _WIDTH = _or_choices(_whole(1, 16)), _or_choices(_whole(1, 4_096))
-_FRACTION: _Rule = "a number above 0 and at most 1", lambda value: is_number(value) and 0 < value <= 1
-
-# The settings of our own metrics. A name means the same in all of them.
-_RULES: dict[str, _Rule] = {
+# The settings of the built-in metrics. A name means the same in all of them.
+_KINDS: dict[str, Any] = {
     "batch_size": _whole(2, 10_000),
-    "binning": _one_of("width", "quantile"),
+    "binning": Literal["width", "quantile"],
     "bins": _whole(2, 1_000),
-    "c": ("a number above 0", lambda value: is_number(value) and value > 0),
-    "correlation": _one_of("pearson", "spearman"),
-    "corruption": _one_of(*CORRUPTIONS),
+    "c": Positive,
+    "correlation": Literal["pearson", "spearman"],
+    "corruption": Literal[CORRUPTIONS],
     "depth": _whole(1, 6),
-    "discrete": ("true, false or null", lambda value: value is None or isinstance(value, bool)),
+    "discrete": StrictBool | None,
     "draw": _whole(0, 2**63 - 1),
-    "dropout": _or_choices(("a number from 0 to under 1", lambda value: is_number(value) and 0 <= value < 1)),
-    "edge_depth": _DEPTH,
-    "edge_width": _WIDTH,
+    "dropout": Fraction,
+    "edge_depth": _whole(1, 16),
+    "edge_width": _whole(1, 4_096),
     "fit_points": _whole(10, 10**6),
     "folds": _whole(2, 100),
-    "graph_depth": _DEPTH,
-    "graph_width": _WIDTH,
-    "held_out": ("true or false", lambda value: isinstance(value, bool)),
+    "graph_depth": _whole(1, 16),
+    "graph_width": _whole(1, 4_096),
+    "held_out": StrictBool,
     "images": _whole(1, 5_000_000),
-    "kind": _one_of("easy", "hard"),
+    "kind": Literal["easy", "hard"],
     "labels": _whole(LEAST_LABELS, 10**6),
-    "learning_rate": _or_choices(_FRACTION),
-    "library": _one_of("xgboost", "builtin"),
-    "min_correlation": _FRACTION,
-    "min_deviation": ("a number of 0 or more", lambda value: is_number(value) and value >= 0),
-    "min_range": _FRACTION,
+    "learning_rate": _SHARE,
+    "library": Literal["xgboost", "builtin"],
+    "min_correlation": _SHARE,
+    "min_deviation": NonNegative,
+    "min_range": _SHARE,
     "neighbours": _whole(1, 1_000),
     "networks": _whole(1, 1_000),
     "points": _whole(2, 1_000),
-    "quantile": _FRACTION,
-    "rate": _FRACTION,
+    "quantile": _SHARE,
+    "rate": _SHARE,
     "repeats": _whole(1, 1_000),
     "rounds": _whole(1, 10_000),
-    "sizes": (
-        "a list of row counts of 2 or more, such as [100,1000]",
-        lambda value: _is_list(value, _whole(2, 10**7)),
-    ),
-    "step_limit": (
-        "a number above 0, or null",
-        lambda value: value is None or (is_number(value) and value > 0),
-    ),
-    "steps": (
-        "a list of numbers of steps from 1 to 10,000,000, such as [1000,5000]",
-        lambda value: _is_list(value, _whole(1, 10**7)),
-    ),
+    "sizes": _list_of(_whole(2, 10**7)),
+    "step_limit": Positive | None,
+    "steps": _list_of(_whole(1, 10**7)),
     "test_points": _whole(10, 10**6),
     "test_puzzles": _whole(10, 100_000),
-    "values": (
-        "null or a list with a whole number for each factor, such as [3,3,0,4,4]",
-        lambda value: value is None or _is_list(value, _whole(0, 10**6)),
-    ),
+    "values": _list_of(_whole(0, 10**6)) | None,
     "variance_rows": _whole(10, 10**6),
 }

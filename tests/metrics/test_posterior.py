@@ -145,12 +145,12 @@ def test_a_users_function_may_state_a_version():
         ({"_target_": "math.pi"}, "not a function"),
         ({"_target_": "made_up_codes.perfect"}, "Cannot call"),
         (SPECS["mig"] | {"bin": 3}, "Did you mean 'bins'"),
-        (SPECS["mig"] | {"bins": 1}, "from 2 to"),
-        (SPECS["mig"] | {"bins": True}, "whole number"),
+        (SPECS["mig"] | {"bins": 1}, "at least 2"),
+        (SPECS["mig"] | {"bins": True}, "must be a (whole|finite) number"),
         (SPECS["dci"] | {"seed": 1}, "comes with the codes"),
-        (SPECS["sap"] | {"c": float("nan")}, "above 0"),
-        (SPECS["lr"] | {"sizes": 100}, "list of row counts"),
-        (SPECS["gbt"] | {"library": "lightgbm"}, "xgboost or builtin"),
+        (SPECS["sap"] | {"c": float("nan")}, "finite number"),
+        (SPECS["lr"] | {"sizes": 100}, "must be a list"),
+        (SPECS["gbt"] | {"library": "lightgbm"}, "'xgboost' or 'builtin'"),
     ],
 )
 def test_a_senseless_spec_is_refused(spec, message):

@@ -241,8 +241,8 @@ def test_values_that_were_chosen_for_the_user_are_named():
         (GRID, {"values": [3, 5, 4, 4]}, r"has 3 values, and the puzzles need 5.*values=\[3,3,4,4\]"),
         (GRID, {"values": [3, 3, 2, 4]}, r"values=\[3,3,0,4\]"),
         (GRID, {"values": [3, 3, 4]}, "a number for each"),
-        (GRID, {"steps": 1000}, r"such as \[1000,5000\]"),
-        (GRID, {"dropout": [0.5, 1]}, "to under 1"),
+        (GRID, {"steps": 1000}, "must be a list"),
+        (GRID, {"dropout": [0.5, 1]}, "less than 1"),
     ],
 )
 def test_an_unfit_dataset_is_refused_before_training(factors, settings, message):

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from disweep.common import checks
 from disweep.common.errors import InputError, unknown
 from disweep.common.seeding import stream_seed
 
@@ -69,7 +68,8 @@ def draw_labels(
     >>> labels.sizes, labels.training
     ((3, 5), 18)
     """
-    count, draw = checks.whole("The number of labels", count, LEAST_LABELS), checks.whole("draw", draw, 0)
+    if count < LEAST_LABELS or draw < 0:
+        raise InputError(f"The labels must number {LEAST_LABELS} or more, and their draw must be 0 or more.")
     if corruption not in CORRUPTIONS:
         raise unknown("corruption of labels", str(corruption), CORRUPTIONS)
     if count > len(factors):
