@@ -47,14 +47,15 @@ class Batch(NamedTuple):
     likelihood: str = "bernoulli"
 
     def sample(self, mean: Tensor, logvar: Tensor) -> Tensor:
-        """A draw from each image's posterior, through which gradients pass."""
+        """Draw from the posteriors with this `mean` and `logvar`, so that gradients pass through the draw."""
         return mean + (0.5 * logvar).exp() * self.normal
 
     def reconstruction_loss(self, logits: Tensor) -> Tensor:
-        """The loss of the run's likelihood, summed over an image and averaged over the batch."""
+        """Return the run's loss for the decoder's `logits`, summed over an image and averaged over images."""
         return LIKELIHOODS[self.likelihood].loss(logits, self.images)
 
     def posterior(self, mean: Tensor, logvar: Tensor, z: Tensor) -> Posterior:
+        """Gather `mean`, `logvar` and the sample `z` in a `Posterior`, with their KL."""
         return Posterior(mean, logvar, z, kl_per_latent(mean, logvar).sum(), self.step, self.uniform)
 
 
@@ -62,19 +63,28 @@ class Objective(nn.Module, ABC):
     """What training minimises. The constructor takes the keys of the model's YAML.
 
     Define `regularizer` to add a term to the reconstruction loss, or `loss` to own the whole of it. Use
-    tensor operations only (no `.item()`, no `if` on a tensor), or the step cannot be captured on a GPU.
+    tensor operations only (no `.item()`, no `if` on a tensor), or a GPU cannot capture the step.
+
+    >>> class HalfKL(Objective):
+    ...     def regularizer(self, posterior):
+    ...         return posterior.kl / 2
+    >>> batch = Batch(torch.zeros(1, 1, 2, 2), torch.zeros(1, 3), torch.zeros(1, 3), torch.tensor(0))
+    >>> mean, logvar = torch.ones(1, 3), torch.zeros(1, 3)
+    >>> HalfKL().terms(batch.posterior(mean, logvar, batch.sample(mean, logvar)))
+    {'regularizer': tensor(0.7500)}
     """
 
     needs: ClassVar[str | None] = None
     """The kind of batch that `loss` needs, as a sampler's `gives` names it. None takes any."""
 
     def setup(self, latents: int) -> None:
-        """Create whatever depends on the number of latents. Parameters made here are trained and kept."""
+        """Make whatever depends on the number of `latents`. Parameters made here are trained and kept."""
 
     def loss(self, network: "Network", batch: Batch) -> dict[str, Tensor]:
-        """Scalars for the loss log. `loss` is minimised, and so is `auxiliary` if it is there.
+        """Return the scalars of `network` on `batch`, for the loss log.
 
-        The trained run reports `reconstruction` and `kl`. A model that gives no `kl` has no posterior.
+        `loss` is minimised, and so is `auxiliary` if it is there. The trained run reports `reconstruction`
+        and `kl`. A model that gives no `kl` has no posterior.
         """
         mean, logvar = network.encode(batch.images)
         z = batch.sample(mean, logvar)
@@ -90,38 +100,42 @@ class Objective(nn.Module, ABC):
         return {"loss": loss, "reconstruction": reconstruction, "kl": posterior.kl, **terms}
 
     def regularizer(self, posterior: Posterior) -> Tensor:
-        """The scalar that is added to the reconstruction loss. For `super().loss` it defaults to the KL."""
+        """Return the scalar that `posterior` adds to the loss. For `super().loss` it defaults to the KL."""
         if overrides(self, "loss"):
             return posterior.kl
         raise NotImplementedError(f"{type(self).__name__} must define regularizer or loss.")
 
     def terms(self, posterior: Posterior) -> dict[str, Tensor]:
-        """`regularizer`, with more scalars for the loss log. One called `auxiliary` is minimised too."""
+        """Return `regularizer` and more scalars of `posterior`. One called `auxiliary` is minimised too."""
         return {"regularizer": self.regularizer(posterior)}
 
     def represent(self, mean: Tensor, logvar: Tensor) -> Tensor:
-        """The codes that are scored and drawn, a row per image, from the encoder's two outputs."""
+        """Return the codes that are scored and drawn, from the encoder's `mean` and `logvar`.
+
+        Their shape is (images, latents), or (images, units, width) for a vector per unit.
+        """
         return mean
 
     def reconstruct(self, network: "Network", z: Tensor) -> Tensor:
-        """The logits of these codes. Override it if something stands between them and the decoder."""
+        """Return the logits that `network` gives codes `z`. Override it to put a layer before the decoder."""
         return network.decode(z)
 
     def adam_settings(self) -> dict[str, Any]:
-        """`lr`, `betas`, `eps` or `weight_decay` for an Adam of this objective's own parameters."""
+        """Return `lr`, `betas`, `eps` or `weight_decay` for an Adam of this objective's own parameters."""
         return {}
 
     def kept_state(self) -> dict[str, Tensor]:
-        """What is kept with the trained weights. Leave out a large part that only training needs."""
+        """Return what is kept with the trained weights. Leave out a large part that only training needs."""
         return self.state_dict()
 
     def check_sampler(self, sampler: "Sampler", latents: int) -> None:
-        """Raise `InputError` if this sampler cannot serve. An override calls this one."""
+        """Raise `InputError` if `sampler` cannot serve with so many `latents`. An override calls this one."""
         if self.needs not in (None, sampler.gives):
             raise InputError(f"It needs the batches of sampler={self.needs}.")
 
 
 def overrides(objective: Objective, method: str) -> bool:
+    """Return True if the class of `objective` defines `method` anew."""
     return getattr(type(objective), method) is not getattr(Objective, method)
 
 
@@ -134,7 +148,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The posterior's mean and log-variance, for images in [0, 1]."""
+        """Return the posterior's mean and log-variance for `images`, whose pixels lie in [0, 1]."""
 
     def decode(self, z: Tensor) -> Tensor:
         """Return the logits of codes `z`, in the images' shape. With `likelihood=mse` they are the values.
@@ -156,7 +170,7 @@ class Sampler(nn.Module, ABC):
     """Chooses each step's rows. The constructor takes the keys of the sampler's YAML.
 
     Keep tables in buffers, which follow the data to its device, and take all randomness from `generator`.
-    A sampler has no state that changes, so a resumed run needs nothing of it.
+    State that changes, such as a cursor in a buffer, is checkpointed. Measuring uses a new sampler.
     """
 
     gives: ClassVar[str | None] = None
@@ -167,9 +181,15 @@ class Sampler(nn.Module, ABC):
     """The rows that training may see: all but those that are held out."""
 
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
-        """Prepare for this dataset, or raise `InputError` if it cannot serve. An override calls this one."""
+        """Prepare for a dataset, or raise `InputError` if it cannot serve. An override calls this one.
+
+        Args:
+            data: The opened dataset.
+            rows: The rows that training may see.
+            seed: The run's seed.
+        """
         self.register_buffer("rows", torch.from_numpy(rows))
 
     @abstractmethod
     def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
-        """A batch of `size`, by tensor operations alone."""
+        """Draw the batch of `size` for `step` from `generator`, by tensor operations alone."""

@@ -17,12 +17,29 @@ PROBABILITY_CLIP = 1e-6
 
 
 def shuffle_columns(z: Tensor, uniform: Tensor) -> Tensor:
-    """Permute each column on its own, by the order of that column of `uniform`."""
+    """Permute each column of `z` on its own, by the order of that column of `uniform`.
+
+    >>> shuffle_columns(torch.tensor([[1, 3], [2, 4]]), torch.tensor([[0.1, 0.9], [0.5, 0.2]])).tolist()
+    [[1, 4], [2, 3]]
+    """
     return z.gather(0, uniform.argsort(dim=0, stable=True))
 
 
 class FactorVAE(Objective):
-    """KL + gamma mean(logit0 - logit1), of a discriminator that tells z from z with its columns shuffled."""
+    """FactorVAE, whose regulariser is KL + gamma mean(logit0 - logit1).
+
+    The logits are those of a discriminator that tells z from z with its columns shuffled, so their difference
+    estimates the total correlation.
+
+    Kim and Mnih 2018: https://arxiv.org/abs/1802.05983
+
+    Args:
+        gamma: The weight of the total correlation.
+        discriminator_layers: The number of the discriminator's hidden layers.
+        discriminator_width: The width of each.
+        discriminator_lr: The learning rate of the discriminator's own Adam.
+        discriminator_betas: That Adam's betas.
+    """
 
     def __init__(
         self,
@@ -40,22 +57,26 @@ class FactorVAE(Objective):
         self.betas: Betas = checked(Betas, "model.discriminator_betas", discriminator_betas)  # type: ignore[arg-type]
 
     def setup(self, latents: int) -> None:
+        """Make the discriminator for so many `latents`."""
         self.discriminator = nn.ModuleList(nn.Linear(*pair) for pair in pairwise([latents, *self.widths, 2]))
         initialise_glorot(self.discriminator)
 
     def adam_settings(self) -> dict[str, Any]:
+        """Return the settings of the discriminator's Adam."""
         return {"lr": self.lr, "betas": self.betas, "eps": 1e-8}
 
     def kept_state(self) -> dict[str, Tensor]:
-        """The discriminator has seven times the network's weights, and only training needs it."""
+        """Return the state less the discriminator, which is large and which only training needs."""
         return {
             key: value for key, value in self.state_dict().items() if not key.startswith("discriminator.")
         }
 
     def regularizer(self, posterior: Posterior) -> Tensor:
+        """Return KL + gamma TC for `posterior`."""
         return self.terms(posterior)["regularizer"]
 
     def terms(self, posterior: Posterior) -> dict[str, Tensor]:
+        """Return the regulariser, the total correlation and the discriminator's loss for `posterior`."""
         batch = len(posterior.z)
         rows = torch.cat([posterior.z, shuffle_columns(posterior.z.detach(), posterior.uniform)])
         for_encoder, for_discriminator = cpu.log_odds(rows, *self.discriminator, slope=SLOPE)

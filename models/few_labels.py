@@ -90,9 +90,16 @@ def _choice(key: str, value: Any, known: Collection[str]) -> str:
 class SemiSupervised(Objective):
     """Adds gamma_sup R to the loss of any objective, as in `class S2Mine(SemiSupervised, Mine)`.
 
-    `sup_regularizer` is R: xent, l2, cov, or embed with its `sup_sigma`. By `sup_schedule`, gamma_sup is
-    constant, rises linearly over `sup_steps` (anneal), or is 0 until after them (fine_tune). Any other
-    keys go to the other objective.
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
+
+    Args:
+        gamma_sup: The weight of R.
+        sup_regularizer: R, which is `xent`, `l2`, `cov` or `embed`. docs/supervision.md has their formulas.
+        sup_sigma: The sigma of `embed`.
+        sup_schedule: With `constant` the weight stays. With `anneal` it rises linearly over `sup_steps`, and
+            with `fine_tune` it is 0 until after them.
+        sup_steps: The length of the schedule, in updates.
+        **others: The keys of the other objective.
     """
 
     needs = "labelled"
@@ -118,13 +125,16 @@ class SemiSupervised(Objective):
         self.sup_steps = checked(Count, "model.sup_steps", sup_steps)
 
     def setup(self, latents: int) -> None:
+        """Make R, with any parameters that it has for so many `latents`."""
         super().setup(latents)
         self.sup_term = _REGULARIZERS[self.sup_regularizer](latents, self.sup_sigma)
 
     def unsupervised_loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        """Return the other objective's terms for `network` on `batch`."""
         return super().loss(network, batch)
 
     def loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        """Return the terms for `network` on `batch`, with R as `supervised` and added to the loss."""
         assert batch.labelled_images is not None and batch.labels is not None
         terms = self.unsupervised_loss(network, batch)
         supervised = self.sup_term(network.encode(batch.labelled_images)[0], *batch.labels.unbind(2))
@@ -133,14 +143,16 @@ class SemiSupervised(Objective):
 
     @torch.no_grad()
     def validation_loss(self, network: Network, batches: Iterable[Tensor], labels: Tensor) -> float:
-        """R on all these images at once."""
+        """Return R for `network` on all the images in `batches` at once, with their `labels`."""
         mean = torch.cat([network.encode(images)[0] for images in batches])
         return float(self.sup_term(mean, *labels.to(mean.device).unbind(2)))
 
     def kept_state(self) -> dict[str, Tensor]:
+        """Return the other objective's kept state, with the parameters of R."""
         return {**super().kept_state(), **self.sup_term.state_dict(prefix="sup_term.")}
 
     def check_sampler(self, sampler: Sampler, latents: int) -> None:
+        """Refuse a `sampler` that gives no labels, or labels more factors than there are `latents`."""
         super().check_sampler(sampler, latents)
         if latents < sampler.labelled_factors:
             raise InputError(
@@ -150,36 +162,58 @@ class SemiSupervised(Objective):
 
 
 class S2BetaVAE(SemiSupervised, BetaVAE):
-    """beta-VAE's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+    """The loss of beta-VAE, plus gamma_sup R. It takes the keys of `SemiSupervised` and `BetaVAE`.
+
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
+    """
 
 
 class S2AnnealedVAE(SemiSupervised, AnnealedVAE):
-    """AnnealedVAE's loss + gamma_sup R, after Locatello et al. (ICLR 2020)."""
+    """The loss of AnnealedVAE, plus gamma_sup R. It takes the keys of `SemiSupervised` and `AnnealedVAE`.
+
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
+    """
 
 
 class S2FactorVAE(SemiSupervised, FactorVAE):
-    """FactorVAE's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+    """The loss of FactorVAE, plus gamma_sup R. It takes the keys of `SemiSupervised` and `FactorVAE`.
+
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
+    """
 
 
 class S2BetaTCVAE(SemiSupervised, BetaTCVAE):
-    """beta-TCVAE's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+    """The loss of beta-TCVAE, plus gamma_sup R. It takes the keys of `SemiSupervised` and `BetaTCVAE`.
+
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
+    """
 
 
 class S2DIPVAEI(SemiSupervised, DIPVAEI):
-    """DIP-VAE-I's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+    """The loss of DIP-VAE-I, plus gamma_sup R. It takes the keys of `SemiSupervised` and `DIPVAEI`.
+
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
+    """
 
 
 class S2DIPVAEII(SemiSupervised, DIPVAEII):
-    """DIP-VAE-II's loss + gamma_sup R (Locatello et al., ICLR 2020)."""
+    """The loss of DIP-VAE-II, plus gamma_sup R. It takes the keys of `SemiSupervised` and `DIPVAEII`.
+
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
+    """
 
 
 class Supervised(SemiSupervised):
-    """The baseline: the encoder learns from R alone, the decoder from a detached z (Locatello et al. 2020).
+    """The supervised baseline, whose loss is gamma_sup R + the reconstruction from a detached z.
 
-    Nothing trains the log-variance, so the model reports no KL and counts as having no posterior.
+    The encoder learns from R alone. Nothing trains the log-variance, so the model reports no KL and counts as
+    having no posterior. It takes the keys of `SemiSupervised`.
+
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
     """
 
     def unsupervised_loss(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        """Return the reconstruction loss of `network` on `batch`, which moves only the decoder."""
         with torch.no_grad():
             z = batch.sample(*network.encode(batch.images))
         reconstruction = batch.reconstruction_loss(self.reconstruct(network, z))

@@ -11,18 +11,41 @@ from disweep.models.base import Objective, Posterior
 
 
 class BetaVAE(Objective):
-    """beta KL (Higgins et al. 2017)."""
+    """beta-VAE, whose regulariser is beta KL.
+
+    Higgins et al. 2017: https://openreview.net/forum?id=Sy2fzU9gl
+
+    Args:
+        beta: The weight of the KL.
+
+    >>> posterior = Posterior(None, None, None, kl=torch.tensor(2.0), step=None, uniform=None)
+    >>> BetaVAE(beta=4).regularizer(posterior)
+    tensor(8.)
+    """
 
     def __init__(self, beta: float) -> None:
         super().__init__()
         self.beta = checked(NonNegative, "model.beta", beta)
 
     def regularizer(self, posterior: Posterior) -> Tensor:
+        """Return beta times the KL of `posterior`."""
         return self.beta * posterior.kl
 
 
 class AnnealedVAE(Objective):
-    """gamma |KL - C|, where C rises from 0 to c_max over `anneal_steps` (Burgess et al. 2017)."""
+    """AnnealedVAE, whose regulariser is gamma |KL - C|, with C = c_max min(1, step / anneal_steps).
+
+    Burgess et al. 2017: https://arxiv.org/abs/1804.03599
+
+    Args:
+        c_max: The final capacity C, in nats.
+        gamma: The weight of the distance from the capacity.
+        anneal_steps: The updates over which the capacity rises from 0.
+
+    >>> halfway = Posterior(None, None, None, kl=torch.tensor(2.0), step=torch.tensor(50), uniform=None)
+    >>> AnnealedVAE(c_max=10, gamma=100, anneal_steps=100).regularizer(halfway)
+    tensor(300.)
+    """
 
     def __init__(self, c_max: float, gamma: float = 1000, anneal_steps: int = 100_000) -> None:
         super().__init__()
@@ -31,15 +54,22 @@ class AnnealedVAE(Objective):
         self.anneal_steps = checked(Count, "model.anneal_steps", anneal_steps)
 
     def regularizer(self, posterior: Posterior) -> Tensor:
+        """Return gamma times the distance between the KL of `posterior` and the capacity."""
         capacity = self.c_max * (posterior.step / self.anneal_steps).clamp(max=1)
         return self.gamma * (posterior.kl - capacity).abs()
 
 
 class BetaTCVAE(Objective):
-    """KL + (beta - 1) TC, with TC from minibatch-weighted sampling (Chen et al. 2018).
+    """beta-TCVAE, whose regulariser is KL + (beta - 1) TC.
 
-    As in the reference, the loss leaves out the estimator's constants, which have no gradient. The logged
+    The total correlation TC = E[log q(z) - sum_i log q(z_i)] is estimated by minibatch-weighted sampling. As
+    in disentanglement_lib, the loss leaves out the estimator's constants, which have no gradient. The logged
     `tc` has them, so it is 0 for identical posteriors.
+
+    Chen et al. 2018: https://arxiv.org/abs/1802.04942
+
+    Args:
+        beta: The weight of the total correlation, including its share of the KL.
     """
 
     def __init__(self, beta: float) -> None:
@@ -47,9 +77,11 @@ class BetaTCVAE(Objective):
         self.beta = checked(NonNegative, "model.beta", beta)
 
     def regularizer(self, posterior: Posterior) -> Tensor:
+        """Return KL + (beta - 1) TC for `posterior`."""
         return self.terms(posterior)["regularizer"]
 
     def terms(self, posterior: Posterior) -> dict[str, Tensor]:
+        """Return the regulariser and the total correlation of `posterior`."""
         batch, latents = posterior.z.shape
         # log q(z_i | x_j) per latent, less log(2 pi) / 2, which cancels below.
         offset = posterior.z[:, None] - posterior.mean
@@ -62,10 +94,7 @@ class BetaTCVAE(Objective):
 
 
 class _DIPVAE(Objective):
-    """KL + lambda_od sum_{i != j} C_ij^2 + lambda_d sum_i (C_ii - 1)^2 (Kumar et al. 2018).
-
-    `third_moment` weighs the sum of the squares of all third central moments of q(z).
-    """
+    """KL + lambda_od sum_{i != j} C_ij^2 + lambda_d sum_i (C_ii - 1)^2, for a covariance C."""
 
     def __init__(self, lambda_od: float, lambda_d: float, third_moment: float = 0) -> None:
         super().__init__()
@@ -90,21 +119,43 @@ class _DIPVAE(Objective):
 
 
 class DIPVAEI(_DIPVAE):
-    """DIP-VAE-I: C is the covariance of the posterior means."""
+    """DIP-VAE-I, whose regulariser is KL + lambda_od sum_{i != j} C_ij^2 + lambda_d sum_i (C_ii - 1)^2.
+
+    C is the covariance of the posterior means.
+
+    Kumar et al. 2018: https://arxiv.org/abs/1711.00848
+
+    Args:
+        lambda_od: The weight of the entries off the diagonal.
+        lambda_d: The weight of the diagonal.
+        third_moment: The weight of the sum of the squares of all third central moments of q(z).
+    """
 
     def covariance(self, of_means: Tensor, variances: Tensor) -> Tensor:
+        """Return the covariance `of_means`, in which the `variances` play no part."""
         return of_means
 
 
 class DIPVAEII(_DIPVAE):
-    """DIP-VAE-II: C is the covariance of q(z), which adds the mean posterior variance."""
+    """DIP-VAE-II, whose regulariser is KL + lambda_od sum_{i != j} C_ij^2 + lambda_d sum_i (C_ii - 1)^2.
+
+    C is the covariance of q(z): that of the posterior means, plus the mean posterior variance.
+
+    Kumar et al. 2018: https://arxiv.org/abs/1711.00848
+
+    Args:
+        lambda_od: The weight of the entries off the diagonal.
+        lambda_d: The weight of the diagonal.
+        third_moment: The weight of the sum of the squares of all third central moments of q(z).
+    """
 
     def covariance(self, of_means: Tensor, variances: Tensor) -> Tensor:
+        """Return the covariance `of_means`, with the average of the `variances` added to its diagonal."""
         return of_means + variances.mean(0).diag_embed()
 
 
 def third_central_moments(centred: Tensor, variances: Tensor) -> Tensor:
-    """E[z_i z_j z_k] for the batch's centred mixture of diagonal Gaussians, in closed form."""
+    """Return E[z_i z_j z_k] for a mixture of diagonal Gaussians with `centred` means and `variances`."""
     second = centred[:, :, None] * centred[:, None, :]
     of_means = torch.einsum("bi,bjk->ijk", centred, second) / len(centred)
     mixed = (centred.T @ variances / len(centred)).diag_embed()

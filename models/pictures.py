@@ -16,7 +16,7 @@ _GAP_GREY = 160
 
 
 def grid(images: Tensor) -> Image.Image:
-    """One picture of images of shape (rows, columns, channels, height, width)."""
+    """Lay out `images` of shape (rows, columns, channels, height, width) as one picture."""
     pixels = (images.nan_to_num().clamp(0, 1) * 255).round().byte().cpu().numpy()
     pixels = pixels[:, :, :3] if pixels.shape[2] >= 3 else pixels[:, :, :1].repeat(3, axis=2)
     spaced = np.pad(pixels, [(0, 0)] * 3 + [(0, _GAP)] * 2, constant_values=_GAP_GREY)
@@ -27,13 +27,13 @@ def grid(images: Tensor) -> Image.Image:
 
 @torch.no_grad()
 def reconstructions(vae: VAE, images: Tensor) -> Tensor:
-    """A row of inputs above a row of what their codes decode to."""
+    """Return a row of `images` above a row of what `vae` decodes from their codes."""
     return torch.stack([images, vae.decode(vae.decodable(images))])
 
 
 @torch.no_grad()
 def latents_by_use(vae: VAE, images: Tensor) -> Tensor:
-    """The latents, the most used first: by their KL, or without a posterior by their spread."""
+    """Sort the latents of `vae` by falling KL on `images`, or without a posterior by falling spread."""
     mean, logvar = vae.encode(images)
     use = vae.decodable(images).std(0) if logvar is None else kl_per_latent(mean, logvar)
     return use.argsort(descending=True)
@@ -41,9 +41,14 @@ def latents_by_use(vae: VAE, images: Tensor) -> Tensor:
 
 @torch.no_grad()
 def traversals(vae: VAE, code: Tensor, latents: Tensor, steps: int, seen: Tensor | None = None) -> Tensor:
-    """A row for each of `latents`, in which that latent moves and the others stay at `code`.
+    """Decode a row of images for each of some latents, in which that latent moves and the others stay.
 
-    Codes that are not a Gaussian posterior's move through the values that they have in `seen`.
+    Args:
+        vae: The model.
+        code: Where the other latents stay.
+        latents: The numbers of the latents that move.
+        steps: The images in a row.
+        seen: Codes of real images. Codes that are no Gaussian posterior's move through these values.
     """
     shares = torch.linspace(0, 1, steps, device=code.device)
     rows = []

@@ -46,21 +46,26 @@ def _below(limits: Tensor, generator: Generator | None) -> Tensor:
 
 
 class Uniform(Sampler):
-    """Every row with the same chance, with replacement, as in the study."""
+    """Draws every row with the same chance, with replacement, as the study does."""
 
     def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
+        """Draw `size` rows from `generator`. They do not depend on `step`."""
         picks = torch.randint(len(self.rows), (size,), generator=generator, device=self.rows.device)
         return Draw(self.rows[picks])
 
 
 class Pairs(Sampler):
-    """Pairs of images, the second with some of the first's factors drawn anew (Locatello et al. 2020).
+    """Draws pairs of images, of which the second has some of the first's factors drawn anew.
 
-    Those are one factor or `k`, by a coin toss as in disentanglement_lib, or always `k` if `exact`.
-    With `k="random"`, each pair draws its own k below the number of factors. A factor may get its old
-    value again. Factors that have one value are left out.
+    A factor may get its old value again. Factors that have one value are left out. A batch holds all the
+    first images, then all the second. A pair's label is the number of one redrawn factor.
 
-    The rows are all the first images, then all the second. A pair's label numbers one redrawn factor.
+    Locatello et al. 2020: https://arxiv.org/abs/2002.02886
+
+    Args:
+        k: How many factors are drawn anew. With "random", each pair draws its own k, below the number of
+            factors.
+        exact: Always redraw k. Otherwise a coin decides between one and k, as in disentanglement_lib.
     """
 
     gives = "pairs"
@@ -78,6 +83,7 @@ class Pairs(Sampler):
         self.k, self.exact = None if k == "random" else int(k), exact
 
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
+        """Index the `rows` of `data` by their factors, which must form a full grid. `seed` is not used."""
         factors = _all_factors_of(data)
         distinct = np.array([len(np.unique(column)) for column in factors.T])
         varying = np.flatnonzero(distinct > 1)
@@ -109,6 +115,7 @@ class Pairs(Sampler):
         )
 
     def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
+        """Draw `size` pairs from `generator`. They do not depend on `step`."""
         factors, device = len(self.sizes), self.sizes.device
         first, fresh = _below(self.sizes.expand(2, size, factors), generator)
         least, most = (1, factors - 1) if self.k is None else (self.k, self.k)
@@ -122,12 +129,17 @@ class Pairs(Sampler):
 
 
 class Labelled(Uniform):
-    """Uniform rows, beside as many from a few labelled images (Locatello et al., ICLR 2020).
+    """Draws uniform rows, beside as many from a few labelled images.
 
-    `labels` images are labelled once, by the seed `draw`, with the `corruption` of `draw_labels`.
-    The first 90% are cycled through in order, and the rest are left for validation.
-
+    The first 90% of the labelled images are cycled through in order, and the rest are left for validation.
     The labels have the shape (images, factors, 2): a value's rank from 0, and its factor's number of values.
+
+    Locatello et al. 2020: https://arxiv.org/abs/1905.01258
+
+    Args:
+        labels: How many images are labelled.
+        corruption: How the labels are spoiled: `none`, `binned`, `noisy`, `partial` or `permuted`.
+        draw: The labels' own seed.
     """
 
     gives = "labelled"
@@ -142,6 +154,7 @@ class Labelled(Uniform):
         self._corruption, self._draw = corruption, checked(Natural, "sampler.draw", draw)
 
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
+        """Label a few images of `data`, all of which must be in `rows`. The run's `seed` is not used."""
         super().setup(data, rows, seed)
         drawn = draw_labels(
             _factors_of(data)[data.labelled_rows],
@@ -157,21 +170,27 @@ class Labelled(Uniform):
         self.register_buffer("labels", torch.from_numpy(labels))
 
     def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
+        """Draw `size` rows from `generator`, with the labelled rows whose turn it is at `step`."""
         device = self.rows.device
         turns = (step.to(device) * size + torch.arange(size, device=device)) % self._cycled
         return Draw(super().draw(size, step, generator).rows, self.labels[turns], self.labelled_rows[turns])
 
     def validation(self) -> tuple[Tensor, Tensor]:
-        """The rows and the labels that training never sees."""
+        """Return the labelled rows and the labels that training never sees."""
         return self.labelled_rows[self._cycled :], self.labels[self._cycled :]
 
 
 class Correlated(Sampler):
-    """Draws an image with the weight prod exp(-(a - b)^2 / (2 sigma^2)) (Roth et al. 2023).
+    """Draws an image with the weight prod exp(-(a - b)^2 / (2 sigma^2)), over pairs of factors a and b.
 
-    The product is over the `pairs` of factors a and b, each scaled to [0, 1]. A factor is given by its
-    name or its number, and [a, "all"] pairs a with every other. With a `band`, a pair's weight is instead
-    the blurred diagonal band of that width from the code of Träuble et al. (2021).
+    Each factor is scaled to [0, 1]. Roth et al. 2023: https://arxiv.org/abs/2210.07347
+
+    Args:
+        pairs: The pairs, each factor by its name or number. [a, "all"] pairs a with every other factor. The
+            default is the last two factors that vary.
+        sigma: The smaller it is, the stronger the correlation.
+        band: In place of the formula, weigh a pair by a blurred diagonal band of this width, as the code of
+            Träuble et al. 2021 does: https://arxiv.org/abs/2006.07886
     """
 
     cumulative: Tensor
@@ -197,6 +216,7 @@ class Correlated(Sampler):
             raise InputError('sampler.band needs an extra. In the checkout, run: pip install ".[opencv]"')
 
     def setup(self, data: "ImageSet", rows: NDArray[np.int64], seed: int) -> None:
+        """Weigh the `rows` of `data` by their factors. `seed` is not used."""
         super().setup(data, rows, seed)
         factors = _all_factors_of(data)
         log_weights = sum(
@@ -225,15 +245,15 @@ class Correlated(Sampler):
                 raise InputError(f"The factor {factor} has one value, so it cannot be correlated.")
             return number
 
-        found: dict[frozenset[int], tuple[int, int]] = {}
+        distinct: dict[frozenset[int], tuple[int, int]] = {}
         for first, second in self.pairs or [[varying[-2], varying[-1]]]:
             a = column(first)
             with_all = second == "all" and "all" not in names
             if not with_all and column(second) == a:
                 raise InputError(f"sampler.pairs pairs the factor {first} with itself. Name two factors.")
             for b in [b for b in varying if b != a] if with_all else [column(second)]:
-                found.setdefault(frozenset((a, b)), (a, b))
-        return list(found.values())
+                distinct.setdefault(frozenset((a, b)), (a, b))
+        return list(distinct.values())
 
     def _log_weights(self, a: NDArray[np.float64], b: NDArray[np.float64]) -> NDArray[np.float64]:
         with np.errstate(divide="ignore", over="ignore"):
@@ -244,6 +264,7 @@ class Correlated(Sampler):
             return np.asarray(np.log(_band(len(of_a), len(of_b), self.band)[rows, columns], dtype=np.float64))
 
     def draw(self, size: int, step: Tensor, generator: Generator | None) -> Draw:
+        """Draw `size` rows from `generator`. They do not depend on `step`."""
         uniform = torch.rand(size, generator=generator, device=self.rows.device, dtype=torch.float64)
         return Draw(self.rows[torch.searchsorted(self.cumulative, uniform, right=True)])
 

@@ -37,7 +37,7 @@ class VAE(nn.Module):
         """False once the objective's loss has been seen to give no `kl`."""
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """The batch's scalars. The noise comes with the batch, so this is a pure function of it."""
+        """Return the objective's scalars. The noise comes with `batch`, so they depend on nothing else."""
         network = cast(Network, _InBfloat16(self.network)) if self.reduced_precision else self.network
         terms = self.objective.loss(network, batch)
         name = type(self.objective).__name__
@@ -62,7 +62,7 @@ class VAE(nn.Module):
         return any(overrides(self.objective, hook) for hook in ("loss", "represent", "reconstruct"))
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The encoder's mean, and its log-variance if the model has a posterior."""
+        """Return the encoder's mean for `images`, and its log-variance if the model has a posterior."""
         mean, logvar = self.network.encode(images)
         return mean, logvar if self.has_posterior else None
 
@@ -77,7 +77,7 @@ class VAE(nn.Module):
         return codes
 
     def decodable(self, images: Tensor) -> Tensor:
-        """The codes that are drawn: those that are scored, unless their width is not the decoder's."""
+        """Return the scored codes of `images` if the decoder takes their shape, else the encoder's means."""
         mean, logvar = self.network.encode(images)
         codes = self.objective.represent(mean, logvar)
         return codes if codes.shape == mean.shape and codes.is_floating_point() else mean
@@ -103,16 +103,19 @@ class VAE(nn.Module):
         return [parameter for parameter, slope in zip(trainable, slopes, strict=True) if slope is not None]
 
     def weights(self) -> dict[str, Tensor]:
-        """A copy, on the CPU, of what is kept of a trained model."""
+        """Return a copy, on the CPU, of what is kept of a trained model."""
         kept = {_OBJECTIVE + name: tensor for name, tensor in self.objective.kept_state().items()}
         return {name: t.to("cpu", copy=True) for name, t in {**self.network.state_dict(), **kept}.items()}
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        own = self.network.state_dict()
-        theirs = {name: t for name, t in weights.items() if name.startswith(_OBJECTIVE) and name not in own}
+        """Load kept `weights`, or raise `InputError` if they are another model's."""
+        of_network = self.network.state_dict()
+        of_objective = {
+            name: t for name, t in weights.items() if name.startswith(_OBJECTIVE) and name not in of_network
+        }
         try:
-            self.network.load_state_dict({name: t for name, t in weights.items() if name not in theirs})
-            state = {name.removeprefix(_OBJECTIVE): tensor for name, tensor in theirs.items()}
+            self.network.load_state_dict({name: t for name, t in weights.items() if name not in of_objective})
+            state = {name.removeprefix(_OBJECTIVE): tensor for name, tensor in of_objective.items()}
             missing = self.objective.load_state_dict(state, strict=False).missing_keys
         except RuntimeError as error:
             raise InputError(

@@ -56,24 +56,40 @@ class _OnPairs(Objective):
 
 
 class GVAE(_OnPairs):
-    """Shared latents take m = (m1 + m2) / 2 and v = (v1 + v2) / 2 (Hosoya 2019)."""
+    """Group VAE: a pair's shared latents take m = (m1 + m2) / 2 and v = (v1 + v2) / 2.
+
+    m is a posterior's mean and v its variance. The loss is then reconstruction + beta KL.
+
+    Hosoya 2019: https://arxiv.org/abs/1809.02383
+
+    Args:
+        beta: The weight of the KL.
+    """
 
     def joint(self, mean: Tensor, logvar: Tensor) -> tuple[Tensor, Tensor]:
+        """Average each pair's `mean`, and the variances whose logarithms are `logvar`."""
         return mean.mean(0), logvar.logsumexp(0) - math.log(2)
 
 
 class MLVAE(_OnPairs):
-    """Shared latents take v = 2 v1 v2 / (v1 + v2), m = v (m1 / v1 + m2 / v2) / 2 (Bouchacourt et al. 2018).
+    """Multi-level VAE: shared latents take v = 2 v1 v2 / (v1 + v2) and m = v (m1 / v1 + m2 / v2) / 2.
 
-    As in disentanglement_lib, v is twice the variance of the product of the two Gaussians.
+    As in disentanglement_lib, v is twice the variance of the product of the two Gaussians. The loss is then
+    reconstruction + beta KL.
+
+    Bouchacourt et al. 2018: https://arxiv.org/abs/1705.08841
+
+    Args:
+        beta: The weight of the KL.
     """
 
     def joint(self, mean: Tensor, logvar: Tensor) -> tuple[Tensor, Tensor]:
+        """Combine each pair's `mean` and `logvar`, weighing each posterior by its precision."""
         return ((-logvar).softmax(0) * mean).sum(0), math.log(2) - (-logvar).logsumexp(0)
 
 
 class _Adaptive(_OnPairs):
-    """Is not told which factor changed, and shares the latents on which the two posteriors agree best."""
+    """Shares the latents on which the two posteriors agree best, without being told which factor changed."""
 
     def shared(self, mean: Tensor, logvar: Tensor, changed: Tensor | None) -> Tensor:
         log_ratio = logvar[0] - logvar[1]
@@ -83,8 +99,20 @@ class _Adaptive(_OnPairs):
 
 
 class AdaGVAE(_Adaptive, GVAE):
-    """GVAE that shares latent i if KL(q1 || q2)_i < (min KL + max KL) / 2 (Locatello et al. 2020)."""
+    """Ada-GVAE: a group VAE that shares latent i if KL(q1 || q2)_i < (min KL + max KL) / 2.
+
+    Locatello et al. 2020: https://arxiv.org/abs/2002.02886
+
+    Args:
+        beta: The weight of the KL.
+    """
 
 
 class AdaMLVAE(_Adaptive, MLVAE):
-    """ML-VAE that shares latent i if KL(q1 || q2)_i < (min KL + max KL) / 2 (Locatello et al. 2020)."""
+    """Ada-ML-VAE: a multi-level VAE that shares latent i if KL(q1 || q2)_i < (min KL + max KL) / 2.
+
+    Locatello et al. 2020: https://arxiv.org/abs/2002.02886
+
+    Args:
+        beta: The weight of the KL.
+    """

@@ -106,8 +106,8 @@ class _ByKernel(torch.autograd.Function):
         pairs = zip([outputs] if isinstance(outputs, Tensor) else outputs, gradients, strict=True)
         moving, slopes = zip(*(pair for pair in pairs if pair[0].requires_grad), strict=True)
         wanted = [tensor for tensor in inputs if tensor.requires_grad]
-        found = iter(torch.autograd.grad(moving, wanted, slopes, create_graph=differentiated_again))
-        return None, *(next(found) if tensor.requires_grad else None for tensor in inputs)
+        computed = iter(torch.autograd.grad(moving, wanted, slopes, create_graph=differentiated_again))
+        return None, *(next(computed) if tensor.requires_grad else None for tensor in inputs)
 
 
 def _inputs(features: Tensor, layers: Sequence[nn.Module]) -> list[Tensor] | None:

@@ -130,5 +130,5 @@ def _plan(geometries: tuple[tuple[Any, ...], ...], features: torch.Size, *shapes
         if not supports([small], [kernel]):
             return None
     return (halving_plan if kind is nn.Conv2d else doubling_plan)(
-        Map(*features[1:], features[0]), shapes[::2]
+        Map(features[1], features[2], features[0]), shapes[::2]
     )

@@ -26,15 +26,19 @@ class Linear:
 
     @staticmethod
     def suits(features: Tensor, layers: Sequence[Any]) -> bool:
+        """Return True if this kernel serves `layers` on `features`."""
         return _HAS_AVX512 and len(layers) == 1 and _are_dense(features, layers)
 
     def plain(self, features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """Apply `weight` and `bias` to `features`, in differentiable PyTorch."""
         return F.linear(features, weight, bias)
 
     def forward(self, features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """Apply `weight` and `bias` to `features`."""
         return matrix_product(features, weight, bias)
 
     def backward(self, inputs: Sequence[Tensor], gradient: Tensor) -> list[Tensor]:
+        """Return the gradients of the `inputs`, given the `gradient` of the result."""
         features, weight, _ = inputs
         return [matrix_product(gradient, weight.T), matrix_product(gradient.T, features.T), gradient.sum(0)]
 
@@ -44,6 +48,9 @@ class LogOdds:
 
     Both losses see a row through that one number, so their gradients at every layer are multiples of
     its gradient. One forward and one backward pass therefore serve both networks.
+
+    Args:
+        slope: That of the leaky ReLUs between the layers.
     """
 
     def __init__(self, slope: float) -> None:
@@ -51,9 +58,12 @@ class LogOdds:
 
     @staticmethod
     def suits(rows: Tensor, layers: Sequence[Any]) -> bool:
+        """Return True if this kernel serves `layers` on `rows`."""
         return _are_dense(rows, layers) and len(layers[-1].weight) == 2
 
     def plain(self, rows: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """Classify `rows` with these `parameters`, in differentiable PyTorch."""
+
         def classify(features: Tensor, values: Sequence[Tensor]) -> Tensor:
             for depth, (weight, bias) in enumerate(zip(values[::2], values[1::2], strict=True)):
                 features = F.linear(F.leaky_relu(features, self.slope) if depth else features, weight, bias)
@@ -62,6 +72,7 @@ class LogOdds:
         return classify(rows, [value.detach() for value in parameters]), classify(rows.detach(), parameters)
 
     def forward(self, features: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """Classify `features` with these `parameters`."""
         self.hidden: list[Tensor] = []
         for weight, bias in zip(parameters[:-2:2], parameters[1:-2:2], strict=True):
             features = F.leaky_relu_(shared_product(features, weight, bias), self.slope)
@@ -70,6 +81,7 @@ class LogOdds:
         return logits[:, 0] - logits[:, 1], logits[:, 0] - logits[:, 1]
 
     def backward(self, inputs: Sequence[Tensor], for_rows: Tensor, for_weights: Tensor) -> list[Tensor]:
+        """Return the gradients of the `inputs`, given those of the copies `for_rows` and `for_weights`."""
         features, weights = [inputs[0], *self.hidden], inputs[1::2]
         ones = torch.ones_like(for_rows)
         gradient = torch.stack([ones, -ones], dim=1)
@@ -89,12 +101,15 @@ class CrossEntropy:
 
     @staticmethod
     def suits(logits: Tensor, images: Tensor) -> bool:
+        """Return True if this kernel serves these `logits` and `images`."""
         return logits.is_cpu and logits.shape == images.shape and not images.requires_grad
 
     def plain(self, logits: Tensor, images: Tensor) -> Tensor:
+        """Return the loss of `logits` for `images`, in differentiable PyTorch."""
         return F.binary_cross_entropy_with_logits(logits, images, reduction="sum") / len(images)
 
     def forward(self, logits: Tensor, images: Tensor) -> Tensor:
+        """Return the loss of `logits` for `images`."""
         # Inference mode holds for one thread only, and the others could not write into what it made.
         with torch.inference_mode(False):
             self.residual = torch.empty_like(logits)
@@ -118,6 +133,7 @@ class CrossEntropy:
         return torch.stack([each for some in sums for each in some]).sum() / len(images)
 
     def backward(self, inputs: Sequence[Tensor], gradient: Tensor) -> list[Tensor | None]:
+        """Return the gradients of the `inputs`, given the `gradient` of the loss."""
         return [self.residual * (gradient / len(self.residual)), None]
 
 
@@ -146,12 +162,12 @@ def _onednn_serves() -> bool:
 
 
 def matrix_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`left @ right.T + bias`, for use where no gradient is recorded."""
+    """Return `left @ right.T + bias`, where no gradient is recorded."""
     return _by_onednn(left, right, bias) if left.is_cpu and _onednn_serves() else F.linear(left, right, bias)
 
 
 def matrix_products(operands: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
-    """Several of `matrix_product`, which threads share out on a CPU."""
+    """Return `matrix_product` of each of the `operands`. Threads share them out on a CPU."""
     if not operands[0][0].is_cpu:
         return [matrix_product(*each) for each in operands]
     # Detached, because the other threads do record gradients.
@@ -160,7 +176,7 @@ def matrix_products(operands: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
 
 
 def shared_product(left: Tensor, right: Tensor, *bias: Tensor) -> Tensor:
-    """`matrix_product`, which threads share out on a CPU in fixed pieces of `right`."""
+    """Return `left @ right.T + bias`, which threads share out on a CPU in fixed pieces of `right`."""
     if not left.is_cpu or min(right.shape) <= _ROWS_PER_PIECE:
         return matrix_product(left, right, *bias)
     # A piece must be one block of memory, or oneDNN takes a route that is a thousand times slower.

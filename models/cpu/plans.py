@@ -136,7 +136,8 @@ class _Layer(NamedTuple):
     @property
     def reach(self) -> Offsets:
         kernel = self.weight.shape[1]
-        return np.arange(kernel) - (kernel // 2 - 1)
+        offsets: Offsets = np.arange(kernel) - (kernel // 2 - 1)
+        return offsets
 
     def pixels(self) -> tuple[Offsets, Offsets]:
         """The small map's pixels, and those of the large map at which their windows are anchored."""

@@ -28,6 +28,7 @@ def usable_cores() -> int:
 
 @contextmanager
 def computing_on(threads: int, torch_threads: int = 1) -> Iterator[None]:
+    """Within this block, share out work among so many `threads`, and give PyTorch `torch_threads`."""
     global _helpers
     _keep_freed_memory()
     before = _helpers, torch.get_num_threads()
@@ -49,7 +50,7 @@ def _prepare_thread(torch_threads: int) -> None:
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, in order. The caller's thread works too; whoever is free takes the next."""
+    """Return `function` of each of the `items`, in order. Whichever thread is free takes the next."""
     if not (_helpers and _helpers[1]):
         return [function(item) for item in items]
     results: dict[int, Result] = {}

@@ -6,10 +6,14 @@ Runs share a process, so with one state between them a run's numbers would depen
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+
+# NumPy's stubs lack the functions that swap its generator.
+_numpy: Any = np.random
 
 _NUMPY, _PYTHON = "random.global.numpy", "random.global.python"
 
@@ -29,9 +33,9 @@ class GlobalGenerators:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Put these generators in the place of the process's, and the process's back afterwards."""
-        cpu, numpy, python = torch.get_rng_state(), np.random.get_bit_generator(), random.getstate()
+        cpu, numpy, python = torch.get_rng_state(), _numpy.get_bit_generator(), random.getstate()
         torch.set_rng_state(self.cpu.get_state())
-        np.random.set_bit_generator(self._numpy)
+        _numpy.set_bit_generator(self._numpy)
         random.setstate((python[0], self._python, None))
         if self.gpu is not None:
             # This shares the state and does not copy it, so a graph captured here goes on drawing from it.
@@ -44,7 +48,7 @@ class GlobalGenerators:
             self.cpu.set_state(torch.get_rng_state())
             self._python = random.getstate()[1]
             torch.set_rng_state(cpu)
-            np.random.set_bit_generator(numpy)
+            _numpy.set_bit_generator(numpy)
             random.setstate(python)
             if self.gpu is not None:
                 default.graphsafe_set_state(gpu)

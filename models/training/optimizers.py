@@ -22,13 +22,14 @@ Parameters = Iterable[tuple[str, nn.Parameter]]
 
 
 class OptimizerSpec(NamedTuple):
-    """A class of `torch.optim` or a user's own, its arguments, and what makes its schedule."""
+    """An optimiser's class `kind`, the `settings` that it takes, and what makes its `schedule`."""
 
     kind: type
     settings: Mapping[str, Any]
     schedule: Callable[[torch.optim.Optimizer], Any] | None = None
 
     def build(self, parameters: Parameters) -> "Adam | AnyOptimizer":
+        """Make the optimiser for those of the named `parameters` that are trained."""
         trained = {name: parameter for name, parameter in parameters if parameter.requires_grad}
         if (
             self.kind in _ADAM_UPDATES
@@ -61,13 +62,16 @@ class OptimizerSpec(NamedTuple):
             ) from error
 
 
-def optimizers_for(vae: VAE, recipe: OptimizerSpec) -> "list[Adam | AnyOptimizer]":
-    """The network's and the objective's. Weight decay is for the network, not for a codebook or a critic."""
-    theirs = recipe._replace(settings={**recipe.settings, "weight_decay": 0})
-    if own := vae.objective.adam_settings():
-        shared = {key: recipe.settings[key] for key in ("lr", "betas", "eps") if key in recipe.settings}
-        theirs = OptimizerSpec(torch.optim.Adam, {**shared, **own})
-    parts = ((recipe, vae.network, "network"), (theirs, vae.objective, "objective"))
+def optimizers_for(vae: VAE, spec: OptimizerSpec) -> "list[Adam | AnyOptimizer]":
+    """Make the optimisers of the network and the objective of `vae`, as `spec` describes them.
+
+    Weight decay is for the network, and not for a codebook or a critic.
+    """
+    for_objective = spec._replace(settings={**spec.settings, "weight_decay": 0})
+    if adam := vae.objective.adam_settings():
+        shared = {key: spec.settings[key] for key in ("lr", "betas", "eps") if key in spec.settings}
+        for_objective = OptimizerSpec(torch.optim.Adam, {**shared, **adam})
+    parts = ((spec, vae.network, "network"), (for_objective, vae.objective, "objective"))
     return [
         each.build(part.named_parameters(name))
         for each, part, name in parts
@@ -80,6 +84,11 @@ class Adam:
 
     `torch.optim.Adam` makes its state at the first step and replaces it on loading. A captured step needs
     tensors that exist beforehand and never move, so this keeps them itself and calls PyTorch's own update.
+
+    Args:
+        parameters: What is trained, by name.
+        update: PyTorch's fused update.
+        **settings: `lr`, `betas`, `eps` and `weight_decay`.
     """
 
     can_be_captured = True
@@ -125,9 +134,11 @@ class Adam:
                 parameter.grad = None
 
     def tensors(self) -> dict[str, Tensor]:
+        """Return the state by name, for a checkpoint."""
         return {f"adam.{name}": tensor for name, tensor in self.state.items()}
 
     def restore(self, snapshot: Mapping[str, Tensor]) -> None:
+        """Take up the state that `tensors` gave to `snapshot`."""
         for name, tensor in self.tensors().items():
             tensor.copy_(snapshot[name])
         for parameter in self.parameters.values():
@@ -135,34 +146,36 @@ class Adam:
 
 
 class AnyOptimizer:
-    """Any `torch.optim.Optimizer`, with its schedule. Its state must be tensors and numbers."""
+    """Any optimiser of `parameters` that `spec` describes. Its state must be tensors and numbers."""
 
     can_be_captured = False
 
-    def __init__(self, parameters: dict[str, nn.Parameter], recipe: OptimizerSpec) -> None:
-        self.parameters, self._recipe = parameters, recipe
+    def __init__(self, parameters: dict[str, nn.Parameter], spec: OptimizerSpec) -> None:
+        self.parameters, self._spec = parameters, spec
         self._group = f"optimizer.{next(iter(parameters))}.group"
         self._start()
 
     def _start(self) -> None:
-        takes = inspect.signature(self._recipe.kind).parameters
+        takes = inspect.signature(self._spec.kind).parameters
         # Every config has Adam's keys. They are passed over if they were left alone and do not apply.
         settings = {
             key: value
-            for key, value in self._recipe.settings.items()
+            for key, value in self._spec.settings.items()
             if key in takes or key not in _ADAM_DEFAULTS or value != _ADAM_DEFAULTS[key]
         }
-        self._optimizer = self._recipe.kind(list(self.parameters.values()), **settings)
-        self.schedule = self._recipe.schedule(self._optimizer) if self._recipe.schedule else None
+        self._optimizer = self._spec.kind(list(self.parameters.values()), **settings)
+        self.schedule = self._spec.schedule(self._optimizer) if self._spec.schedule else None
         self._optimizer.zero_grad()
 
     def step(self) -> None:
+        """Apply the gradients, clear them, and step the schedule."""
         self._optimizer.step()
         self._optimizer.zero_grad()
         if self.schedule is not None:
             self.schedule.step()
 
     def tensors(self) -> dict[str, Tensor]:
+        """Return the state by name, for a checkpoint."""
         (group,) = self._optimizer.param_groups
         # Some optimisers keep a count or an estimate beside their settings.
         holders = {self._group: {k: v for k, v in group.items() if isinstance(v, int | float | Tensor)}}
@@ -183,6 +196,7 @@ class AnyOptimizer:
         return tensors
 
     def restore(self, snapshot: Mapping[str, Tensor]) -> None:
+        """Take up the state that `tensors` gave to `snapshot`."""
         self._start()
         # A schedule's own state holds functions, so it is stepped to where it was instead.
         if self.schedule is not None:
@@ -200,7 +214,7 @@ class AnyOptimizer:
                 if kind == "tensor" and tensor.shape == parameter.shape and key != "step":
                     # The parameter's layout in memory decides the last bits of an update.
                     value = torch.empty_like(parameter, dtype=tensor.dtype).copy_(tensor)
-                elif kind == "tensor" and (key != "step" or self._recipe.settings.get("fused")):
+                elif kind == "tensor" and (key != "step" or self._spec.settings.get("fused")):
                     # As in PyTorch's `load_state_dict`: only a fused optimiser counts steps on the device.
                     value = tensor.to(parameter.device, copy=True)
                 self._optimizer.state[parameter][key] = value

@@ -20,12 +20,14 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoint(NamedTuple):
+    """What a file of weights or a checkpoint holds: named `tensors`, and `notes` that JSON can hold."""
+
     tensors: dict[str, Tensor]
     notes: dict[str, Any]
 
 
 def weights_in(checkpoint: Checkpoint) -> Checkpoint:
-    """A checkpoint's tensors as weights name them: the network's plainly, the objective's by their prefix."""
+    """Pick the model's tensors from `checkpoint`, under the names that they have in a file of weights."""
     tensors = {
         name.removeprefix("network."): tensor
         for name, tensor in checkpoint.tensors.items()
@@ -49,10 +51,12 @@ def _serialise(stored: Checkpoint) -> bytes:
 
 
 def save(path: Path, stored: Checkpoint) -> None:
+    """Write `stored` to `path`, whole or not at all."""
     write_bytes(path, _serialise(stored))
 
 
 def load(path: Path) -> Checkpoint:
+    """Read the file at `path`, or raise `InputError` if it is damaged."""
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             header = file.metadata() or {}
@@ -65,7 +69,7 @@ def load(path: Path) -> Checkpoint:
 
 
 def save_checkpoint(folder: Path, stored: Checkpoint) -> None:
-    """The checkpoint before this one is kept too, in case this one is damaged later."""
+    """Write `stored` as the checkpoint in `folder`. The one before is kept, in case this one is damaged."""
     latest = folder / records.CHECKPOINT
     with replacing(latest) as temporary:
         temporary.write_bytes(_serialise(stored))
@@ -74,7 +78,7 @@ def save_checkpoint(folder: Path, stored: Checkpoint) -> None:
 
 
 def load_checkpoint(folder: Path) -> Checkpoint | None:
-    """The newest checkpoint that is whole, if there is one."""
+    """Return the newest checkpoint in `folder` that is whole, if there is one."""
     for path in (folder / records.CHECKPOINT, folder / records.PREVIOUS_CHECKPOINT):
         if path.exists():
             try:
@@ -87,6 +91,7 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
 
 
 def remove_checkpoints(folder: Path, *, keep_latest: bool = False) -> None:
+    """Delete the checkpoints in `folder`, or with `keep_latest` all but the newest."""
     (folder / records.PREVIOUS_CHECKPOINT).unlink(missing_ok=True)
     if not keep_latest:
         (folder / records.CHECKPOINT).unlink(missing_ok=True)

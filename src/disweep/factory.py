@@ -226,7 +226,10 @@ def _check_range(config: Config, data: ImageSet) -> None:
     # A dataset of the user's own may not have declared its range.
     some = np.array(data.stored[:: max(1, len(data) // _ROWS_CHECKED)])
     rendered = data.renderer(torch.device("cpu"))(torch.from_numpy(some), torch.Generator().manual_seed(0))
-    least, most = min(data.value_range[0], rendered.min()), max(data.value_range[1], rendered.max())
+    least, most = (
+        min(data.value_range[0], float(rendered.min())),
+        max(data.value_range[1], float(rendered.max())),
+    )
     low, high = LIKELIHOODS[config.likelihood].value_range
     if least < low - _ROUNDING or most > high + _ROUNDING:
         raise InputError(
