@@ -94,10 +94,10 @@ def dataset_label(name: str) -> str:
 
 
 def accuracies(keys: Iterable[str], learners: Sequence[str] = LEARNERS) -> dict[str, int]:
-    """The downstream accuracies among `keys`, in order, with their sample sizes, which a study may choose."""
-    found = [match for key in keys if (match := _ACCURACY.fullmatch(key)) and match[1] in learners]
-    found.sort(key=lambda match: (learners.index(match[1]), int(match[2])))
-    return {match[0]: int(match[2]) for match in found}
+    """Return the downstream accuracies of `learners` among `keys`, in order, with their sample sizes."""
+    matches = [match for key in keys if (match := _ACCURACY.fullmatch(key)) and match[1] in learners]
+    matches.sort(key=lambda match: (learners.index(match[1]), int(match[2])))
+    return {match[0]: int(match[2]) for match in matches}
 
 
 def reasoning_steps(keys: Iterable[object]) -> dict[str, int]:
@@ -133,12 +133,12 @@ def as_names(given: str | Sequence[str] | None) -> list[str] | None:
 
 
 def ordered(names: Iterable[str], known: Mapping[str, str]) -> list[str]:
-    """The distinct names: the paper's first, in its order, then the others in natural order."""
+    """Return the distinct `names`: first those that are `known`, in that order, and then the others."""
     present = set(names)
     return [name for name in known if name in present] + sorted(present - set(known), key=natural_key)
 
 
 def natural_key(text: str) -> list[tuple[float, str]]:
-    """A sort key under which `width=8` comes before `width=16`."""
+    """Return a sort key for `text` under which `width=8` comes before `width=16`."""
     parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)", text)
     return [(float(part) if index % 2 else 0.0, part) for index, part in enumerate(parts)]

@@ -75,7 +75,10 @@ class Results:
         return ""
 
     def key(self, typed: str) -> str:
-        """The column of a config key that varies. A key's last part will do, if no other ends in it."""
+        """Return the column of the varying config key `typed`.
+
+        Its last part will do, if no other ends in it.
+        """
         return settings.full_key(typed, ["strength"] * (self.runs["strength"].nunique() > 1) + self.varying)
 
     def along(self, *typed: str) -> pd.DataFrame:

@@ -120,7 +120,7 @@ class Summary:
         return grid.scored(self.runs, scores).join(self.runs[LEARNED_NOTHING])
 
     def with_learned_nothing(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table of datasets or settings, with how many of each one's runs learned nothing."""
+        """Return `table`, of datasets or settings, with how many of each one's runs learned nothing."""
         if not self.runs[LEARNED_NOTHING].any():
             return table.assign(**{LEARNED_NOTHING: 0})
         keys = [key for key in [*grid.RUN, "supervision"] if key in table]
@@ -129,7 +129,10 @@ class Summary:
         )
 
     def quartiles(self, scores: Sequence[str]) -> pd.DataFrame:
-        """Median and quartiles over seeds, per setting and score. Many figures ask for the same ones."""
+        """Return the median and quartiles of `scores` per setting.
+
+        They are kept, as many figures need them.
+        """
         for score in set(scores) - set(self._quartiles):
             self._quartiles[score] = self.with_learned_nothing(grid.setting_quartiles(self.runs, [score]))
         return pd.concat([self._quartiles[score] for score in scores], ignore_index=True)
@@ -149,26 +152,29 @@ class Summary:
         return "".join(said)
 
     def present(self, columns: Iterable[str]) -> list[str]:
+        """Return those of `columns` for which some run has a value."""
         return grid.present(self.runs, columns)
 
     def require(self, *columns: str) -> list[str]:
         """Those of `columns` that the runs have, which must be one at least."""
-        if found := self.present(columns):
-            return found
+        if present := self.present(columns):
+            return present
         raise Lacking(f"runs with {listed(columns, 'or')}")
 
     def require_metrics(self, count: int = 1) -> list[str]:
+        """Return the metrics to draw, or raise `Lacking` if there are fewer than `count`."""
         if len(self.drawn_metrics) < count:
             wanted = "a disentanglement score" if count == 1 else f"{count} disentanglement scores"
             raise Lacking(f"runs with {wanted}, such as mig and sap")
         return self.drawn_metrics
 
     def focus(self, papers_choice: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame]:
-        """A dataset and its rows: the paper's choice if `table` has it, or else the one with most runs."""
+        """Return a dataset and its rows of `table`: the `papers_choice`, or else the one with most runs."""
         counts = self.runs["dataset"].value_counts()
         return max(grid.by_dataset(table), key=lambda each: (each[0] == papers_choice, counts[each[0]]))
 
     def focus_first(self, papers_choice: str, table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+        """Return each dataset and its rows of `table`, beginning with the `papers_choice` or its stand-in."""
         first, _ = self.focus(papers_choice, table)
         return sorted(grid.by_dataset(table), key=lambda each: each[0] != first)
 
@@ -229,6 +235,7 @@ class Summary:
 
     @cached_property
     def between_datasets(self) -> pd.DataFrame:
+        """Dataset against dataset, over the settings' medians."""
         return dataset_cells(self.runs, self.drawn_metrics)
 
     @cached_property
@@ -239,10 +246,12 @@ class Summary:
 
     @cached_property
     def variance(self) -> pd.DataFrame:
+        """The share of each metric's variance that model and strength explain."""
         return variance_cells(self.runs, self.metrics)
 
     @cached_property
     def transfer(self) -> pd.DataFrame:
+        """How often the best setting stays good on another seed, metric or dataset."""
         return transfer_cells(self.runs, self.headline_metrics, self.glossary)
 
     @cached_property
@@ -257,7 +266,7 @@ class Summary:
 
 
 def methods_of(table: pd.DataFrame) -> list[Method]:
-    """The table's (model, variant) pairs in the order of the legends."""
+    """Return the pairs of model and variant in `table`, in the order of the legends."""
     pairs = set(zip(table["model"].tolist(), table["variant"].tolist(), strict=True))
     models = names.ordered((model for model, _ in pairs), names.MODELS)
     return sorted(pairs, key=lambda pair: (models.index(pair[0]), names.natural_key(pair[1])))
@@ -276,7 +285,7 @@ def is_method(table: pd.DataFrame, method: Method) -> np.ndarray:
 
 
 def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:
-    """A table of settings sorted as the figures show them."""
+    """Sort `table`, which has a row per setting or run, as the figures show it."""
     datasets, methods = names.ordered(table["dataset"], names.DATASETS), methods_of(table)
     places = [
         (datasets.index(dataset), methods.index((model, variant)), strength)

@@ -57,6 +57,7 @@ class Demonstration(NamedTuple):
 
 
 def demonstrate(seed: int = 0) -> Demonstration:
+    """Score equal distributions with and without labels, on samples that `seed` draws."""
     examples = [_Example(prior, seed) for prior in PRIORS]
     scores = pd.DataFrame(row for example in examples for row in example.scores())
     points = pd.concat([example.points() for example in examples], ignore_index=True)
@@ -184,8 +185,8 @@ def _panels(prior: str, points: pd.DataFrame, scores: pd.DataFrame) -> list[Pane
     before, after = (_of(scores, name)[keys].loc[prior].to_numpy(float) for name in _LOOKS)
 
     def cloud(ax: Axes, representation: str) -> None:
-        own = points[points["representation"] == representation]
-        ax.scatter(own["code_1"], own["code_2"], c=own["factor_1"], s=3, lw=0, rasterized=True)
+        shown = points[points["representation"] == representation]
+        ax.scatter(shown["code_1"], shown["code_2"], c=shown["factor_1"], s=3, lw=0, rasterized=True)
 
     def compare(ax: Axes) -> None:
         ax.axhspan(len(names.SIX_METRICS) - 0.5, len(keys), color="0.93", lw=0)

@@ -45,7 +45,12 @@ def caveats(candidate: str, runs: pd.DataFrame, methods: pd.DataFrame, entries: 
 
 
 def supervision(candidate: str, runs: pd.DataFrame) -> list[str]:
-    """Sentences on supervision that one side had and the other lacked."""
+    """Return a sentence on each kind of supervision that only one side among `runs` had.
+
+    Args:
+        candidate: The side that is judged.
+        runs: The runs of all sides.
+    """
     kinds = {str(model): set(rows) - {""} for model, rows in runs.groupby("model")["supervision"]}
     judged, sentences = kinds.pop(candidate), []
     for kind in sorted(judged.union(*kinds.values())):

@@ -35,21 +35,22 @@ class Difference:
         self._seeds = n, m = candidate.seeds, baseline.seeds
         if math.isnan(candidate.variance + baseline.variance):
             return
-        ours, theirs = candidate.variance / n, baseline.variance / m
+        of_candidate, of_baseline = candidate.variance / n, baseline.variance / m
         pooled = ((n - 1) * candidate.variance + (m - 1) * baseline.variance) / (n + m - 2)
-        self.error = math.sqrt(max(ours + theirs, pooled * (1 / n + 1 / m)))
+        self.error = math.sqrt(max(of_candidate + of_baseline, pooled * (1 / n + 1 / m)))
         if self.error <= rounding:
             self.error, self.freedom = 0.0, n + m - 2
         else:
-            share = ours / (ours + theirs)
+            share = of_candidate / (of_candidate + of_baseline)
             self.freedom = 1 / (share**2 / (n - 1) + (1 - share) ** 2 / (m - 1))
 
     def interval(self) -> tuple[float, float]:
+        """Return the ends of the difference's 95% interval."""
         margin = float(stdtrit(self.freedom, (1 + CONFIDENCE) / 2)) * self.error
         return self.value - margin, self.value + margin
 
     def p_value(self, sign: int, handicap: float = 0) -> float:
-        """One-sided, for a difference of that sign, after taking `handicap` off the t statistic."""
+        """Return the one-sided p-value for a difference of this `sign`, with `handicap` taken off t."""
         if min(self._seeds) < FEWEST_SEEDS or math.isnan(self.error):
             return 1.0
         if self.error == 0:
@@ -67,10 +68,11 @@ class Contest:
 
     @property
     def sides(self) -> list[SeedMean]:
+        """The candidate, and then the baselines."""
         return [self.candidate, *self.baselines]
 
     def test(self, handicap: float = 0) -> tuple[int, float]:
-        """The side of the best baseline that the candidate is on, and the two-sided p-value.
+        """Return the candidate's side of the best baseline, and the two-sided p-value with `handicap` off t.
 
         No baseline is singled out by its results. Above the best means above every one, which needs no
         correction (an intersection-union test); below it means below any one, which needs Bonferroni's.
@@ -81,7 +83,7 @@ class Contest:
         return 1 if above < below else -1, min(1.0, 2 * above, 2 * below)
 
     def with_seeds(self, seeds: int) -> "Contest":
-        """The same means and variances, had they come from at least that many seeds."""
+        """Return the same means and variances, as if they came from at least so many `seeds`."""
         candidate, *baselines = (replace(side, seeds=max(side.seeds, seeds)) for side in self.sides)
         return Contest(candidate, baselines)
 
@@ -96,7 +98,13 @@ class Judgement:
 
 
 def judge(cells: Sequence[Contest], *, forfeited: int = 0, handicap: float = 0) -> Judgement:
-    """`forfeited` more cells, in which every run of the candidate broke down, count towards "most"."""
+    """Test each cell, correct for their number, and give the verdict.
+
+    Args:
+        cells: One for each dataset and metric.
+        forfeited: How many further cells count as not won, because every run of the candidate broke down.
+        handicap: What to take off each t statistic.
+    """
     signs, raw = np.array([cell.test(handicap) for cell in cells]).T
     p_values = holm(raw)
     outcomes = np.where(p_values <= LEVEL, signs, 0).astype(int)
@@ -107,14 +115,14 @@ def judge(cells: Sequence[Contest], *, forfeited: int = 0, handicap: float = 0) 
 
 
 def holm(p_values: Floats) -> Floats:
-    """Holm's step-down correction, which holds under any dependence."""
+    """Apply Holm's step-down correction to `p_values`. It holds under any dependence."""
     order = np.argsort(p_values)
     stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.asarray(stepped.clip(max=1)[np.argsort(order)])
 
 
 def seeds_needed(cells: Sequence[Contest], *, forfeited: int = 0) -> tuple[int, Verdict] | None:
-    """The seeds per setting that would settle it if means and variances stayed as they are, and how.
+    """Return the seeds per setting that would settle `cells`, beside `forfeited` ones, and the verdict.
 
     A cell counts once it would be significant with probability `POWER`. None if `MOST_SEEDS` would not do.
     """

@@ -77,7 +77,7 @@ def better_scores(comparison: "Comparison") -> set[tuple[int, int]]:
 
 
 def as_verdict_latex(comparison: "Comparison", name: str, width: float) -> str:
-    """Return the table of `comparison` as LaTeX, with the label `tab:name`, to fit `width` inches."""
+    """Return the table of `comparison` as LaTeX that has this `name` and fits `width` inches."""
     shown, caption = as_table(comparison), f"{as_caption(comparison)} The better score is bold."
     if width < _FULL_TABLE:
         marks = shown["Outcome"].map(lambda outcome: "" if outcome == "unclear" else "*")

@@ -14,6 +14,7 @@ from disweep.analysis.summary import Lacking, Summary, rows_of
 
 
 def model_beside_seed(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 3 from `summary`: one metric by model, and by strength for one model."""
     metric = _example_metric(summary)
     dataset, runs = summary.focus("cars3d", summary.scored([metric]))
     looks = looks_for(summary, runs)
@@ -33,7 +34,7 @@ def model_beside_seed(summary: Summary) -> Iterator[Drawing]:
 
 
 def ways_to_choose(summary: Summary) -> Iterator[Drawing]:
-    """As many of the three panels as the runs allow."""
+    """Draw as many of the three panels of Figure 4 as `summary` allows."""
     summary.require_metrics()
     parts, lacks = [], []
     for build in (_by_strength, _by_label_free_score, _by_other_dataset):

@@ -37,6 +37,7 @@ _THIRD_LOOKS = list(zip(THIRDS, ("#b8a9d4", "#7a5aa8", "#2d1250"), "vo^", strict
 
 
 def sampled_beside_mean(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 1 from `summary`: total correlation against strength, sampled and mean."""
     scores = summary.require("sampled_total_correlation", "total_correlation")
     dataset, table = summary.focus("color_dsprites", strength_curves(summary, scores, annealed=False))
     looks = looks_for(summary, table)
@@ -51,6 +52,7 @@ def sampled_beside_mean(summary: Summary) -> Iterator[Drawing]:
 
 
 def score_by_dataset(summary: Summary, score: str, *, annealed: bool = True) -> Iterator[Drawing]:
+    """Draw `score` against strength for each dataset of `summary`. `annealed` includes AnnealedVAE."""
     table = strength_curves(summary, summary.require(score), annealed=annealed)
     looks = looks_for(summary, table)
     size = size_for(min(table["dataset"].nunique(), 4))
@@ -63,6 +65,7 @@ def score_by_dataset(summary: Summary, score: str, *, annealed: bool = True) -> 
 
 
 def metrics_by_dataset(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 15 from `summary`: each metric against strength."""
     table = strength_curves(summary, summary.require_metrics())
     looks, metrics = looks_for(summary, table), list(table["metric"].unique())
     panels = datasets_by_scores(summary, table, metrics, lambda part, _, size: curve_panel(part, looks, size))
@@ -70,6 +73,7 @@ def metrics_by_dataset(summary: Summary) -> Iterator[Drawing]:
 
 
 def accuracy_of_thirds(summary: Summary, metric: str) -> Iterator[Drawing]:
+    """Draw GBT accuracy against sample size, for the thirds of the runs of `summary` by `metric`."""
     summary.require(metric)
     table = accuracy_by_third(summary.runs, metric)
     table = table[table.groupby("dataset")["third"].transform("nunique") > 1]
@@ -101,6 +105,7 @@ def accuracy_of_thirds(summary: Summary, metric: str) -> Iterator[Drawing]:
 
 
 def strength_curves(summary: Summary, scores: Sequence[str], *, annealed: bool = True) -> pd.DataFrame:
+    """Return the quartiles of `scores` per setting of `summary`. `annealed` includes AnnealedVAE."""
     table = summary.quartiles(scores)
     if not annealed:
         table = table[table["model"] != "annealed_vae"]
@@ -112,6 +117,15 @@ def strength_curves(summary: Summary, scores: Sequence[str], *, annealed: bool =
 
 
 def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", label: str = "") -> Panel:
+    """Return a panel of medians against strength.
+
+    Args:
+        table: Quartiles per setting.
+        looks: The methods to draw.
+        size: The panel's inches.
+        title: Its title.
+        label: The label of its y axis.
+    """
     ticks = table.drop_duplicates("strength_rank")
     # Ranks exist to put different models on one axis. A single model can show its strengths themselves.
     named = len({model for model, _ in looks}) == 1 and len(ticks) <= 6 * size[0]
@@ -128,6 +142,7 @@ def curve_panel(table: pd.DataFrame, looks: Looks, size: Size, title: str = "", 
 
 
 def paint_curve(ax: Axes, x: np.ndarray, curve: pd.DataFrame, look: Look) -> None:
+    """Draw the medians and quartiles of `curve` against `x` into `ax`, with this `look`."""
     low, median, high = (curve[key].to_numpy(float) for key in ("lower_quartile", "median", "upper_quartile"))
     if (low < high).any():
         # `fill_between` takes several times as long, and a report has a thousand bands.

@@ -48,7 +48,7 @@ Looks = dict[Method, Look]
 
 
 def looks_for(summary: Summary, shown: pd.DataFrame) -> Looks:
-    """The looks of the methods in `shown`. They depend on all the runs, so that figures agree."""
+    """Return the looks of the methods in `shown`. They come from all of `summary`, so that figures agree."""
     methods = methods_of(shown)
     if len(methods) > MAX_METHODS:
         raise Lacking(f"at most {MAX_METHODS} models and variants to tell apart, not {len(methods):,}")
@@ -57,7 +57,7 @@ def looks_for(summary: Summary, shown: pd.DataFrame) -> Looks:
 
 
 def setting_looks(summary: Summary, shown: pd.DataFrame) -> tuple[pd.DataFrame, Looks]:
-    """For a line per setting: `shown` with each setting's label as its variant, and their looks."""
+    """Return `shown` with each setting's label from `summary` as its variant, and a look for each."""
     shown = in_reading_order(shown)
     shown = shown.assign(variant=[*map(summary.glossary.setting_label, *(shown[key] for key in SETTING))])
     settings = list(dict.fromkeys(zip(shown["model"], shown["variant"], strict=True)))
@@ -123,6 +123,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Panel:
+    """One plot of a figure: a function that paints it, its size in inches, and its labels."""
+
     paint: Painter
     size: Size
     title: str = ""
@@ -139,6 +141,8 @@ Grid = Sequence[Sequence[Panel | None]]
 
 @dataclass(frozen=True)
 class Drawing:
+    """A whole figure before it is rendered: its panels, the table behind them, and its caption."""
+
     panels: Grid
     data: pd.DataFrame
     caption: str
@@ -150,13 +154,20 @@ class Drawing:
 
 
 def wrapped(panels: Sequence[Panel], most: int = 4) -> Grid:
-    """The panels in as few rows of at most `most` as will hold them, evenly filled."""
+    """Arrange `panels` evenly in as few rows as possible, with at `most` so many in a row."""
     columns = math.ceil(len(panels) / math.ceil(len(panels) / most))
     return [panels[start : start + columns] for start in range(0, len(panels), columns)]
 
 
 def category_panel(paint: Painter, ticks: Sequence[str], size: Size, label: str = "") -> Panel:
-    """A panel whose places along x are named, and which widens to hold their names."""
+    """Return a panel whose places along x are named, and which widens to hold the names.
+
+    Args:
+        paint: Draws the content.
+        ticks: The names.
+        size: The least size, in inches.
+        label: The label of the x axis.
+    """
     needed = min(0.14 * len(ticks), MAX_INCHES)
     x = Axis(label, (-0.6, len(ticks) - 0.4), tuple(ticks))
     return Panel(paint, (max(size[0], needed), size[1]), x=x, narrowest=max(Panel.narrowest, needed))
@@ -220,6 +231,6 @@ def padded(values: pd.Series) -> tuple[float, float]:
 
 
 def cross_out(ax: Axes, x: ArrayLike, y: ArrayLike, rows: pd.DataFrame) -> None:
-    """Mark the points of those `rows` that are, or count, runs that learned nothing."""
+    """Mark in `ax` the points `x`, `y` of those `rows` that are, or count, runs that learned nothing."""
     if LEARNED_NOTHING in rows and (idle := rows[LEARNED_NOTHING].to_numpy() > 0).any():
         ax.plot(np.asarray(x)[idle], np.asarray(y)[idle], gid=LEARNED_NOTHING, zorder=4, **CROSS)

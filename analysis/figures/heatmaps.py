@@ -20,28 +20,33 @@ _READING = "Numbers are Spearman's correlation over runs, times 100."
 
 
 def metric_agreement(summary: Summary, only: str | None = None) -> Iterator[Drawing]:
+    """Draw the correlations between the metrics of `summary`, per dataset or `only` on one."""
     metrics, cells = summary.require_metrics(2), summary.agreement
     cells = cells[cells["metric_a"].isin(metrics) & cells["metric_b"].isin(metrics)]
     yield _per_dataset(summary, cells, "How the metrics agree", only)
 
 
 def label_free_against_metrics(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 16 from `summary`: the label-free scores against the metrics."""
     summary.require_metrics()
     yield _per_dataset(summary, summary.selection, "Label-free scores against the metrics")
 
 
 def downstream_against_metrics(summary: Summary, only: str | None = None) -> Iterator[Drawing]:
+    """Draw the downstream tasks of `summary` against its metrics, per dataset or `only` on one."""
     summary.require_metrics()
     _require_downstream(summary)
     yield _per_dataset(summary, summary.downstream, "Downstream tasks against the metrics", only)
 
 
 def downstream_against_label_free(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 24 from `summary`: downstream accuracy against the label-free scores."""
     _require_downstream(summary)
     yield _per_dataset(summary, summary.label_free_downstream, "Accuracy against label-free scores")
 
 
 def between_datasets(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 17 from `summary`: how well datasets agree on which settings are good."""
     cells = comparable_datasets(summary)
     panels = [dataset_panel(summary, cells, metric) for metric in cells["metric"].unique()]
     caption = (
@@ -52,6 +57,7 @@ def between_datasets(summary: Summary) -> Iterator[Drawing]:
 
 
 def comparable_datasets(summary: Summary) -> pd.DataFrame:
+    """Return the correlations between the datasets of `summary`, of which there must be two."""
     summary.require_metrics()
     cells = summary.between_datasets
     if (cells["dataset_a"] == cells["dataset_b"]).all():
@@ -60,6 +66,7 @@ def comparable_datasets(summary: Summary) -> pd.DataFrame:
 
 
 def dataset_panel(summary: Summary, cells: pd.DataFrame, metric: str) -> Panel:
+    """Return a heat map of the `cells` of one `metric` between datasets, named as in `summary`."""
     datasets = names.ordered(cells["dataset_a"], names.DATASETS)
     matrix = cells[cells["metric"] == metric].pivot(index="dataset_a", columns="dataset_b", values="spearman")
     matrix = matrix.reindex(index=datasets, columns=datasets)
@@ -72,7 +79,14 @@ def dataset_panel(summary: Summary, cells: pd.DataFrame, metric: str) -> Panel:
 
 
 def score_panel(summary: Summary, cells: pd.DataFrame, dataset: str, zoom: float = 1) -> Panel:
-    """One dataset's correlations, on the rows and columns that any dataset has."""
+    """Return a heat map of one dataset's correlations, on the rows and columns that any dataset has.
+
+    Args:
+        summary: Gives the names of the scores.
+        cells: The correlations of all datasets.
+        dataset: The one to draw.
+        zoom: How much larger than usual a cell is.
+    """
     matrix = cells[cells["dataset"] == dataset].pivot(index="metric_a", columns="metric_b", values="spearman")
     matrix = matrix.reindex(index=cells["metric_a"].unique(), columns=cells["metric_b"].unique())
     label = summary.glossary.label
@@ -80,7 +94,7 @@ def score_panel(summary: Summary, cells: pd.DataFrame, dataset: str, zoom: float
 
 
 def defined(cells: pd.DataFrame) -> pd.DataFrame:
-    """The cells of the datasets that have any correlation to show."""
+    """Return the `cells` of the datasets that have any correlation to show."""
     cells = cells[cells.groupby("dataset")["spearman"].transform("count") > 0]
     if cells.empty:
         raise Lacking(f"{MIN_POINTS} runs on one dataset that differ in the scores to be correlated")

@@ -60,7 +60,7 @@ _SETTING = ["dataset", *SETTING]
 
 
 def compared_scores(summary: Summary) -> list[str]:
-    """What methods are compared on: the metrics that were asked for, or else all with their cost."""
+    """Return the chosen metrics of `summary`, or else all its metrics and their cost in reconstruction."""
     if summary.chosen:
         return summary.metrics
     error = "reconstruction_error" if mixes_likelihoods(summary.runs) else "reconstruction"
@@ -118,6 +118,7 @@ def at_best_setting(summary: Summary) -> Iterator[Drawing]:
 
 
 def scores_against_reconstruction(summary: Summary) -> Iterator[Drawing]:
+    """Draw each metric of `summary` against the reconstruction loss."""
     runs, errors = summary.runs, summary.require("reconstruction", "reconstruction_error")
     x = errors[-1] if mixes_likelihoods(runs) else max(errors, key=lambda error: runs[error].count())
     scores = [score for score in summary.require_metrics() if score != x]
@@ -130,10 +131,12 @@ def scores_against_reconstruction(summary: Summary) -> Iterator[Drawing]:
     def panel(part: pd.DataFrame, score: str, size: Size) -> Panel:
         def paint(ax: Axes) -> None:
             for method, look in looks.items():
-                own = rows_of(part, method)
+                runs_of = rows_of(part, method)
                 if len(part) <= MAX_POINTS:
-                    ax.plot(own[x], own[score], look.marker, color=look.colour, markersize=2, alpha=0.35)
-                means = own.groupby("strength", dropna=False)[[x, score, LEARNED_NOTHING]].mean()
+                    ax.plot(
+                        runs_of[x], runs_of[score], look.marker, color=look.colour, markersize=2, alpha=0.35
+                    )
+                means = runs_of.groupby("strength", dropna=False)[[x, score, LEARNED_NOTHING]].mean()
                 ax.plot(means[x], means[score], color=look.colour, marker=look.marker, lw=0.7, markersize=4)
                 cross_out(ax, means[x], means[score], means)
 
@@ -149,7 +152,7 @@ def scores_against_reconstruction(summary: Summary) -> Iterator[Drawing]:
 
 
 def over_training(summary: Summary, logged: pd.DataFrame) -> Iterator[Drawing]:
-    """`logged` has a row per run and scored step."""
+    """Draw the scores of `summary` over training time. `logged` has a row per run and scored step."""
     scores = present(logged, summary.drawn_metrics) or present(logged, logged.columns.drop([*RUN, "step"]))
     if not (scores := scores[:MAX_DRAWN_METRICS]):
         raise Lacking("the folders of runs that were trained with score_every=N")
@@ -181,6 +184,7 @@ def _training_panel(table: pd.DataFrame, size: Size, looks: Looks) -> Panel:
 
 
 def regrets(summary: Summary) -> Iterator[Drawing]:
+    """Draw how far each way of choosing falls below the best run of `summary`."""
     table = without_draws(summary.regret)
     if table.empty:
         raise Lacking("two scored runs on one dataset")

@@ -18,6 +18,7 @@ _READING = "Each row varies one latent, and the rows are ordered by KL."
 
 
 def reconstructions(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 7 from `summary`: inputs and their reconstructions, from one run per dataset."""
     runs = _pictured(summary.runs, RECONSTRUCTIONS)
     order = present(runs, ["reconstruction"])
     chosen = pd.concat(part.sort_values(order).iloc[[len(part) // 2]] for _, part in by_dataset(runs))
@@ -35,7 +36,7 @@ def reconstructions(summary: Summary) -> Iterator[Drawing]:
 
 
 def seed_traversals(summary: Summary) -> Iterator[Drawing]:
-    """Per dataset, the best, median and worst seed of the setting with the best median."""
+    """Draw, per dataset of `summary`, the best, median and worst seed of the best setting."""
     metric = summary.present(["mig", *summary.require_metrics()])[0]
     runs = _pictured(summary.runs.dropna(subset=metric), TRAVERSALS)
     settings = runs.groupby(["dataset", *SETTING], dropna=False)[metric]
@@ -70,7 +71,7 @@ def model_traversals(summary: Summary, by: str = "sap_kumar") -> Iterator[Drawin
             METHOD if part["variant"].nunique() <= 3 else "model"
         )
         chosen = in_reading_order(
-            pd.concat(own.iloc[[0 if is_scored else len(own) // 2]] for _, own in methods)
+            pd.concat(runs.iloc[[0 if is_scored else len(runs) // 2]] for _, runs in methods)
         )
         panels = [
             _panel(run, _setting(summary, run), "".join(_score(summary, run, score) for score in scores))

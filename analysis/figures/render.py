@@ -55,7 +55,14 @@ Place = tuple[int, int]
 
 
 def save(drawing: Drawing, folder: Path, name: str, width: float | None = None) -> tuple[float, float]:
-    """Write NAME.pdf, NAME.png and NAME.csv, and return the figure's size in inches."""
+    """Write a figure as PDF, PNG and CSV, and return its size in inches.
+
+    Args:
+        drawing: The figure.
+        folder: Where the files go.
+        name: Their name, without an ending.
+        width: The inches that the figure must fit, if any.
+    """
     folder.mkdir(exist_ok=True)
     write_csv(drawing.data, folder / f"{name}.csv")
     with house_style(), _without_collecting():
@@ -95,7 +102,7 @@ def house_style() -> Iterator[None]:
 
 
 def render(drawing: Drawing, width: float | None = None) -> Figure:
-    """Given a `width` in inches, the figure is that wide, unless a single panel with its labels is wider."""
+    """Return `drawing` as a matplotlib figure. It is `width` inches wide, unless one panel needs more."""
     layout = _lay_out(drawing.panels) if width is None else _fit(drawing.panels, width)
     figure, page = layout.figure, layout.page
     legend = _add_legend(figure, list(drawing.legend.values()), width or page[0])
@@ -275,14 +282,17 @@ def _add_legend(figure: Figure, looks: Sequence[Look], width: float) -> np.ndarr
 
 
 def shortened(text: str) -> str:
-    """One printable line of bounded length. Names tend to differ at their ends, so the middle goes."""
+    """Return `text` as one printable line of bounded length.
+
+    Names differ at their ends, so the middle goes.
+    """
     line = "".join(character if character.isprintable() else " " for character in text)
     half = LONGEST_LABEL // 2
     return line if len(line) <= LONGEST_LABEL else f"{line[: half - 1]}…{line[-half:]}"
 
 
 def factored(labels: Sequence[str]) -> tuple[str, list[str]]:
-    """A heading and shortened labels. Variants of one model in one setting become that setting's values."""
+    """Return a heading and shortened `labels`. Variants of one model in one key become that key's values."""
     parts = [match.groups() for label in labels if (match := _VARIANT.fullmatch(label))]
     if len(parts) == len(labels) > 1 and len({part[:2] for part in parts}) == 1:
         return shortened(" by ".join(parts[0][:2])), [shortened(part[2]) for part in parts]

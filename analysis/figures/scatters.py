@@ -43,6 +43,7 @@ _BENEFITS = dict.fromkeys(EFFICIENCIES, _EFFICIENCY) | {
 
 
 def mean_against_sampled(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 10 from `summary`: the mean code's total correlation against the sampled code's."""
     scores = [*summary.require("sampled_total_correlation"), *summary.require("total_correlation")]
     runs = summary.runs.loc[(summary.runs[scores] > 0).all(axis=1), [*RUN, LEARNED_NOTHING, *scores]]
     runs = _with_a_pair(runs).assign(log_sampled=np.log(runs[scores[0]]), log_mean=np.log(runs[scores[1]]))
@@ -60,6 +61,7 @@ def mean_against_sampled(summary: Summary) -> Iterator[Drawing]:
 
 
 def metric_pairs(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 11 from `summary`: each metric against each other, per dataset."""
     runs = summary.scored(summary.require_metrics(2))
     runs = _with_a_pair(runs[runs[summary.drawn_metrics].count(axis=1) > 1])
     for dataset, part in summary.focus_first("noisy_dsprites", runs):
@@ -75,6 +77,7 @@ def metric_pairs(summary: Summary) -> Iterator[Drawing]:
 
 
 def one_efficiency(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 6 from `summary`: GBT efficiency against one metric."""
     dataset, runs = summary.focus("dsprites", _benefit_runs(summary, "gbt_efficiency"))
     x, y = present(runs, ["factor_vae", *summary.drawn_metrics])[0], "gbt_efficiency"
     runs = runs[[*RUN, LEARNED_NOTHING, x, y]].dropna(subset=x)
@@ -85,6 +88,7 @@ def one_efficiency(summary: Summary) -> Iterator[Drawing]:
 
 
 def benefit_against_metrics(summary: Summary, benefit: str) -> Iterator[Drawing]:
+    """Draw the score `benefit` against each metric of `summary`."""
     runs = _benefit_runs(summary, benefit)
     looks = looks_for(summary, runs)
 
@@ -102,6 +106,7 @@ def benefit_against_metrics(summary: Summary, benefit: str) -> Iterator[Drawing]
 
 
 def dataset_against_dataset(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 18 from `summary`: each setting's median on one dataset against that on the others."""
     cells = comparable_datasets(summary).rename(columns={"dataset_a": "dataset"})
     base, cells = summary.focus("dsprites", cells[cells["dataset"] != cells["dataset_b"]])
     medians = summary.quartiles(summary.drawn_metrics)
@@ -122,6 +127,16 @@ def dataset_against_dataset(summary: Summary) -> Iterator[Drawing]:
 
 
 def points(table: pd.DataFrame, x: str, y: str, looks: Looks, *, diagonal: bool = False) -> Painter:
+    """Return a painter of a scatter plot.
+
+    Args:
+        table: A row per point.
+        x: The column along x.
+        y: The column along y.
+        looks: The methods to draw.
+        diagonal: Whether to add the line y = x.
+    """
+
     def paint(ax: Axes) -> None:
         places = np.column_stack([table[x].to_numpy(float), table[y].to_numpy(float)])
         shown = ~np.isnan(places).any(axis=1)
@@ -144,7 +159,7 @@ def points(table: pd.DataFrame, x: str, y: str, looks: Looks, *, diagonal: bool 
 
 
 def paint_diagonal(ax: Axes) -> None:
-    """The line y = x, stretching the axes no more than it takes to keep it in view."""
+    """Draw the line y = x into `ax`, and stretch the axes just enough to keep it in view."""
     middle, (bottom, top) = sum(ax.get_xlim()) / 2, ax.get_ylim()
     ax.set(xlim=ax.get_xlim(), ylim=(min(bottom, middle), max(top, middle)))
     ax.axline((0, 0), slope=1, color="0.5", linewidth=0.6, linestyle="--", zorder=0)
@@ -163,6 +178,7 @@ def _with_a_pair(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def scores_against_error(summary: Summary) -> Iterator[Drawing]:
+    """Draw Kumar et al.'s Figures 1 and 2 from `summary`: Z-diff and SAP against the error."""
     scores = summary.require("z_diff", "sap_kumar")
     table = summary.with_learned_nothing(median_table(summary.runs, [*summary.require(_ERROR), *scores]))
     table = table.dropna(subset=_ERROR).dropna(subset=scores, how="all")

@@ -49,7 +49,7 @@ _COLOURS = colormaps["viridis"].with_extremes(bad="0.94")
 
 
 def seed_means(runs: pd.DataFrame, keys: Sequence[str], scores: Sequence[str]) -> pd.DataFrame:
-    """Per group and score: the `mean` over seeds, their `std`, and Student's interval `low` to `high`."""
+    """Return the mean, deviation and Student's interval of `scores` over the `runs` that share `keys`."""
     groups = runs.groupby(list(keys), dropna=False)
     parts = [groups[score].agg(["mean", "std", "count"]).assign(metric=score) for score in scores]
     table = pd.concat(part.join(groups[LEARNED_NOTHING].sum()) for part in parts).rename(
@@ -62,7 +62,14 @@ def seed_means(runs: pd.DataFrame, keys: Sequence[str], scores: Sequence[str]) -
 
 
 def along_key(summary: Summary, runs: pd.DataFrame, key: str, scores: Sequence[str]) -> Iterator[Drawing]:
-    """`runs` have variants that leave `key` out. `scores` are drawn against it."""
+    """Draw scores against a config key, per dataset.
+
+    Args:
+        summary: Gives the names of scores and methods.
+        runs: Runs whose variants leave out the key.
+        key: The config key.
+        scores: The columns to draw.
+    """
     if not (scores := present(runs, scores)):
         raise Lacking("runs with a score")
     table = seed_means(runs, list(dict.fromkeys([*_SETTING, key])), scores)

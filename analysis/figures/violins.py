@@ -38,6 +38,7 @@ READING = (
 
 
 def metrics_by_model(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 13 from `summary`: each metric's distribution by model."""
     metrics = summary.require_metrics()
     runs = summary.scored(metrics)
     looks = looks_for(summary, runs)
@@ -54,6 +55,7 @@ def metrics_by_model(summary: Summary) -> Iterator[Drawing]:
 
 
 def metrics_by_strength(summary: Summary) -> Iterator[Drawing]:
+    """Draw Figure 14 from `summary`: each metric's distribution by model and strength."""
     table = summary.scored(summary.require_metrics())
     table = table[table.duplicated(["dataset", *SETTING]).groupby(table["dataset"]).transform("any")]
     if table.empty:
@@ -97,6 +99,7 @@ def numbered(looks: Looks) -> Looks:
 
 
 def strength_panel(runs: pd.DataFrame, metric: str, look: Look, size: Size) -> Panel:
+    """Return a panel of this `size` with the `metric` of one method's `runs` by strength, in its `look`."""
     parts = [
         part for _, part in runs[["strength", metric, LEARNED_NOTHING]].groupby("strength", dropna=False)
     ]
@@ -107,7 +110,14 @@ def strength_panel(runs: pd.DataFrame, metric: str, look: Look, size: Size) -> P
 def groups_panel(
     groups: Sequence[tuple[str, pd.DataFrame, Look]], metric: str, size: Size, label: str = ""
 ) -> Panel:
-    """Groups of runs side by side, each with its tick label and its look."""
+    """Return a panel with groups of runs side by side.
+
+    Args:
+        groups: Each group's tick label, runs and look.
+        metric: The column to draw.
+        size: The panel's inches.
+        label: The label of the x axis.
+    """
 
     def paint(ax: Axes) -> None:
         outlines, colours, medians = [], [], {}
@@ -136,7 +146,7 @@ def groups_panel(
 
 
 def violin_outline(sample: np.ndarray) -> np.ndarray:
-    """A mirrored Gaussian kernel density (Scott's bandwidth), from the least value to the greatest."""
+    """Return the mirrored Gaussian kernel density of `sample` (Scott's bandwidth), cut off at its ends."""
     heights = np.linspace(sample.min(), sample.max(), 48)
     bandwidth = sample.std(ddof=1) * len(sample) ** -0.2
     density = np.exp(-0.5 * ((heights[:, None] - sample) / bandwidth) ** 2).sum(axis=1)

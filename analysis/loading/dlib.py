@@ -181,23 +181,26 @@ _LEARNERS = {
 
 @dataclass(frozen=True)
 class Record:
+    """One flat record of disentanglement_lib's, and what messages call it."""
+
     origin: str
     entries: Json
 
     def section(self, name: str) -> Json:
+        """Return the entries of the section `name`, such as `train_config`, with gin's values parsed."""
         prefix = f"{name}."
-        found = {
+        entries = {
             key.removeprefix(prefix): value for key, value in self.entries.items() if key.startswith(prefix)
         }
         if name.endswith("_config"):
             return {
-                key: _gin_value(value) if isinstance(value, str) else value for key, value in found.items()
+                key: _gin_value(value) if isinstance(value, str) else value for key, value in entries.items()
             }
-        return found
+        return entries
 
 
 def read_records(path: Path) -> list[Record]:
-    """The records of an aggregate (by column, or as a list) or of one stage's file."""
+    """Return the records at `path`: an aggregate, by column or as a list, or one stage's file."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB. Aggregate it in parts.")
@@ -251,10 +254,10 @@ def _with_usual_stages(rows: dict[str, Json]) -> dict[str, Json]:
     renamed: dict[str, str] = {}
     for stage, pattern in _STAGES.items():
         # A later stage can repeat an earlier one's bindings.
-        found = [match[1] for match in map(pattern.fullmatch, keys) if match]
-        found = [name for name in found if name == stage or name not in _STAGES]
-        if found and not any(key.startswith(f"{stage}_config.") for key in keys):
-            name = next((name for name in found if name.startswith(stage)), found[0])
+        stages = [match[1] for match in map(pattern.fullmatch, keys) if match]
+        stages = [name for name in stages if name == stage or name not in _STAGES]
+        if stages and not any(key.startswith(f"{stage}_config.") for key in keys):
+            name = next((name for name in stages if name.startswith(stage)), stages[0])
             renamed |= {
                 key: stage + key.removeprefix(name)
                 for key in keys
@@ -277,11 +280,15 @@ def _gin_value(text: str) -> Any:
 
 
 def read_aggregate(path: Path, reading: Reading) -> None:
+    """Add to `reading` the runs of the aggregate at `path`."""
     _add_runs(read_records(path), reading)
 
 
 def last_stage(files: list[str]) -> list[str]:
-    """Of the files in an `aggregate` folder, the one that has everything: each stage repeats the earlier."""
+    """Return the one of an `aggregate` folder's `files` that has everything.
+
+    Each stage repeats the earlier.
+    """
     return [
         name
         for stage in ("validation", *reversed(_STAGES))
@@ -291,6 +298,7 @@ def last_stage(files: list[str]) -> list[str]:
 
 
 def read_stage_files(paths: Iterable[Path], reading: Reading) -> None:
+    """Add to `reading` the runs that the stages' files at `paths` describe."""
     records: list[Record] = []
     for path in paths:
         try:
@@ -323,6 +331,7 @@ def _add_runs(records: Iterable[Record], reading: Reading) -> None:
 
 
 def supervision_of(model: str) -> str:
+    """Return `pairs` or `labelled` if `model` is one of the later studies' that take them."""
     return next((kind for start, kind in SUPERVISION.items() if model.startswith(start)), "")
 
 
@@ -361,6 +370,7 @@ def _telling_seeds(seeds: list[Json], reading: Reading) -> list[Any]:
 
 
 def trained(record: Record, seed: Any) -> RunRecord:
+    """Return the run that `record` describes, with this `seed` and without its scores."""
     config, results = record.section("train_config"), record.section("train_results")
     model, strength_key = _model(config)
     dataset = str(config["dataset.name"])
@@ -413,7 +423,7 @@ def _result(results: Json, key: str) -> float:
 
 
 def _losses(results: Json) -> dict[str, float]:
-    losses = {ours: _result(results, theirs) for theirs, ours in TRAINING.items() if theirs in results}
+    losses = {key: _result(results, dlib_key) for dlib_key, key in TRAINING.items() if dlib_key in results}
     if math.isnan(losses.get("elbo", math.nan)) and {"reconstruction", "kl"} <= set(losses):
         # FactorVAE reports none.
         losses["elbo"] = -losses["reconstruction"] - losses["kl"]
@@ -439,23 +449,25 @@ def _model(config: Json) -> tuple[str, str | None]:
 
 
 def add_scores(run: RunRecord, records: list[Record]) -> list[str]:
-    """Give `run` its scores, and say which evaluations gave none."""
+    """Give `run` the scores in `records`, and return the evaluations that gave none."""
     bindings = records[0].section("train_config")
     evaluations = [
         _Evaluation(record, bindings) for record in records if record.section("evaluation_results")
     ]
     left_out, used = [], set()
     # Where two evaluations give the same score, the one nearer the study's goes first.
-    evaluations.sort(key=lambda found: (found.function == "unified_scores", len(found.settings)))
-    for found in evaluations:
-        new = {key: value for key, value in found.scores.items() if key not in run.values}
+    evaluations.sort(
+        key=lambda evaluation: (evaluation.function == "unified_scores", len(evaluation.settings))
+    )
+    for evaluation in evaluations:
+        new = {key: value for key, value in evaluation.scores.items() if key not in run.values}
         if new:
             run.values |= new
-            run.settings |= found.settings
-            used.add(found.function)
+            run.settings |= evaluation.settings
+            used.add(evaluation.function)
         else:
-            what = f"{found.function} of {found.representation}"
-            left_out.append(f"a second {what}" if found.scores else what)
+            what = f"{evaluation.function} of {evaluation.representation}"
+            left_out.append(f"a second {what}" if evaluation.scores else what)
     run.metrics = frozenset(used)
     for prefix in ("lr", "gbt", "sampled_lr", "sampled_gbt"):
         few, many = (run.values.get(f"{prefix}_accuracy_{rows}") for rows in (100, 10_000))
@@ -478,14 +490,16 @@ class _Evaluation:
         prefix = {"mean": "", "sampled": "sampled_"}.get(self.representation)
         keys = _score_keys(self.function, config, results) if prefix is not None else {}
         self.scores = {
-            f"{prefix}{ours}": _result(results, theirs) for theirs, ours in keys.items() if theirs in results
+            f"{prefix}{ours}": _result(results, dlib_key)
+            for dlib_key, ours in keys.items()
+            if dlib_key in results
         }
-        own = {
+        bound = {
             key.removeprefix(f"{self.function}."): value
             for key, value in config.items()
             if not key.startswith("evaluation.") and value != bindings.get(key)
         }
-        shown = {key: value for key, value in own.items() if key not in NOT_METRIC_SETTINGS}
+        shown = {key: value for key, value in bound.items() if key not in NOT_METRIC_SETTINGS}
         self.settings = settings.differences(shown, _study_metric(self.function), f"metrics.{self.function}.")
 
 

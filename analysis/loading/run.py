@@ -93,25 +93,26 @@ MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError, Rec
 
 
 def reason_for(error: Exception | str, origin: object) -> str:
-    """Why a record is unreadable, as a sentence that does not repeat its path."""
+    """Return `error` as a sentence on why a record is unreadable, without the path `origin`."""
     if isinstance(error, InputError | str):
         return re.sub(f"^{re.escape(str(origin))} ", "It ", str(error)).replace(f" {origin}:", " it:")
     return f"It has no {error}." if isinstance(error, KeyError) else f"It is malformed: {error}."
 
 
 def finite(value: Any) -> float:
-    """A score as a float, NaN where it is undefined."""
+    """Return `value` as a float, which is NaN if the score is undefined."""
     return float(value) if (type(value) is float or is_number(value)) and math.isfinite(value) else math.nan
 
 
 def whole_number(name: str, value: Any) -> int:
+    """Return `value` as an int, or raise an `InputError` that calls it `name`."""
     if not is_number(value) or not abs(value) < 2**63 or value % 1:
         raise InputError(f"Its {name} is {value!r}, not a whole number.")
     return int(value)
 
 
 def strength_of(value: Any) -> float | None:
-    """None is for a model that has no strength to set."""
+    """Return `value` as a strength. It is None for a model that has no strength to set."""
     if value is not None and math.isnan(finite(value)):
         raise InputError(f"Its strength is {value!r}, not a finite number.")
     return None if value is None else float(value)

@@ -34,23 +34,28 @@ _PAIR = re.compile(r'([^\s=]+)=("(?:[^"\\]|\\.)*"|[^\s"]+)\s*')
 
 
 def differences(settings: Mapping[str, Any], usual: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """The entries of `settings` that `usual` lacks or has otherwise, under dotted keys."""
-    found: dict[str, str] = {}
+    """Return the `settings` that `usual` lacks or has otherwise, under dotted keys after `prefix`."""
+    changed: dict[str, str] = {}
     if settings == usual:
-        return found
+        return changed
     for key, value in settings.items():
         expected = usual.get(key)
         if value == expected or (key == "_target_" and str(value).startswith("disweep.") and not expected):
             continue
         if isinstance(value, Mapping):
-            found |= differences(value, expected if isinstance(expected, Mapping) else {}, f"{prefix}{key}.")
+            changed |= differences(
+                value, expected if isinstance(expected, Mapping) else {}, f"{prefix}{key}."
+            )
         elif (spelled := format_value(value)) != format_value(expected):
-            found[format_key(f"{prefix}{key}")] = spelled
-    return found
+            changed[format_key(f"{prefix}{key}")] = spelled
+    return changed
 
 
 def format_value(value: Any) -> str:
-    """A value without bare spaces. 4 is 4.0, and rounding in the last bits makes no difference."""
+    """Return `value` as runs.csv has it, without bare spaces.
+
+    Rounding in the last bits makes no difference.
+    """
     if is_number(value):
         return f"{value:.12g}"
     if isinstance(value, list | tuple):
@@ -62,11 +67,12 @@ def format_value(value: Any) -> str:
 
 
 def format_key(name: str) -> str:
+    """Return the key `name` without spaces or equals signs."""
     return re.sub(r"[\s=]+", "_", name)
 
 
 def plain(spelled: str) -> str:
-    """A spelled value without its quotes."""
+    """Return the formatted value `spelled` without its quotes."""
     try:
         return str(json.loads(spelled)) if spelled.startswith('"') else spelled
     except ValueError:
@@ -74,11 +80,12 @@ def plain(spelled: str) -> str:
 
 
 def as_text(settings: Mapping[str, str]) -> str:
+    """Return `settings` as `key=value key=value`, which is their form in runs.csv."""
     return " ".join(f"{key}={value}" for key, value in sorted(settings.items()))
 
 
 def from_text(text: str) -> dict[str, str]:
-    """The inverse of `as_text`. Anything else that a user wrote there is kept as one value."""
+    """Read `text` that `as_text` wrote. Anything else that a user wrote there is kept as one value."""
     return {FREE_TEXT: format_value(text)} if _PAIR.sub("", text) else dict(_PAIR.findall(text))
 
 
@@ -103,7 +110,7 @@ def departures(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def config_keys(table: pd.DataFrame) -> list[str]:
-    """The columns that are config keys: they are named like one, or the column `settings` mentions them."""
+    """Return the columns of `table` that are named like a config key, or that its settings mention."""
     mentioned = {key for each in of_rows(table) for key in each} - {USERS_LABEL, REPEAT, FREE_TEXT}
     return [name for name in map(str, table) if name in mentioned or _CONFIG_KEY.fullmatch(name)]
 
@@ -119,16 +126,16 @@ def usual_config(run: RunRecord, chosen: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def default_of(run: RunRecord, key: str) -> str | None:
-    """The spelled value that `key` has in a run whose settings do not mention it; None if it has none."""
-    found: Any = usual_config(run, {group: run.settings.get(f"{group}.name") for group in _CHOSEN_GROUPS})
+    """Return the formatted value that `key` has in `run` by default, or None if it has none."""
+    default: Any = usual_config(run, {group: run.settings.get(f"{group}.name") for group in _CHOSEN_GROUPS})
     parts = key.split(".")
     if parts[0] == "metrics" and len(parts) > 1:
-        found = {"metrics": {parts[1]: metric_defaults(parts[1])}}
+        default = {"metrics": {parts[1]: metric_defaults(parts[1])}}
     for part in parts:
-        if not isinstance(found, Mapping) or part not in found:
+        if not isinstance(default, Mapping) or part not in default:
             return None
-        found = found[part]
-    return format_value(found)
+        default = default[part]
+    return format_value(default)
 
 
 @cache
@@ -138,7 +145,7 @@ def metric_defaults(name: str) -> dict[str, Any]:
 
 
 def value_of(run: RunRecord, key: str) -> str | None:
-    """The spelled value of a config key in a run, with its seed or a multiple of its strength worked out."""
+    """Return the formatted value of `key` in `run`, with links to seed and strength worked out."""
     if key in ("strength", "steps"):
         return None if getattr(run, key) is None else format_value(getattr(run, key))
     if key not in run.settings:
@@ -149,7 +156,7 @@ def value_of(run: RunRecord, key: str) -> str | None:
 
 
 def assign(run: RunRecord, key: str, value: Any) -> None:
-    """Give a run the value that a table's column has for it."""
+    """Set `key` to `value` in the settings of `run`, unless that is the default."""
     key, spelled = format_key(_COLUMN_KEYS.get(key, key)), format_value(value)
     if key in run.settings and key != "steps" and spelled == value_of(run, key):
         return
@@ -159,6 +166,7 @@ def assign(run: RunRecord, key: str, value: Any) -> None:
 
 
 def absolute(spelled: str, strength: float | None) -> str:
+    """Return `spelled` as a number if it is a multiple of the `strength`, such as `10*strength`."""
     multiple = re.fullmatch(r"(?:(-?[0-9]+\.?[0-9]*(?:e[+-][0-9]+)?)\*)?strength", spelled)
     return format_value(float(multiple[1] or 1) * (strength or 0)) if multiple else spelled
 
@@ -191,16 +199,16 @@ def _varies(key: str, runs: Collection[RunRecord]) -> bool:
 
 
 def full_key(typed: str, keys: Collection[str]) -> str:
-    """The one of `keys` that a user means: `lr` is `optimizer.lr`, and `network` is `network.name`."""
-    found = [key for key in (typed, f"{typed}.name") if key in keys][:1] or [
+    """Return the one of `keys` that a user means by `typed`. For example, `lr` is `optimizer.lr`."""
+    matches = [key for key in (typed, f"{typed}.name") if key in keys][:1] or [
         key for key in keys if key.endswith(f".{typed}")
     ]
-    if len(found) > 1:
-        raise InputError(f"'{typed}' could be {listed(found, 'or')}. Give the whole key.")
-    if not found:
+    if len(matches) > 1:
+        raise InputError(f"'{typed}' could be {listed(matches, 'or')}. Give the whole key.")
+    if not matches:
         others = f"These do: {', '.join(keys)}." if keys else "No key does."
         raise InputError(
             f"'{typed}' is no config key that varies among these runs. {others} "
             "To vary a key, sweep over it: disweep run -m KEY=A,B."
         )
-    return found[0]
+    return matches[0]

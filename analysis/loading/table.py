@@ -43,12 +43,12 @@ _TEXT = _DESCRIPTIVE - _NUMBERS
 
 
 def unfinished_path(path: Path) -> Path:
-    """runs.csv has finished runs only; the others are in a file beside it."""
+    """Return the file beside the runs.csv at `path` that lists the unfinished runs."""
     return path.with_name(f"{path.stem}_unfinished.csv")
 
 
 def declarations_path(path: Path) -> Path:
-    """What users' own metrics declare about their scores is in a file beside runs.csv too."""
+    """Return the file beside the runs.csv at `path` that has what users' metrics declare."""
     return path.with_name(f"{path.stem}_metrics.csv")
 
 
@@ -133,7 +133,7 @@ def read_frame(
 
 
 def rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Each row by column name, with None in the empty cells."""
+    """Return each row of `frame` by column name, with None in the empty cells."""
     columns, cells = list(frame.columns), frame.astype(object).to_numpy(copy=True)
     cells[pd.isna(cells)] = None
     return [dict(zip(columns, row, strict=True)) for row in cells.tolist()]

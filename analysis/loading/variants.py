@@ -27,6 +27,7 @@ _VAGUE_ALONE = {"name", "_target_", "version", "content", "size", "variant", "pa
 
 
 def by_dataset_and_model(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
+    """Group `runs` by their dataset and model."""
     groups: dict[tuple[str, str], list[RunRecord]] = defaultdict(list)
     for run in runs:
         groups[run.dataset, run.model].append(run)
@@ -174,7 +175,7 @@ def relabel_without(keys: Sequence[str], runs: Iterable[RunRecord]) -> None:
 
 
 def labels(group: Sequence[RunRecord]) -> list[str]:
-    """For each run, the fewest of its settings that tell it from the other variants."""
+    """Return, for each run of `group`, the fewest of its settings that tell it from the other variants."""
     keys: list[str] = []
     for key in _differing_keys(group):
         if _count_variants(group, [*keys, key]) > _count_variants(group, keys):

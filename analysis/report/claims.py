@@ -40,12 +40,13 @@ class Headline:
 
     @property
     def defined(self) -> bool:
+        """Whether the runs give this number."""
         return not math.isnan(self.estimate.value)
 
     @property
     def opposed(self) -> bool:
         """Whether the datasets have opposite signs, so that their mean says nothing."""
-        values = [own.estimate.value for own in self.datasets.values()]
+        values = [on_dataset.estimate.value for on_dataset in self.datasets.values()]
         return self.signed and min(values, default=0) < 0 < max(values, default=0)
 
     @property
@@ -55,6 +56,7 @@ class Headline:
         return ranked[:1] + ranked[1:][-1:]
 
     def with_interval(self) -> str:
+        """Return the number and its interval as text."""
         value, low, high = map(self.formatter, astuple(self.estimate))
         return value if math.isnan(self.estimate.low) else f"{value} [{low},\N{NO-BREAK SPACE}{high}]"
 
@@ -62,7 +64,8 @@ class Headline:
         if len(ends := self.ends) < 2:
             return self.with_interval() + "".join(f" on {names.dataset_label(name)}" for name, _ in ends)
         low, high = (
-            f"{self.formatter(own.estimate.value)} on {names.dataset_label(name)}" for name, own in ends
+            f"{self.formatter(on_dataset.estimate.value)} on {names.dataset_label(name)}"
+            for name, on_dataset in ends
         )
         spread = f"{low}, {high}" if len(self.datasets) == 2 else f"from {low} to {high}"
         return f"{'of opposite signs' if self.opposed else self.with_interval()} ({spread})"
@@ -78,11 +81,12 @@ class PaperClaim:
 
     @property
     def verdict(self) -> str:
+        """The verdict that the intervals allow."""
         line = self.headline
         if math.isnan(line.estimate.low):
             return TOO_FEW
-        datasets = [own.estimate for own in line.datasets.values()]
-        each = {self._support(own) for own in datasets}
+        datasets = [on_dataset.estimate for on_dataset in line.datasets.values()]
+        each = {self._support(on_dataset) for on_dataset in datasets}
         # Where the signs are opposite, every dataset must speak for itself.
         support = (max(each) if len(each) == 1 else 0) if line.opposed else self._support(line.estimate)
         if line.signed and _cancel(line.cells):
@@ -90,13 +94,13 @@ class PaperClaim:
         if {1, -1} <= each | {support} or (line.opposed and not support and _cancel(datasets)):
             return MIXED
         # A mean settles nothing while a dataset's own estimate lies on the other side of the bar.
-        if any(support * self.side * (own.value - self.bar) < 0 for own in datasets):
+        if any(support * self.side * (on_dataset.value - self.bar) < 0 for on_dataset in datasets):
             return UNDECIDED
         return {1: SHOWN, -1: NOT_SHOWN, 0: UNDECIDED}[support]
 
-    def _support(self, found: IntervalEstimate) -> int:
+    def _support(self, interval: IntervalEstimate) -> int:
         """1 if the whole interval lies on the claimed side, -1 if on the other, and 0 otherwise."""
-        return self.side * ((found.low > self.bar) - (found.high < self.bar))
+        return self.side * ((interval.low > self.bar) - (interval.high < self.bar))
 
 
 @dataclass(frozen=True)
@@ -114,19 +118,23 @@ class Answer:
 
     @property
     def verdict(self) -> str:
+        """The verdict that the intervals allow."""
         return UNTESTED if self.supervised else judge(self.claims, noise=self.noise)
 
     @property
     def by_dataset(self) -> dict[str, str]:
         """Each dataset's own verdict."""
-        found = [(name, claim) for claim in self.claims for name in claim.headline.datasets]
-        own: dict[str, list[PaperClaim]] = {name: [] for name in names.ordered(dict(found), names.DATASETS)}
-        for name, claim in found:
-            own[name].append(replace(claim, headline=claim.headline.datasets[name]))
-        return {name: replace(self, claims=claims).verdict for name, claims in own.items()}
+        pairs = [(name, claim) for claim in self.claims for name in claim.headline.datasets]
+        claims_on: dict[str, list[PaperClaim]] = {
+            name: [] for name in names.ordered(dict(pairs), names.DATASETS)
+        }
+        for name, claim in pairs:
+            claims_on[name].append(replace(claim, headline=claim.headline.datasets[name]))
+        return {name: replace(self, claims=claims).verdict for name, claims in claims_on.items()}
 
     @property
     def sentence(self) -> str:
+        """The verdict in words, and then the numbers behind it."""
         needs = f". It takes several settings with {MIN_SEEDS} seeds each" if self.claims else ""
         opening = {
             SHOWN: self.shown,
@@ -167,33 +175,51 @@ def mean_headline(
     bounds: tuple[float, float] = CORRELATION,
     formatter: Callable[[float], str] = number,
 ) -> Headline:
-    """The mean over the cells of a table of statistics. `published` has the paper's, indexed by dataset."""
+    """Return the mean over the cells of a table of statistics.
+
+    Args:
+        label: What the number is called.
+        cells: A row per statistic, with its resamples.
+        published: The paper's numbers, indexed by dataset.
+        column: The column that has the resamples.
+        bounds: The least and the greatest value that the statistic can take.
+        formatter: Turns a number into text.
+    """
     paper = pd.Series(dtype=float) if published is None else published
 
-    def mean(part: pd.DataFrame, theirs: pd.Series) -> Headline:
+    def mean(part: pd.DataFrame, printed: pd.Series) -> Headline:
         runs = run_sets(part)
         each = [
             estimate(draws, seeds, bounds, size)
             for draws, seeds, size in zip(part[column], part["seeds"], part["runs"], strict=True)
         ]
-        found = mean_estimate(part, bounds, column)
+        interval = mean_estimate(part, bounds, column)
         return Headline(
-            label, found, int(runs.sum()), theirs.mean(), formatter, bounds[0] == -bounds[1], {}, each
+            label, interval, int(runs.sum()), printed.mean(), formatter, bounds[0] == -bounds[1], {}, each
         )
 
     datasets = {name: mean(part, paper[paper.index == name]) for name, part in by_dataset(cells)}
-    return replace(mean(cells, paper), datasets={name: own for name, own in datasets.items() if own.defined})
+    return replace(
+        mean(cells, paper),
+        datasets={name: on_dataset for name, on_dataset in datasets.items() if on_dataset.defined},
+    )
 
 
 def headline_table(
     titles: Sequence[str], answers: Sequence[Answer], without: Sequence[Answer]
 ) -> ReportTable:
-    """`without` are the same answers without the runs that learned nothing."""
+    """Build the table of headline numbers.
+
+    Args:
+        titles: The questions.
+        answers: Their answers.
+        without: The same answers without the runs that learned nothing.
+    """
     data, shown = [], []
     for place, (title, answer, other) in enumerate(zip(titles, answers, without, strict=True), 1):
         others = {line.label: line.estimate.value for line in other.headlines}
         for line in (line for line in answer.headlines if line.defined):
-            ends = [own.estimate.value for _, own in line.ends] or [math.nan]
+            ends = [end.estimate.value for _, end in line.ends] or [math.nan]
             judged = any(claim.headline is line for claim in answer.claims)
             data.append(
                 {"question": place, "quantity": line.label}
@@ -202,10 +228,10 @@ def headline_table(
                 | {"lowest_dataset": ends[0], "highest_dataset": ends[-1], "opposite_signs": line.opposed}
                 | {"estimate_without": others.get(line.label), "verdict_without": other.verdict * judged}
             )
-            ours = "opposite signs" if line.opposed else line.with_interval()
+            here = "opposite signs" if line.opposed else line.with_interval()
             spread = " to ".join(map(line.formatter, ends)) if len(ends) > 1 else BLANK
             shown.append(
-                (f"{title} ({answer.verdict})", line.label, ours, spread, line.formatter(line.published))
+                (f"{title} ({answer.verdict})", line.label, here, spread, line.formatter(line.published))
             )
     text = pd.DataFrame(shown, columns=["Question", "Quantity", "These runs", "Datasets", "Paper"])
     caption = (
@@ -219,15 +245,34 @@ def headline_table(
 
 
 def dataset_table(anchor: str, answer: Answer) -> ReportTable:
-    """An answer's numbers on each dataset. It is empty unless there are several."""
-    lines = [(name, own) for line in answer.headlines for name, own in line.datasets.items()]
+    """Build the table of `answer` on each dataset, named after `anchor`.
+
+    It is empty unless there are several.
+    """
+    lines = [(name, on_dataset) for line in answer.headlines for name, on_dataset in line.datasets.items()]
     order, verdicts = names.ordered(dict(lines), names.DATASETS), answer.by_dataset
     data, shown = [], []
-    for name, own in sorted(lines if len(order) > 1 else [], key=lambda each: order.index(each[0])):
+    for name, on_dataset in sorted(lines if len(order) > 1 else [], key=lambda each: order.index(each[0])):
         verdict = verdicts.get(name, TOO_FEW)
-        data.append((name, own.label, *astuple(own.estimate), own.runs, own.published, verdict))
+        data.append(
+            (
+                name,
+                on_dataset.label,
+                *astuple(on_dataset.estimate),
+                on_dataset.runs,
+                on_dataset.published,
+                verdict,
+            )
+        )
         heading = f"{names.dataset_label(name)} ({verdict})"
-        shown.append((heading, own.label, own.with_interval(), own.formatter(own.published)))
+        shown.append(
+            (
+                heading,
+                on_dataset.label,
+                on_dataset.with_interval(),
+                on_dataset.formatter(on_dataset.published),
+            )
+        )
     keys = ["dataset", "quantity", "estimate", "low", "high", "runs", "published", "verdict"]
     headings = ["Dataset", "Quantity", "These runs", "Paper"]
     tables = pd.DataFrame(data, columns=keys), pd.DataFrame(shown, columns=headings)
@@ -239,4 +284,6 @@ def dataset_table(anchor: str, answer: Answer) -> ReportTable:
 
 def _cancel(estimates: Sequence[IntervalEstimate]) -> bool:
     """Whether some of them are clearly positive and some clearly negative."""
-    return any(found.low > 0 for found in estimates) and any(found.high < 0 for found in estimates)
+    return any(interval.low > 0 for interval in estimates) and any(
+        interval.high < 0 for interval in estimates
+    )

@@ -53,6 +53,8 @@ class ReportFigure:
 
 @dataclass(frozen=True)
 class ReportSection:
+    """A part of the page: a title, an answer, further paragraphs, and tables and figures."""
+
     anchor: str
     title: str
     answer: str
@@ -62,7 +64,7 @@ class ReportSection:
 
 
 def number(value: float, spec: str = ".2f", unit: str = "") -> str:
-    """A number with a proper minus sign and no negative zero; a dash if it is undefined."""
+    """Format `value` by `spec`, with a proper minus sign and a `unit`. An undefined value is a dash."""
     if math.isnan(value):
         return BLANK
     sign, precision = ("+", spec[1:]) if spec.startswith("+") else ("", spec)
@@ -70,11 +72,15 @@ def number(value: float, spec: str = ".2f", unit: str = "") -> str:
 
 
 def percent(value: float, spec: str = ".0f") -> str:
+    """Format the fraction `value` as a percentage, by `spec`."""
     return number(100 * value, spec, "%")
 
 
 def crossed(stubs: dict[str, pd.Series], headings: pd.Series, cells: pd.Series) -> pd.DataFrame:
-    """Spread `cells` under their `headings`, keeping rows and columns in order of first appearance."""
+    """Spread `cells` under their `headings`, in rows that `stubs` name.
+
+    Both keep their order of appearance.
+    """
     rows: dict[tuple[str, ...], dict[str, str]] = {}
     for *stub, heading, cell in zip(*stubs.values(), headings, cells, strict=True):
         rows.setdefault(tuple(stub), {})[heading] = cell
@@ -84,7 +90,7 @@ def crossed(stubs: dict[str, pd.Series], headings: pd.Series, cells: pd.Series) 
 
 
 def with_caveats(table: ReportTable, summary: Summary) -> ReportTable:
-    """A table of statistics, whose caption and CSV say how many of the runs behind it learned nothing."""
+    """Return `table` with the count of the runs of `summary` behind it that learned nothing."""
     data = (
         summary.with_learned_nothing(table.data)
         if "dataset" in table.data and len(table.data)

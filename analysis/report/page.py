@@ -78,7 +78,7 @@ def _is_scaled_down(study: str) -> bool:
 
 
 def theorem_section(gallery: Gallery) -> ReportSection:
-    """The same whatever was run."""
+    """Build the section on Theorem 1 with `gallery`. It is the same whatever was run."""
     drawing, points, (answer, *paragraphs) = demonstrate()
     figure = gallery.add(FigureSpec("theorem", "Theorem 1", lambda _: iter([drawing])))
     write_csv(points, gallery.report / FOLDER / "theorem_points.csv")

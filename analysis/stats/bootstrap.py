@@ -36,13 +36,16 @@ class IntervalEstimate:
 
 @lru_cache(maxsize=16)
 def seed_weights(seeds: int) -> np.ndarray:
-    """(1 + RESAMPLES, seeds) counts. The first row is all ones: the data as they are."""
+    """Return how often each resample draws each of so many `seeds`. The first row is the data as they are."""
     draws = np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), size=RESAMPLES)
     return np.vstack([np.ones(seeds), draws])
 
 
 def run_weights(runs: pd.DataFrame) -> np.ndarray:
-    """(1 + RESAMPLES, runs) counts. Tables with the same seeds get the same resamples."""
+    """Return how often each resample draws each of `runs`.
+
+    Tables with the same seeds get the same resamples.
+    """
     numbers, seeds = pd.factorize(runs["seed"], sort=True, use_na_sentinel=False)
     return seed_weights(len(seeds))[:, numbers]
 
@@ -89,7 +92,7 @@ def fisher_z(correlation: ArrayLike, runs: ArrayLike) -> tuple[np.ndarray, np.nd
 def mean_estimate(
     cells: pd.DataFrame, bounds: tuple[float, float], column: str = "draws"
 ) -> IntervalEstimate:
-    """The mean of the defined estimates among `cells`, averaged within each resample."""
+    """Return the mean of the defined `cells`, within `bounds`. Their resamples are in `column`."""
     defined = cells.loc[[bool(np.isfinite(draws[0])) for draws in cells[column]]]
     if defined.empty:
         return IntervalEstimate(np.nan, np.nan, np.nan)
@@ -108,14 +111,15 @@ def interval_columns(
     name: str, draws: np.ndarray, seeds: int, bounds: tuple[float, float], runs: int = 0
 ) -> dict[str, float]:
     """Return the columns `name`, `name_low` and `name_high`. `estimate` has the other arguments."""
-    found = estimate(draws, seeds, bounds, runs)
-    return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
+    interval = estimate(draws, seeds, bounds, runs)
+    return {name: interval.value, f"{name}_low": interval.low, f"{name}_high": interval.high}
 
 
 def without_draws(cells: pd.DataFrame) -> pd.DataFrame:
+    """Return `cells` without the columns that hold resamples."""
     return cells.drop(columns=[column for column in cells.columns if column.endswith("draws")])
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """The quotient, NaN where the denominator is not positive."""
+    """Return `numerator` over `denominator`, which is NaN where the denominator is not positive."""
     return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))

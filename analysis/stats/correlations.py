@@ -16,7 +16,7 @@ _OUTCOME = ["spearman", "spearman_low", "spearman_high", "runs", "seeds", "draws
 
 
 def correlation_cells(runs: pd.DataFrame, rows: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
-    """Per dataset, each of `rows` against each of `columns`, over the runs that have both."""
+    """Correlate each of `rows` with each of `columns`, per dataset, over the `runs` that have both."""
     cells = [
         {"dataset": dataset, "metric_a": a, "metric_b": b, **outcome}
         for dataset, part in by_dataset(runs)
@@ -26,7 +26,7 @@ def correlation_cells(runs: pd.DataFrame, rows: Sequence[str], columns: Sequence
 
 
 def trend_cells(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
-    """Per dataset and method, each of `scores` against the strength."""
+    """Correlate each of `scores` with the strength, per dataset and method of `runs`."""
     cells = [
         {"dataset": dataset, "model": model, "variant": variant, "metric": score, **outcome}
         for (dataset, model, variant), part in runs.groupby(["dataset", *METHOD])
@@ -36,7 +36,7 @@ def trend_cells(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
 
 
 def dataset_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
-    """Per metric and pair of datasets, the correlation of the medians of the settings that both have."""
+    """Correlate the settings' medians between each two datasets of `runs`, for each of `metrics`."""
     medians = {
         name: part.groupby(SETTING, dropna=False)[list(metrics)].median() for name, part in by_dataset(runs)
     }

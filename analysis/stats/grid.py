@@ -39,12 +39,12 @@ def tidy(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def present(runs: pd.DataFrame, columns: Iterable[str]) -> list[str]:
-    """Those of `columns` for which some run has a value."""
+    """Return those of `columns` for which one of `runs` has a value."""
     return [column for column in columns if column in runs and runs[column].notna().any()]
 
 
 def scored(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
-    """The runs that have any of `scores`, with those and the columns that name a run."""
+    """Return the `runs` that have any of `scores`, with those columns and the ones that name a run."""
     return runs.loc[runs[list(scores)].notna().any(axis=1), [*RUN, *scores]]
 
 
@@ -78,7 +78,7 @@ def ranking_metrics(runs: pd.DataFrame, glossary: names.Glossary) -> list[str]:
 
 
 def mixes_likelihoods(runs: pd.DataFrame) -> bool:
-    """Their reconstruction losses are then in different units, which the squared error is not."""
+    """Return True if `runs` differ in likelihood. Their reconstruction losses then differ in units."""
     return "likelihood" in runs and runs["likelihood"].nunique() > 1
 
 
@@ -94,17 +94,17 @@ def by_dataset(runs: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def group_numbers(runs: pd.DataFrame, columns: list[str]) -> np.ndarray:
-    """For each run, the number (from 0) of its combination of `columns`."""
+    """Number the combinations of `columns` from 0, and return the number of each of `runs`."""
     return runs.groupby(columns, dropna=False).ngroup().to_numpy()
 
 
 def seeds_per_setting(runs: pd.DataFrame) -> int:
-    """How many runs the median setting has."""
+    """Return how many of `runs` the median setting has."""
     return int(np.median(np.bincount(group_numbers(runs, ["dataset", *SETTING])))) if len(runs) else 0
 
 
 def strength_ranks(runs: pd.DataFrame) -> pd.Series:
-    """Each run's strength as a rank among its model's own values, from 0 (weakest) to 1 (strongest)."""
+    """Rank the strength of each of `runs` among its model's values, from 0 (weakest) to 1 (strongest)."""
     rank = runs.groupby("model")["strength"].rank(method="dense") - 1
     return (rank / rank.groupby(runs["model"]).transform("max")).fillna(0.5)
 
@@ -113,6 +113,7 @@ THIRDS = ("bottom", "middle", "top")
 
 
 def setting_quartiles(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
+    """Return the median and quartiles of `scores` over the seeds of each setting of `runs`."""
     keys = ["dataset", *SETTING, "strength_rank"]
     return quartiles(runs.assign(strength_rank=strength_ranks(runs)), keys, scores)
 
@@ -124,7 +125,7 @@ def median_table(runs: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
 
 
 def accuracy_by_third(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """GBT accuracy at each sample size, for each dataset's bottom, middle and top third by `metric`.
+    """Return the GBT accuracy by sample size, for each dataset's thirds of `runs` by `metric`.
 
     Runs that tie stay in one third.
     """
@@ -138,7 +139,7 @@ def accuracy_by_third(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def mean_difference(runs: pd.DataFrame, values: pd.Series, first: str, second: str) -> IntervalEstimate:
-    """The mean of `values` over the runs of model `first`, less that over model `second`."""
+    """Return the mean of `values` over the `runs` of the model `first`, less that of the model `second`."""
     runs = runs[values.notna() & runs["model"].isin([first, second])]
     if runs["model"].nunique() < 2:
         return IntervalEstimate(np.nan, np.nan, np.nan)
@@ -150,6 +151,7 @@ def mean_difference(runs: pd.DataFrame, values: pd.Series, first: str, second: s
 
 
 def quartiles(runs: pd.DataFrame, keys: list[str], scores: Sequence[str]) -> pd.DataFrame:
+    """Return the median and quartiles of each of `scores`, over the `runs` that share `keys`."""
     groups = runs.groupby(keys, dropna=False)
     tables = [
         pd.DataFrame(

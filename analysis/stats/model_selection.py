@@ -60,6 +60,7 @@ class _Task:
 
 
 def transfer_cells(runs: pd.DataFrame, metrics: Sequence[str], glossary: Glossary) -> pd.DataFrame:
+    """Count how often the best setting of `runs` transfers, over `metrics` with their signs in `glossary`."""
     runs = scored(runs, metrics).drop_duplicates(RUN)
     # A seed that a single run has takes part in no trial, and the tallies grow with the square of the seeds.
     runs = runs[runs.duplicated(["dataset", "seed"], keep=False)]
@@ -114,7 +115,7 @@ def _task(dataset: str, metric: str, scores: np.ndarray) -> _Task:
 
 
 def regret_cells(runs: pd.DataFrame, metrics: Sequence[str], glossary: Glossary) -> pd.DataFrame:
-    """Per dataset, metric and way of choosing, how the run that it picks scores.
+    """Score each way of choosing among `runs`, per dataset and each of `metrics`, with signs from `glossary`.
 
     Each seed is a trial in which one of that seed's runs is picked. `regret` is the mean shortfall from the
     trial's best run. `versus_random` is the mean gain over a random pick among the `runs` that have the value

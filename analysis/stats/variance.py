@@ -27,6 +27,7 @@ _COLUMNS = [
 
 
 def variance_cells(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """Return R², plain and adjusted, of each of `metrics` on each dataset of `runs`."""
     cells = [
         {"dataset": dataset, "metric": metric, **_explain(part[part[metric].notna()], metric)}
         for dataset, part in by_dataset(runs)

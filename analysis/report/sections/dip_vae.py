@@ -62,6 +62,7 @@ _SPREADING = {
 
 
 def dip_vae_section(gallery: Gallery) -> ReportSection | None:
+    """Build the section on Kumar et al., if the runs of `gallery` have that paper's scores."""
     summary = gallery.summary
     if not summary.present(_SCORES):
         return None
@@ -98,7 +99,14 @@ def dip_vae_section(gallery: Gallery) -> ReportSection | None:
 def ranking_sentence(
     dataset: str, runs: pd.DataFrame, glossary: names.Glossary = names.BUILT_IN, *, noise: bool = False
 ) -> str:
-    """Whether Z-diff and SAP order the settings' medians alike; empty if there are no two to order."""
+    """Say whether Z-diff and SAP order the settings' medians alike. It is empty without two settings.
+
+    Args:
+        dataset: The dataset's name.
+        runs: Its runs.
+        glossary: The names of the models.
+        noise: Whether the scores look like noise.
+    """
     medians = median_table(runs.reindex(columns=[*RUN, *_SCORES]), _SCORES).dropna(subset=_SCORES)
     if len(medians) < 2:
         return ""
@@ -121,7 +129,13 @@ def ranking_sentence(
 
 
 def spreading_sentence(dataset: str, runs: pd.DataFrame, *, noise: bool = False) -> str:
-    """Whether DIP-VAE-I spreads a factor over more latents than DIP-VAE-II; empty if nothing shows it."""
+    """Say whether DIP-VAE-I spreads a factor over more latents than DIP-VAE-II, if the runs show it.
+
+    Args:
+        dataset: The dataset's name.
+        runs: Its runs.
+        noise: Whether the scores look like noise.
+    """
     # SAP's gain from grouping correlated latents is no sign of it, since DIP-VAE's penalty decorrelates them.
     signs = {"active_latents": ("active latents", 1), "dci_completeness": ("DCI completeness", -1)}
     claims = [
@@ -142,9 +156,10 @@ def spreading_sentence(dataset: str, runs: pd.DataFrame, *, noise: bool = False)
 
 
 def score_table(summary: Summary) -> ReportTable:
+    """Build Kumar et al.'s Table 1 from `summary`, beside the published values."""
     scores = list(_SCORE_COLUMNS)[:3]
-    ours = median_table(summary.runs.reindex(columns=[*RUN, *scores]), scores)
-    data = ours.merge(_published_for(ours["dataset"]), how="outer", on=["dataset", "model", "strength"])
+    medians = median_table(summary.runs.reindex(columns=[*RUN, *scores]), scores)
+    data = medians.merge(_published_for(medians["dataset"]), how="outer", on=["dataset", "model", "strength"])
     data = in_reading_order(data.fillna({"variant": "", "runs": 0}).astype({"runs": int}))
     shown = pd.DataFrame(
         {
@@ -171,6 +186,7 @@ def score_table(summary: Summary) -> ReportTable:
 
 
 def attribute_table(summary: Summary) -> ReportTable:
+    """Build Kumar et al.'s Table 2 from `summary`: the accuracy for each binary attribute."""
     mean = names.ATTRIBUTE_ACCURACY
     attributes = summary.present(column for column in summary.runs.columns if column.startswith(f"{mean}_"))
     data = in_reading_order(median_table(summary.runs, attributes))
@@ -205,5 +221,7 @@ def _published_for(datasets: pd.Series) -> pd.DataFrame:
         published_sap=paper["sap_as_printed"],
         published_reconstruction_error=paper["reconstruction_error"],
     )
-    ours = datasets.drop_duplicates().to_frame().assign(source=lambda own: own["dataset"].replace(_SUBSETS))
-    return ours.merge(paper, on="source").drop(columns="source")
+    sources = (
+        datasets.drop_duplicates().to_frame().assign(source=lambda table: table["dataset"].replace(_SUBSETS))
+    )
+    return sources.merge(paper, on="source").drop(columns="source")

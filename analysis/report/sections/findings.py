@@ -61,6 +61,7 @@ BEYOND_CHANCE = 0.38
 
 
 def decorrelation(summary: Summary) -> Answer:
+    """Answer from `summary` whether regularisation decorrelates the code."""
     claims, facts = [], []
     for kind, score, side in (("sampled", "sampled_total_correlation", -1), ("mean", "total_correlation", 1)):
         cells = summary.trends[summary.trends["metric"] == score]
@@ -81,6 +82,7 @@ def decorrelation(summary: Summary) -> Answer:
 
 
 def agreement(summary: Summary) -> Answer:
+    """Answer from `summary` whether the metrics agree."""
     cells, paper = _of_headline_metrics(summary, summary.agreement), _published("Figure 12")
     cells = cells[cells["metric_a"].isin(summary.headline_metrics) & (cells["metric_a"] < cells["metric_b"])]
     paper = paper[paper["row"] < paper["column"]]
@@ -107,6 +109,7 @@ def agreement(summary: Summary) -> Answer:
 
 
 def sources_of_variance(summary: Summary) -> Answer:
+    """Answer from `summary` whether the model, the strength or the seed decides a score."""
     cells, paper = summary.variance, _published(VARIANCE, "row")
     cells = cells[cells["metric"].isin(summary.headline_metrics)]
     cells = cells[(cells["settings"] > 1) & (cells["runs"] > cells["settings"])]
@@ -133,6 +136,7 @@ def sources_of_variance(summary: Summary) -> Answer:
 
 
 def model_selection(summary: Summary) -> Answer:
+    """Answer from `summary` whether a model can be chosen without labels."""
     cells, paper = _of_headline_metrics(summary, summary.selection), _published("Figure 16")
     guides = {
         score: mean_headline(
@@ -182,6 +186,7 @@ def model_selection(summary: Summary) -> Answer:
 
 
 def downstream_use(summary: Summary) -> Answer:
+    """Answer from `summary` whether better-scoring codes help downstream."""
     cells, paper = _of_headline_metrics(summary, summary.downstream), _published("Figure 19")
     accuracy, efficiency = (
         mean_headline(
@@ -295,9 +300,11 @@ def _transfer_headlines(summary: Summary) -> dict[tuple[bool, bool], Headline]:
         headlines = {}
         for cell in cells.to_dict("records"):
             key = cell["same_metric"], cell["same_dataset"]
-            found = IntervalEstimate(cell["probability"], cell["probability_low"], cell["probability_high"])
+            interval = IntervalEstimate(
+                cell["probability"], cell["probability_low"], cell["probability_high"]
+            )
             label = f"Transfer: {', '.join(transfer_target(*key))}"
-            headlines[key] = Headline(label, found, cell["runs"], formatter=percent, signed=False)
+            headlines[key] = Headline(label, interval, cell["runs"], formatter=percent, signed=False)
         return headlines
 
     each = {
@@ -325,6 +332,7 @@ def _published(source: str, dataset: str = "panel") -> pd.DataFrame:
 
 
 def correlation_table(summary: Summary) -> ReportTable:
+    """Build the table of correlations between the metrics of `summary`."""
     cells = without_draws(summary.agreement)
     shown = crossed(
         {
@@ -341,6 +349,7 @@ def correlation_table(summary: Summary) -> ReportTable:
 
 
 def variance_table(summary: Summary) -> ReportTable:
+    """Build the paper's Table 5 from `summary`."""
     cells = without_draws(summary.variance)
     long = pd.concat(
         cells.assign(predictor=label, text=[*map(_with_adjusted, cells[name], cells[f"{name}_adjusted"])])
@@ -358,6 +367,7 @@ def variance_table(summary: Summary) -> ReportTable:
 
 
 def transfer_table(summary: Summary) -> ReportTable:
+    """Build the paper's Tables 1 and 6 from `summary`."""
     shown = pd.DataFrame(
         [
             (
@@ -381,6 +391,7 @@ def transfer_table(summary: Summary) -> ReportTable:
 
 
 def regret_table(summary: Summary) -> ReportTable:
+    """Build the table of how far each way of choosing falls below the best run of `summary`."""
     cells = without_draws(summary.regret)
     groups = [
         names.dataset_label(dataset) + (f", trained with {SUPERVISION.get(kind, kind)}" if kind else "")
@@ -491,12 +502,12 @@ def question_sections(
     summary = gallery.summary
     asked = summary.unsupervised if len(summary.unsupervised.runs) else summary
     learned = asked.where(~asked.runs[LEARNED_NOTHING])
-    found = all_answers(asked)
-    without = found if learned is asked else all_answers(learned)
+    answers = all_answers(asked)
+    without = answers if learned is asked else all_answers(learned)
     idle = f"the {counted(len(asked.runs) - len(learned.runs), 'run')} that learned nothing"
     titles = [f"{place}. {question.title}" for place, question in enumerate(QUESTIONS, 1)]
     sections, changes = [], []
-    for question, title, answer, other in zip(QUESTIONS, titles, found, without, strict=True):
+    for question, title, answer, other in zip(QUESTIONS, titles, answers, without, strict=True):
         paragraphs = [*answer.remarks, f"The paper found that {question.papers_answer}."]
         if other.sentence != answer.sentence:
             change = "is still" if other.verdict == answer.verdict else "becomes"
@@ -517,7 +528,7 @@ def question_sections(
     if brief:
         sections = [_brief_section(sections)]
     changed = f"Without {idle}, {listed(changes or ['none of the five verdicts changes'])}."
-    headlines = with_caveats(headline_table(titles, found, without), asked)
+    headlines = with_caveats(headline_table(titles, answers, without), asked)
     return (
         replace(headlines, caption=f"{headlines.caption} {summary.provisional_note()}".strip()),
         changed * (learned is not asked and not brief),

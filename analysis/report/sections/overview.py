@@ -25,7 +25,7 @@ MAX_LISTED = 6
 
 
 def overview(results: Results, summary: Summary) -> dict[str, Any]:
-    """What the template shows above the sections."""
+    """Return what the template shows of `results` and their `summary`, apart from the sections."""
     runs, statuses = summary.runs, Counter(results.unfinished["status"])
     absent = {status: statuses[status] for status in ("missing", "failed", "diverged")}
     return {

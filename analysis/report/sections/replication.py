@@ -41,6 +41,7 @@ _SUBJECTS = {
 
 
 def published(name: str) -> pd.DataFrame:
+    """Read the shipped table of published numbers that has this `name`."""
     with resources.files("disweep.analysis").joinpath("published", f"{name}.csv").open("rb") as file:
         return pd.read_csv(file)
 
@@ -59,7 +60,7 @@ def study_numbers() -> pd.DataFrame:
 
 
 def side_by_side(summary: Summary) -> pd.DataFrame:
-    """Each published number that these runs have too: `ours`, `published`, `difference` and our `runs`."""
+    """Return each published number that `summary` has too, as `ours`, `published` and `difference`."""
     by_dataset = {"dataset": "panel", "metric_a": "row", "metric_b": "column", "spearman": "value"}
     by_metric = {"metric": "panel", "dataset_a": "row", "dataset_b": "column", "spearman": "value"}
     study_runs = summary.runs[summary.runs["dataset"].isin(list(STUDY_DATASETS))]
@@ -77,19 +78,21 @@ def side_by_side(summary: Summary) -> pd.DataFrame:
         _variance_numbers(variance[variance["runs"] > variance["settings"]]),
         _transfer_numbers(transfer_cells(study_runs, summary.present(SIX_METRICS), summary.glossary)),
     ]
-    ours = pd.concat(part.reindex(columns=[*KEYS, "value", "runs"]) for part in parts)
-    ours = ours.astype(dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}).dropna(subset="value")
-    both = _each_pair_once(study_numbers()).merge(ours.rename(columns={"value": "ours"}), on=KEYS)
+    measured = pd.concat(part.reindex(columns=[*KEYS, "value", "runs"]) for part in parts)
+    measured = measured.astype(dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}).dropna(
+        subset="value"
+    )
+    both = _each_pair_once(study_numbers()).merge(measured.rename(columns={"value": "ours"}), on=KEYS)
     both["difference"] = both["ours"] - both["published"]
     return both[[*KEYS, "ours", "published", "difference", "runs"]]
 
 
 def agreement(both: pd.DataFrame) -> pd.DataFrame:
-    """How near `side_by_side`'s two columns are, per figure or table of the paper."""
+    """Return how near the two columns of `both` are, per figure or table of the paper."""
     rows = []
     for source, part in both.groupby("source", sort=False):
-        ours, theirs = part["ours"], part["published"]
-        varied = len(part) > 2 and ours.nunique() > 1 and theirs.nunique() > 1
+        measured, printed = part["ours"], part["published"]
+        varied = len(part) > 2 and measured.nunique() > 1 and printed.nunique() > 1
         signed = source not in (VARIANCE, TRANSFER)
         rows.append(
             {
@@ -97,14 +100,15 @@ def agreement(both: pd.DataFrame) -> pd.DataFrame:
                 "numbers": len(part),
                 "mean_difference": part["difference"].mean(),
                 "mean_absolute_difference": part["difference"].abs().mean(),
-                "pearson": ours.corr(theirs) if varied else np.nan,
-                "same_sign": (ours * theirs > 0)[theirs != 0].mean() if signed else np.nan,
+                "pearson": measured.corr(printed) if varied else np.nan,
+                "same_sign": (measured * printed > 0)[printed != 0].mean() if signed else np.nan,
             }
         )
     return pd.DataFrame(rows)
 
 
 def transfer_target(same_metric: bool, same_dataset: bool) -> tuple[str, str]:
+    """Name the target of a transfer, by whether it has the `same_metric` and the `same_dataset`."""
     return f"{'same' if same_metric else 'other'} metric", f"{'same' if same_dataset else 'other'} dataset"
 
 
@@ -128,6 +132,7 @@ def _transfer_numbers(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def replication_section(gallery: Gallery) -> ReportSection:
+    """Build the section that sets the runs of `gallery` beside the published numbers."""
     summary = gallery.summary.unsupervised
     both = side_by_side(summary)
     if both.empty:
@@ -155,7 +160,7 @@ def replication_section(gallery: Gallery) -> ReportSection:
 
 
 def trees_used(summary: Summary) -> list[str]:
-    """Which boosted trees gave the scores that stand beside the published ones."""
+    """Say which boosted trees gave the scores of `summary` that stand beside the published ones."""
     runs = summary.runs[summary.runs["dataset"].isin(list(STUDY_DATASETS))]
     accuracy = next(iter(names.accuracies(runs.columns, ["gbt"])), "")
     sentences, doubtful = [], False
@@ -228,8 +233,8 @@ def _source_table(source: str, part: pd.DataFrame) -> ReportTable:
     )
     stubs = {"Target": rows} if source == TRANSFER else {"Panel": panels, "Row": rows}
     cells = [
-        f"{number(ours, '.0f')} / {number(theirs, '.0f')} ({number(difference, '+.0f')})"
-        for ours, theirs, difference in 100 * part[["ours", "published", "difference"]].to_numpy()
+        f"{number(measured, '.0f')} / {number(printed, '.0f')} ({number(difference, '+.0f')})"
+        for measured, printed, difference in 100 * part[["ours", "published", "difference"]].to_numpy()
     ]
     path, title = (
         f"tables/replication_{source.lower().replace(' ', '')}",

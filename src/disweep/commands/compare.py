@@ -21,6 +21,7 @@ from disweep.commands._arguments import names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of `disweep compare` to `parser`."""
     parser.add_argument(
         "results",
         nargs="+",
@@ -45,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Print the verdict that `arguments` ask for, and return the exit status."""
     from disweep.analysis.compare import compare
     from disweep.common.console import warn
     from disweep.common.errors import InputError

@@ -22,6 +22,7 @@ _CUTS = ("models", "datasets", "metrics")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of `disweep report` to `parser`."""
     parser.add_argument(
         "results",
         nargs="+",
@@ -66,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Write the report or figure that `arguments` ask for, and return the exit status."""
     from disweep.analysis.report import write_figure, write_report
 
     options = {key: getattr(arguments, key) for key in ("by", *_CUTS, "width", "candidate", "baselines")}

@@ -14,11 +14,13 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of `disweep theorem` to `parser`."""
     parser.add_argument("--out", type=Path, default=Path("theorem"), metavar="DIR", help="default: theorem")
     parser.add_argument("--seed", type=int, default=0, help="of the random samples (default: 0)")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    """Print and draw the demonstration with these `arguments`, and return the exit status."""
     from disweep.analysis.figures.render import save
     from disweep.analysis.theorem import demonstrate
     from disweep.common.outputs import staged
