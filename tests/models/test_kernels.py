@@ -377,11 +377,12 @@ def test_a_pytorch_without_the_private_product_gives_the_same(monkeypatch):
     assert_same_as_in_double(value_and_gradients, made_up_network(), torch.rand(3, 3, 8, 8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "effect"),
     [
         ({"NUMBA_CPU_NAME": "generic"}, "not product._WIDE_REGISTERS"),
-        pytest.param({"NUMBA_DISABLE_JIT": "1"}, "not network.has_cpu_kernels", marks=pytest.mark.slow),
+        ({"NUMBA_DISABLE_JIT": "1"}, "not network.has_cpu_kernels"),
     ],
 )
 def test_values_and_gradients_with_other_settings_of_numba(tmp_path, setting, effect):

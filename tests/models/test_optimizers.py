@@ -73,6 +73,7 @@ def test_weight_decay_leaves_the_objectives_parameters_alone():
     [
         (OptimizerSpec(torch.optim.SGD, CONFIGURED | {"betas": (0.5, 0.9)}), "betas"),
         (OptimizerSpec(torch.optim.Adam, CONFIGURED | {"momentum": 0.9}), "momentum"),
+        (OptimizerSpec(torch.optim.Adam, CONFIGURED | {"capturable": True}), "Remove the key"),
         (OptimizerSpec(torch.optim.LBFGS, CONFIGURED), "closure"),
         (OptimizerSpec(torch.optim.Adam, CONFIGURED, lr_scheduler.ReduceLROnPlateau), "metrics"),
     ],

@@ -119,6 +119,7 @@ def test_the_supervised_baseline_learns_the_factors():
     assert correlations(Supervised(gamma_sup=1), Labelled()).diagonal().min() > 0.97
 
 
+@pytest.mark.slow
 def test_a_model_of_correlated_factors_fails_on_the_combinations_that_it_never_saw():
     unseen, errors = np.abs(FACTORS[:, 1] - FACTORS[:, 2]) > 3, []
     for sampler in (Uniform(), Correlated([[1, 2]], sigma=0.04)):

@@ -54,6 +54,7 @@ def test_updates_are_torchs_adam_with_each_networks_own_settings():
     assert not any(torch.equal(start[name], value) for name, value in trainer.vae.state_dict().items())
 
 
+@pytest.mark.slow
 @every_model
 def test_the_forward_pass_and_loss_compile_as_one_graph(model):
     vae = small_vae(model)

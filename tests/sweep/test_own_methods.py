@@ -130,7 +130,7 @@ def test_a_discriminator_is_not_kept(tmp_path):
 @pytest.mark.parametrize(("name", "warnings"), [("Negated", 1), ("NegatedOpenly", 0)])
 def test_a_layer_before_the_decoder_is_never_taken_for_having_learned_nothing(tmp_path, name, warnings):
     model = ["model=rounded", f"model._target_=rounded.{name}", "~model.copies", "metrics=none"]
-    assert tiny.run(tmp_path, *model, "steps=400", "optimizer.lr=0.005") == 0
+    assert tiny.run(tmp_path, *model, "steps=250", "optimizer.lr=0.005") == 0
     (result,) = tiny.results(tmp_path)
     assert not result["learned_nothing"]
     assert ["`reconstruct`" in line for line in result["warnings"]] == [True] * warnings

@@ -124,3 +124,14 @@ def test_the_pages_own_s2_model_and_sampler_run(tmp_path, monkeypatch):
 def test_a_run_that_would_end_before_its_first_label_gets_a_warning(tmp_path, capsys):
     assert tiny.run(tmp_path, "model=s2_dip_vae_ii", "model.sup_schedule=fine_tune", "dry_run=true") == 0
     assert "ends before it uses a label" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("schedule", "updates"), [("anneal", 50_000), ("fine_tune", 50_000), ("constant", 100_000)]
+)
+def test_s2_factor_vaes_schedules_end_when_its_authors_do(tmp_path, schedule, updates):
+    """Their 100,000 steps are 50,000 updates. Without a schedule, the key keeps stored runs' identity."""
+    settings = ("model=s2_factor_vae", f"model.sup_schedule={schedule}", "model.discriminator_width=8")
+    assert tiny.run(tmp_path, *settings, "steps=1", "metrics=none") == 0
+    model = only_result(tmp_path)["identity"]["model"]
+    assert model["sup_steps"] == updates and "default_sup_steps" not in model
