@@ -279,9 +279,8 @@ def rows_of(table: pd.DataFrame, method: Method) -> pd.DataFrame:
 
 def is_method(table: pd.DataFrame, method: Method) -> np.ndarray:
     """Return a mask of the rows of `table` that have the model and variant of `method`."""
-    return np.asarray(table["model"].array == method[0], bool) & np.asarray(
-        table["variant"].array == method[1], bool
-    )
+    model, variant = method
+    return np.asarray((table["model"].array == model) & (table["variant"].array == variant), bool)
 
 
 def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,12 +5,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from disweep.common.checks import is_number
 from disweep.common.console import warn, warn_once
 from disweep.common.errors import InputError
 from disweep.common.files import ensure_writable, sharing_cure
 from disweep.common.text import counted
 from disweep.config import Config, identity
+from disweep.config.fields import is_number
 from disweep.datasets.base import ImageSet
 from disweep.factory import build_dataset, build_vae, check_training
 from disweep.metrics import catalog

@@ -20,6 +20,20 @@ from disweep.analysis.summary import LEARNED_NOTHING, Lacking, Method, Summary, 
 MODEL_COLOURS = dict(
     zip(names.MODELS, ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"), strict=True)
 )
+# Mostly Tol's muted palette. A colour from a name's hash may come close to another one.
+_LATER_COLOURS = {
+    "gvae": "#332288",
+    "mlvae": "#44aa99",
+    "ada_gvae": "#882255",
+    "ada_mlvae": "#117733",
+    "s2_beta_vae": "#999933",
+    "s2_annealed_vae": "#8c510a",
+    "s2_factor_vae": "#cc6677",
+    "s2_beta_tcvae": "#aa4499",
+    "s2_dip_vae_i": "#225555",
+    "s2_dip_vae_ii": "#ddcc77",
+    "supervised": "#555555",
+}
 MAX_METHODS = 60
 MARKERS = "osD^vPp<>*hd"
 CROSS: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 5, "mew": 0.6, "linestyle": ""}
@@ -86,12 +100,12 @@ def method_looks(methods: Sequence[Method], glossary: names.Glossary = names.BUI
 
 
 def _model_look(model: str) -> tuple[str, int]:
-    """A colour, and the number of a marker. Other models are darker than the six, and have other markers."""
+    """A colour, and the number of a marker. A user's models are darker than the six, with other markers."""
     if model in MODEL_COLOURS:
         return MODEL_COLOURS[model], list(MODEL_COLOURS).index(model)
     hue, value, marker, *_ = hashlib.sha256(model.encode(errors="replace")).digest()
-    colour = hsv_to_rgb((hue / 256, 0.85, 0.35 + 0.35 * value / 256))
-    return to_hex(tuple(colour)), len(MODEL_COLOURS) + marker % (len(MARKERS) - len(MODEL_COLOURS))
+    colour = _LATER_COLOURS.get(model) or to_hex(tuple(hsv_to_rgb((hue / 256, 0.85, 0.35 + value / 730))))
+    return colour, len(MODEL_COLOURS) + marker % (len(MARKERS) - len(MODEL_COLOURS))
 
 
 def _shade(colour: str, place: int, count: int, beside_default: bool) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from disweep.common.checks import is_number as is_number
 from disweep.common.errors import InputError
+from disweep.config.fields import is_number as is_number
 from disweep.metrics import Score
 
 LABEL_COLUMNS = ("dataset", "model", "strength", "seed")

@@ -13,7 +13,14 @@ from disweep.common.seeding import stream_seed
 from disweep.metrics.core.columns import TEST_ROWS, Binning, Indices, default_sizes
 from disweep.metrics.core.sample import Kind, Sample
 from disweep.metrics.user import inputs
-from disweep.metrics.user.evaluate import Metrics, Request, Settings, choose_metrics, grade, require_factors
+from disweep.metrics.user.evaluate import (
+    Metrics,
+    ScoreRequest,
+    Settings,
+    choose_metrics,
+    grade,
+    require_factors,
+)
 from disweep.metrics.user.scorecard import Scorecard, ScoreWarning, warn
 from disweep.tables.row_ids import paired
 
@@ -69,7 +76,7 @@ def score(
     """
     if isinstance(codes, str | Path) or isinstance(factors, str | Path):
         raise InputError("score takes arrays, tensors or DataFrames. Load the file, or use `disweep score`.")
-    request = Request(
+    request = ScoreRequest(
         choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval, pca
     )
     code_table = inputs.as_table(codes, "codes")

@@ -48,7 +48,7 @@ class Chosen:
 
 
 @dataclass(frozen=True)
-class Request:
+class ScoreRequest:
     """What to score and how. The fields are the arguments of `disweep.score`."""
 
     metrics: dict[str, Chosen]
@@ -121,7 +121,7 @@ def _chosen(spec: Spec, keys: set[str] | None) -> Chosen:
 def grade(
     sample: Sample,
     latent_names: Sequence[str],
-    request: Request,
+    request: ScoreRequest,
     warn: Callable[[str, type[Warning]], None],
     notes: Sequence[str] = (),
 ) -> Scorecard:
@@ -181,7 +181,7 @@ def grade(
     )
 
 
-def require_factors(request: Request, cause: str) -> None:
+def require_factors(request: ScoreRequest, cause: str) -> None:
     """Refuse a `request` that needs factors, with the `cause` of there being none."""
     if request.needs_factors:
         raise InputError(
@@ -189,7 +189,7 @@ def require_factors(request: Request, cause: str) -> None:
         )
 
 
-def _ignored(sample: Sample, request: Request) -> list[str]:
+def _ignored(sample: Sample, request: ScoreRequest) -> list[str]:
     notes = []
     if request.baselines and not sample.varying:
         notes.append("There are no baselines, because there are no factors that vary.")
@@ -199,7 +199,7 @@ def _ignored(sample: Sample, request: Request) -> list[str]:
     return notes
 
 
-def _check(sample: Sample, request: Request) -> None:
+def _check(sample: Sample, request: ScoreRequest) -> None:
     classes = 1
     if sample.varying:
         classes = max(len(np.unique(column)) for column in sample.factor_values(binned=True)[sample.fit].T)
@@ -242,7 +242,7 @@ def _transformed(sample: Sample, transform: Callable[[Array], Array]) -> Sample:
     return replace(sample, pool=transform(sample.pool), extras=extras)
 
 
-def _run(sample: Sample, request: Request, bar: "tqdm[Any]") -> MetricResult:
+def _run(sample: Sample, request: ScoreRequest, bar: "tqdm[Any]") -> MetricResult:
     merged = MetricResult()
     for name, chosen in request.metrics.items():
         bar.set_description(name)
@@ -284,7 +284,7 @@ def _summaries(sample: Sample, shares: Floats, latent_names: Sequence[str]) -> l
     return summaries
 
 
-def _setup(sample: Sample, request: Request) -> dict[str, Any]:
+def _setup(sample: Sample, request: ScoreRequest) -> dict[str, Any]:
     return {
         "rows": len(sample.pool),
         "fit_rows": len(sample.fit),

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from disweep.models.cpu.plans import CHUNK, Map, Pass, Plan, aligned_zeros, doubling_plan, halving_plan
+from disweep.models.cpu.plans import CHUNK, Map, Pass, StackPlan, aligned_zeros, doubling_plan, halving_plan
 from disweep.models.cpu.product import COMPILES, LANES, Floats
 from disweep.models.cpu.threads import map_in_threads
 
@@ -40,7 +40,7 @@ class Convolutions:
         plan: The two passes, for one size of the input and of each layer.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: StackPlan) -> None:
         self.plan = plan
         self.maps: list[Floats] = []
 
@@ -112,7 +112,9 @@ class Convolutions:
 
 
 @lru_cache(maxsize=16)
-def _plan(geometries: tuple[tuple[Any, ...], ...], features: torch.Size, *shapes: torch.Size) -> Plan | None:
+def _plan(
+    geometries: tuple[tuple[Any, ...], ...], features: torch.Size, *shapes: torch.Size
+) -> StackPlan | None:
     """None unless the layers have the geometry that the tables assume. The compiled code checks no bounds."""
     kind, (channels, height, width) = geometries[0][0], features
     for geometry, weight, bias in zip(geometries, shapes[::2], shapes[1::2], strict=True):

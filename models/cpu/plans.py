@@ -105,7 +105,7 @@ class Pass(NamedTuple):
     scratch: Arrays
 
 
-class Plan(NamedTuple):
+class StackPlan(NamedTuple):
     """How to compute a stack of layers.
 
     The parameters are taken as one flat array. It holds a 0, and then each layer's weight, with its large
@@ -343,12 +343,12 @@ def _layers(first: Map, shapes: Shapes, *, halving: bool) -> list[_Layer]:
     return layers
 
 
-def _plan(first: Map, last: Map, forward: _Writer, backward: _Writer, gradients: list[Offsets]) -> Plan:
+def _plan(first: Map, last: Map, forward: _Writer, backward: _Writer, gradients: list[Offsets]) -> StackPlan:
     passes, sizes = (
         (forward.finished(), backward.finished()),
         (Arrays(forward.sizes[MAPS]), backward.sizes[SHARE]),
     )
-    return Plan(
+    return StackPlan(
         first,
         last,
         last.height > first.height,
@@ -359,7 +359,7 @@ def _plan(first: Map, last: Map, forward: _Writer, backward: _Writer, gradients:
     )
 
 
-def halving_plan(images: Map, shapes: Shapes) -> Plan:
+def halving_plan(images: Map, shapes: Shapes) -> StackPlan:
     """Plan convolutions of `images` with weights of these `shapes`, and ReLUs between them."""
     layers, forward, backward = _layers(images, shapes, halving=True), _Writer(), _Writer()
     maps = [forward.read_source(MAPS, images)]
@@ -380,7 +380,7 @@ def halving_plan(images: Map, shapes: Shapes) -> Plan:
     return _plan(images, layers[-1].small, forward, backward, gradients)
 
 
-def doubling_plan(features: Map, shapes: Shapes) -> Plan:
+def doubling_plan(features: Map, shapes: Shapes) -> StackPlan:
     """Plan transposed convolutions of `features` with weights of these `shapes`, and ReLUs between them."""
     layers, forward, backward = _layers(features, shapes, halving=False), _Writer(), _Writer()
     maps = [forward.read_source(MAPS, features)]

@@ -21,7 +21,7 @@ from disweep.sweep.estimates import Timing, size_of
 from disweep.sweep.execution.pack import Observer, Pack
 from disweep.sweep.execution.signals import StopRequest
 from disweep.sweep.jobs import Job
-from disweep.sweep.run.measuring import Measurer
+from disweep.sweep.run.evaluation import Measurer
 from disweep.sweep.run.state import cause_of
 
 _AT_ONCE = (1, 2, 4, 8, 16)

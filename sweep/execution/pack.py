@@ -23,7 +23,7 @@ from disweep.sweep.execution.signals import Stopped, StopRequest
 from disweep.sweep.execution.workers import WorkerKilledError, Workers
 from disweep.sweep.jobs import Job
 from disweep.sweep.run import encoded, results, scoring, twins
-from disweep.sweep.run.measuring import DivergedError
+from disweep.sweep.run.evaluation import DivergedError
 from disweep.sweep.run.run import Run
 from disweep.sweep.run.state import RunState, cause_of
 

@@ -22,8 +22,8 @@ from disweep.sweep import devices
 from disweep.sweep.provenance import describe_process
 from disweep.sweep.run import changed_code, encoded, results, twins
 from disweep.sweep.run.encoded import Encoded
+from disweep.sweep.run.evaluation import DivergedError, Measurer
 from disweep.sweep.run.logs import Logs
-from disweep.sweep.run.measuring import DivergedError, Measurer
 from disweep.sweep.run.state import RunState
 
 _SECONDS_BETWEEN_REPORTS = 30

@@ -1,5 +1,6 @@
 """Scoring a run from its stored codes. This needs neither model nor data, so any process can do it."""
 
+from dataclasses import replace
 from typing import Literal, cast
 
 from disweep.common.errors import InputError
@@ -51,6 +52,9 @@ def score_stored(job: Job) -> Literal["done", "skipped"]:
 
 def score(job: Job, codes: Encoded, logs: Logs) -> None:
     """Score the `codes` of `job`, and store the scores: in its `logs`, or as its result at the last step."""
+    # The launch that scores decides this, since an earlier one may have left the codes.
+    if codes.pool and (job.config.cluster.scoring_partition or job.config.device == "cpu"):
+        codes = codes._replace(pool=replace(codes.pool, device="cpu"))
     if codes.step < job.config.steps:
         logs.add_earlier_scores(results.score_step(job, codes.step, codes.result["training"], codes.pool))
         return

@@ -19,7 +19,14 @@ from disweep.metrics.core.columns import FIT_ROWS, TEST_ROWS, Array, Binning
 from disweep.metrics.core.sample import Sample, dataset_factors
 from disweep.metrics.user import inputs
 from disweep.metrics.user.api import check_row_counts
-from disweep.metrics.user.evaluate import Metrics, Request, Settings, choose_metrics, grade, require_factors
+from disweep.metrics.user.evaluate import (
+    Metrics,
+    ScoreRequest,
+    Settings,
+    choose_metrics,
+    grade,
+    require_factors,
+)
 from disweep.metrics.user.inputs import MIN_ROWS, check_shape
 from disweep.metrics.user.scorecard import Scorecard, warn
 from disweep.tables.arrays import as_array
@@ -69,7 +76,7 @@ def score_encoder(
 
     The other arguments are those of `disweep.score`.
     """
-    request = Request(
+    request = ScoreRequest(
         choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval, pca
     )
     check_row_counts(fit_rows, test_rows)

@@ -103,4 +103,4 @@ class Measurer:
 
         config, rows = self.config, scored_rows(self.config, self.data)
         pool = encode_pool(encode, self.data, rows, seed=config.seed, metrics=metrics, images=self.images)
-        return pool if config.cluster.scoring_partition else replace(pool, device=str(self.images.device))
+        return replace(pool, device=str(self.images.device))
