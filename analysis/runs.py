@@ -128,9 +128,10 @@ def load_results(paths: Inputs) -> Results:
         paths: An input or a list of them: a results folder, a runs.csv, disentanglement_lib's aggregate or
             output folder, a `Results`, or a DataFrame shaped like runs.csv.
 
-    >>> runs = pd.DataFrame({"dataset": "toy", "model": "mine", "strength": 1, "seed": [0, 1], "mig": 0.5})
-    >>> load_results(runs).runs["seed"].tolist()
-    [0, 1]
+    Examples:
+        >>> runs = pd.DataFrame({"dataset": "a", "model": "mine", "strength": 1, "seed": [0, 1], "mig": 0.5})
+        >>> load_results(runs).runs["seed"].tolist()
+        [0, 1]
     """
     if isinstance(paths, Results):
         return paths

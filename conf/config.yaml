@@ -1,4 +1,4 @@
-# Every key here can be set on the command line. docs/running.md explains them.
+# Every key here can be set on the command line. docs/keys.md explains them.
 defaults:
   - _self_
   - sampler: uniform

@@ -19,8 +19,9 @@ def open_dataset(name: str, data_dir: str | Path | None = None, **settings: Any)
         data_dir: Where the dataset's files are, if not in the default folder.
         settings: The keys of the dataset's config, such as `size` or `path`.
 
-    >>> open_dataset("sprites", factor_sizes=[3, 1, 1, 2, 2], size=16).shape
-    (1, 16, 16)
+    Examples:
+        >>> open_dataset("sprites", factor_sizes=[3, 1, 1, 2, 2], size=16).shape
+        (1, 16, 16)
     """
     folder = default_data_dir() if data_dir is None else Path(data_dir).expanduser().absolute()
     return make_dataset(name, **settings).open(folder)

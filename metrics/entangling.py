@@ -37,10 +37,11 @@ class Entangler:
         marginals: The distribution of each coordinate.
         alpha: Strictly between 0 and 0.5. It sets how the first coordinate mixes with the others.
 
-    >>> from scipy import stats
-    >>> f = Entangler([stats.uniform(), stats.norm(scale=3)])
-    >>> f(f([[0.2, -1.0]])).round(12).tolist()
-    [[0.2, -1.0]]
+    Examples:
+        >>> from scipy import stats
+        >>> f = Entangler([stats.uniform(), stats.norm(scale=3)])
+        >>> f(f([[0.2, -1.0]])).round(12).tolist()
+        [[0.2, -1.0]]
     """
 
     def __init__(self, marginals: Sequence[Marginal], alpha: float = 0.25) -> None:

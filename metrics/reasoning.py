@@ -56,9 +56,10 @@ def puzzles(
     Returns:
         The context, as (count, 8, factors); the answers, as (count, 6, factors); the index of the true one.
 
-    >>> context, answers, truth = puzzles([5, 6, 3, 3], count=100)
-    >>> context.shape, answers.shape, truth.shape
-    ((100, 8, 4), (100, 6, 4), (100,))
+    Examples:
+        >>> context, answers, truth = puzzles([5, 6, 3, 3], count=100)
+        >>> context.shape, answers.shape, truth.shape
+        ((100, 8, 4), (100, 6, 4), (100,))
     """
     if kind not in get_args(PuzzleKind):
         raise unknown("kind of puzzle", str(kind), get_args(PuzzleKind))
@@ -127,8 +128,9 @@ def last_row_accuracy(context: Indices, answers: Indices, truth: Indices) -> flo
     Args:
         context, answers, truth: What `puzzles` returns.
 
-    >>> round(last_row_accuracy(*puzzles([10, 10, 10, 4, 4, 4], count=5000)), 1)
-    0.9
+    Examples:
+        >>> round(last_row_accuracy(*puzzles([10, 10, 10, 4, 4, 4], count=5000)), 1)
+        0.9
     """
     seventh, eighth = context[:, 6:7], context[:, 7:8]
     matches = ((answers == seventh) & (seventh == eighth)).sum(axis=2)
@@ -294,11 +296,12 @@ def reasoning(
         dropout: The share of the last graph layer's units that a step drops.
         learning_rate: Adam's.
 
-    >>> import disweep
-    >>> grid = np.indices((4, 4, 4, 8)).reshape(4, -1).T
-    >>> settings = {"reasoning": {"steps": [5], "values": [4, 4, 4, 0], "test_puzzles": 100}}
-    >>> list(disweep.score(grid + 0.0, grid, metrics="reasoning", settings=settings).scores)
-    ['reasoning_accuracy_5', 'reasoning_true_factors_5', 'reasoning_last_row']
+    Examples:
+        >>> import disweep
+        >>> grid = np.indices((4, 4, 4, 8)).reshape(4, -1).T
+        >>> settings = {"reasoning": {"steps": [5], "values": [4, 4, 4, 0], "test_puzzles": 100}}
+        >>> list(disweep.score(grid + 0.0, grid, metrics="reasoning", settings=settings).scores)
+        ['reasoning_accuracy_5', 'reasoning_true_factors_5', 'reasoning_last_row']
     """
     steps = tuple(sorted(set(steps)))
     keys = [f"reasoning_{what}_{step}" for what in ("accuracy", "true_factors") for step in steps]

@@ -35,9 +35,10 @@ def udr(
             A latent is informative if that exceeds 0.01.
         method: What says how alike two latents are: a Lasso's weights, or Spearman's correlation.
 
-    >>> codes = np.indices((4, 4)).reshape(2, -1).T
-    >>> udr([codes, -codes[:, ::-1]], kl=np.ones((2, 2)), method="spearman").round(6).tolist()
-    [1.0, 1.0]
+    Examples:
+        >>> codes = np.indices((4, 4)).reshape(2, -1).T
+        >>> udr([codes, -codes[:, ::-1]], kl=np.ones((2, 2)), method="spearman").round(6).tolist()
+        [1.0, 1.0]
     """
     pairs = pairwise_udr(codes, kl, method)
     return np.array([np.median(np.delete(column, model)) for model, column in enumerate(pairs.T)])

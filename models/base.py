@@ -65,13 +65,14 @@ class Objective(nn.Module, ABC):
     Define `regularizer` to add a term to the reconstruction loss, or `loss` to own the whole of it. Use
     tensor operations only (no `.item()`, no `if` on a tensor), or a GPU cannot capture the step.
 
-    >>> class HalfKL(Objective):
-    ...     def regularizer(self, posterior):
-    ...         return posterior.kl / 2
-    >>> batch = Batch(torch.zeros(1, 1, 2, 2), torch.zeros(1, 3), torch.zeros(1, 3), torch.tensor(0))
-    >>> mean, logvar = torch.ones(1, 3), torch.zeros(1, 3)
-    >>> HalfKL().terms(batch.posterior(mean, logvar, batch.sample(mean, logvar)))
-    {'regularizer': tensor(0.7500)}
+    Examples:
+        >>> class HalfKL(Objective):
+        ...     def regularizer(self, posterior):
+        ...         return posterior.kl / 2
+        >>> batch = Batch(torch.zeros(1, 1, 2, 2), torch.zeros(1, 3), torch.zeros(1, 3), torch.tensor(0))
+        >>> mean, logvar = torch.ones(1, 3), torch.zeros(1, 3)
+        >>> HalfKL().terms(batch.posterior(mean, logvar, batch.sample(mean, logvar)))
+        {'regularizer': tensor(0.7500)}
     """
 
     needs: ClassVar[str | None] = None

@@ -108,7 +108,7 @@ def _check_kernels(gpu: torch.device) -> None:
 
 @contextmanager
 def configured(config: Config, threads: int) -> Iterator[None]:
-    """Set the process up for the runs of one launch, and put PyTorch's settings back afterwards."""
+    """Set the process up for runs of `config` on so many `threads`, and put PyTorch's settings back later."""
     before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
     if config.deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -153,7 +153,7 @@ def describe(device: torch.device) -> Json:
 
 
 class OpenData:
-    """The dataset that the latest run used. Runs on one dataset follow each other, and share it."""
+    """The dataset that the latest run on `device` used. Runs on the same dataset share it."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device

@@ -22,7 +22,7 @@ class Timing(NamedTuple):
 
 
 def size_of(config: Json) -> str:
-    """Return a text that is the same for two stored configs if their steps are of one size."""
+    """Return a text that is the same for a stored `config` and all others with steps of its size."""
     dataset = config.get("dataset")
     dataset = dataset if isinstance(dataset, dict) else {"name": dataset}
     # The built-in datasets have 64 pixels unless they say otherwise. A user's own may have any shape.

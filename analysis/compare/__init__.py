@@ -43,7 +43,7 @@ _OUTCOMES = {1: "above", -1: "below", 0: "unclear"}
 
 @dataclass(frozen=True)
 class Comparison:
-    """The verdict and what it rests on. docs/comparing.md lists the tables' columns.
+    """The verdict and what it rests on. docs/report-reference.md lists the tables' columns.
 
     Args:
         candidate: The model or variant that was judged.
@@ -130,10 +130,11 @@ def compare(
             other values of that key.
         metrics: Columns of runs.csv. The default is those of the study's six that the runs have.
 
-    >>> seeds = pd.DataFrame({"dataset": "toy", "strength": 1, "seed": range(5), "mig": np.arange(5) / 100})
-    >>> runs = [seeds.assign(model="beta_vae"), seeds.assign(model="mine", mig=seeds["mig"] + 0.2)]
-    >>> compare(runs, "mine").verdict
-    'better'
+    Examples:
+        >>> seeds = pd.DataFrame({"dataset": "a", "strength": 1, "seed": range(5), "mig": np.arange(5) / 100})
+        >>> runs = [seeds.assign(model="beta_vae"), seeds.assign(model="mine", mig=seeds["mig"] + 0.2)]
+        >>> compare(runs, "mine").verdict
+        'better'
     """
     results = load_results(results)
     glossary = results.glossary

@@ -1,4 +1,4 @@
-"""The tests behind `disweep compare`'s verdict. docs/comparing.md gives the reasoning."""
+"""The tests behind `disweep compare`'s verdict. docs/statistics.md gives the reasoning."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ Verdict = Literal["better", "worse", "inconclusive"]
 
 
 class Difference:
-    """Candidate minus baseline, with Welch's t distribution.
+    """The mean of `candidate` minus that of `baseline`, with Welch's t distribution.
 
     The standard error is the larger of Welch's and Student's. Welch's alone is far too small when a few
     runs have all missed a rare collapse that the other side's many runs show.

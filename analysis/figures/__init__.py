@@ -21,10 +21,11 @@ def figure(results: Inputs, name: int | str, **options: Unpack[Options]) -> Figu
         name: Anything that `disweep report --figure` takes, such as 13 or "methods".
         **options: The report's flags, such as `by="latents"`, `datasets=["cars3d"]` or `width="column"`.
 
-    >>> import pandas as pd
-    >>> runs = pd.DataFrame({"dataset": "toy", "model": "mine", "strength": 1, "seed": [0, 1], "mig": 0.1})
-    >>> [ax.get_title() for ax in figure(runs, "methods").axes]
-    ['MIG']
+    Examples:
+        >>> import pandas as pd
+        >>> runs = pd.DataFrame({"dataset": "a", "model": "mine", "strength": 1, "seed": [0, 1], "mig": 0.1})
+        >>> [ax.get_title() for ax in figure(runs, "methods").axes]
+        ['MIG']
     """
     request = Request(results, options)
     first, *others = request.drawings(request.figure(name))

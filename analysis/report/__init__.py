@@ -41,7 +41,7 @@ def write_report(
 def write_figure(
     inputs: Inputs, out: Path | str, number: int | str, **options: Unpack[Options]
 ) -> list[Path]:
-    """Write only the figure with this `number` or name, and return its files. `write_report` has the rest."""
+    """Write one figure of `inputs` into `out`, by its `number` or name, and return its files."""
     out, request = Path(out), Request(inputs, options)
     spec = request.figure(number)
     drawings = request.drawings(spec)

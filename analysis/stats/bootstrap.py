@@ -110,7 +110,7 @@ def run_sets(cells: pd.DataFrame) -> pd.Series:
 def interval_columns(
     name: str, draws: np.ndarray, seeds: int, bounds: tuple[float, float], runs: int = 0
 ) -> dict[str, float]:
-    """Return the columns `name`, `name_low` and `name_high`. `estimate` has the other arguments."""
+    """Return `estimate(draws, seeds, bounds, runs)` as the columns `name`, `name_low` and `name_high`."""
     interval = estimate(draws, seeds, bounds, runs)
     return {name: interval.value, f"{name}_low": interval.low, f"{name}_high": interval.high}
 

@@ -145,12 +145,13 @@ def metric(
         choose: Picks images beyond the pool, which arrive encoded in the argument `extra`. Not public.
         refuses_dataset: Whether a launch is refused if `choose` cannot use its dataset. Not public.
 
-    >>> import disweep
-    >>> @metric({"spread": Score("Spread", role="label-free")}, factors="unused")
-    ... def spread(codes, factors):
-    ...     return {"spread": codes.max() - codes.min()}
-    >>> disweep.score(np.eye(2).repeat(300, axis=0), metrics=spread).scores
-    {'spread': 1.0}
+    Examples:
+        >>> import disweep
+        >>> @metric({"spread": Score("Spread", role="label-free")}, factors="unused")
+        ... def spread(codes, factors):
+        ...     return {"spread": codes.max() - codes.min()}
+        >>> disweep.score(np.eye(2).repeat(300, axis=0), metrics=spread).scores
+        {'spread': 1.0}
     """
     if not isinstance(scores, Mapping) or not all(isinstance(score, Score) for score in scores.values()):
         raise InputError(

@@ -1,4 +1,16 @@
-"""Run, score and analyse disentanglement studies. docs/python-api.md describes these names."""
+"""Run, score and analyse disentanglement studies. docs/python-api.md describes these names.
+
+The layers, from the lowest to the highest. Each imports only from those above it in this list.
+
+    common                      the console, errors, and writing files
+    config, results, tables     the formats that disweep reads and stores
+    datasets, metrics, models   the science
+    analysis, factory           statistics and figures; building a run's parts from its config
+    trained                     using a trained run
+    show, sweep                 a run's page; planning, training and submitting runs
+    dlib                        importing disentanglement_lib's models
+    commands, cli               the command line
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -254,7 +254,9 @@ def _check_sampler(config: Config, data: ImageSet | None) -> None:
         raise InputError(
             f"model={config.model.name} cannot train with sampler={config.sampler.name}. {error}"
         ) from error
-    if sampler.gives and not overrides(objective, "loss"):
+    # The metric `validation` uses the sampler's labels to choose among runs.
+    labels_validate = sampler.gives == "labelled" and "validation" in config.metrics
+    if sampler.gives and not overrides(objective, "loss") and not labels_validate:
         warn_once(
             f"model={config.model.name} takes no supervision from sampler={config.sampler.name}, and "
             "trains on the images alone. docs/supervision.md lists the models that do."

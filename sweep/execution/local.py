@@ -1,6 +1,5 @@
 """Doing a launch's runs on this machine, and showing their progress."""
 
-import sys
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
@@ -75,11 +74,8 @@ _LOSS_LINES = 20
 
 
 def _bar(total: int, unit: str, initial: int = 0) -> "tqdm[NoReturn]":
-    # In a log file, a bar that is redrawn ten times a second would bury everything else.
-    interval = 0.1 if sys.stderr.isatty() else 30
-    return tqdm(
-        total=total, initial=initial, unit=unit, mininterval=interval, maxinterval=60, dynamic_ncols=True
-    )
+    """Only a terminal gets the bar. A log has the lines above it, which count too."""
+    return tqdm(total=total, initial=initial, unit=unit, dynamic_ncols=True, leave=False, disable=None)
 
 
 def _main_losses(run: Run) -> dict[str, str]:
@@ -88,7 +84,12 @@ def _main_losses(run: Run) -> dict[str, str]:
 
 
 def _say_losses(run: Run) -> None:
-    say(f"step {run.step:>7,}  " + "  ".join(f"{name} {value}" for name, value in _main_losses(run).items()))
+    losses = "  ".join(f"{name} {value}" for name, value in _main_losses(run).items())
+    say(f"{_count('step', run.step, run.config.steps)}  {losses}")
+
+
+def _count(unit: str, done: int, total: int) -> str:
+    return f"{unit} {done:>{len(f'{total:,}')},} of {total:,}"
 
 
 class OneRun(Observer):
@@ -127,11 +128,12 @@ class ManyRuns(Observer):
     """A bar over the runs, under a line for each that ends."""
 
     def __init__(self, runs: int) -> None:
-        self._bar = _bar(runs, "run")
+        self._bar, self._runs, self._ended = _bar(runs, "run"), runs, 0
 
     def ended(self, outcome: Outcome) -> None:
         self._bar.update()
-        say(str(outcome))
+        self._ended += 1
+        say(f"{_count('run', self._ended, self._runs)}  {outcome}")
 
     def close(self) -> None:
         self._bar.close()

@@ -12,6 +12,8 @@ class Stopped(BaseException):
 
 
 class StopRequest:
+    """The signals that have asked this process to stop. It is true once there is one."""
+
     def __init__(self) -> None:
         self.signals: list[int] = []
         self._is_urgent = False

@@ -19,6 +19,8 @@ Tag = TypeVar("Tag")
 
 
 class WorkerKilledError(Exception):
+    """A worker process died without raising an error of its own."""
+
     def __init__(self) -> None:
         super().__init__("its process was killed, perhaps for lack of memory")
 
@@ -40,6 +42,8 @@ def _die_with_parent() -> None:
 
 
 class Workers(Generic[Tag]):
+    """Up to `count` processes that do one call each at a time. The death of one fails only its own call."""
+
     def __init__(self, count: int) -> None:
         self._count = count
         self._idle: list[ProcessPoolExecutor] = []

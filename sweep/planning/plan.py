@@ -146,7 +146,7 @@ def recipes_of(config: Config) -> Json:
     recipes = {}
     for name, spec in config.metrics.items():
         if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):
-            raise InputError(f"metrics.{name} must be a mapping with a `_target_`. See docs/your-method.md.")
+            raise InputError(f"metrics.{name} must be a mapping with a `_target_`. See docs/scores.md.")
         built_in = spec["_target_"].startswith("disweep.")
         settings = catalog.without_neutral(spec)
         recipes[name] = {

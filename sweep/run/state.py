@@ -30,7 +30,7 @@ def cause_of(error: BaseException) -> str:
 
 
 class RunState:
-    """Held while a process works on a run. The system frees the lock if that process dies."""
+    """The lock and the state of a `job` at work. The system frees the lock if this process dies."""
 
     def __init__(self, job: Job) -> None:
         self.job = job

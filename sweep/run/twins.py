@@ -46,7 +46,7 @@ def _without_labels(identity: Json) -> str:
 
 
 def model_key(job: Job) -> str:
-    """Return a text that is the same for two jobs if they are twins."""
+    """Return a text that is the same for `job` and each of its twins."""
     return _without_labels(job.identity) if _may_share(job) else str(job.folder)
 
 

@@ -105,7 +105,7 @@ def check_log_path(out: Path) -> None:
 
 
 def submit(out: Path, jobs: Sequence[Job]) -> None:
-    """Submit those of `jobs` that are neither finished nor queued, and the scores that queued ones lack."""
+    """Submit the `jobs` in `out` that are neither finished nor queued, and scores that queued ones lack."""
     check_log_path(out)
     if scores_apart(jobs):
         # Or the training tasks would be queued before SLURM refuses the others.

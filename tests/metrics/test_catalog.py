@@ -65,7 +65,7 @@ def test_a_senseless_declaration_is_refused(declare, message):
         ({"more": SPECS["lr"] | {"sizes": [20]}}, "'lr_efficiency'"),
         ({"a": {"_target_": width}, "b": {"_target_": width}}, "'width'"),
         ({"gbt": SPECS["gbt"] | {"step_limit": None}}, "metrics.gbt.library=builtin"),
-        ({"dci": SPECS["dci"] | {"step_limit": 0}}, "above 0, or null"),
+        ({"dci": SPECS["dci"] | {"step_limit": 0}}, "greater than 0"),
     ],
 )
 def test_what_would_fail_after_training_is_refused_before(extra, message):

@@ -111,7 +111,7 @@ def test_every_layout_gives_the_same_scores(run, words):
         ("extra.csv --factor-columns shap", "Did you mean 'shape'"),
         ("table.npz --categorical size --continuous size", "Choose one"),
         ("table.npz --set bins=3", "METRIC.KEY=VALUE"),
-        ("table.npz --set mig.bins=0", "from 2 to"),
+        ("table.npz --set mig.bins=0", "at least 2"),
         ("table.npz --plot matrices.txt", ".png"),
     ],
 )

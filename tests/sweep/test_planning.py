@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -193,11 +194,12 @@ def test_a_dry_run_counts_no_training_for_a_run_that_only_needs_scores(tmp_path,
     ],
 )
 def test_runs_are_packed_within_the_sites_limits(limits, own_limit, tasks, arrays):
-    packs, groups = site.divide(
-        12_600, Cluster(name="slurm", runs_at_once=1, runs_per_task=1, max_submitted_tasks=own_limit), limits
-    )
+    setting = SimpleNamespace(data_key="one dataset")
+    models = [[SimpleNamespace(seed=seed, setting=setting)] for seed in range(12_600)]
+    cluster = Cluster(name="slurm", runs_at_once=1, runs_per_task=1, max_submitted_tasks=own_limit)
+    packs, groups = site.divide(models, cluster, limits)
     assert (len(packs), len(groups)) == (tasks, arrays)
-    assert [run for group in groups for task in group for run in packs[task]] == list(range(12_600))
+    assert [job.seed for group in groups for task in group for job in packs[task]] == list(range(12_600))
 
 
 @pytest.mark.parametrize(

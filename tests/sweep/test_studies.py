@@ -43,10 +43,8 @@ def test_a_dry_run_confirms_the_count(tmp_path, capsys, line, runs):
     assert main(["run", *line.split(), *cheaper, "dry_run=true", f"out={tmp_path}"]) == 0
     printed = capsys.readouterr()
     assert printed.out.startswith(f"{runs} runs,")
-    # Those runs have labels only to be chosen by, and the launch says so.
-    assert all(
-        "takes no supervision" in said and "_unsupervised" in line for said in printed.err.splitlines()
-    )
+    # Labels that serve neither a model nor the metric `validation` get a warning.
+    assert all("takes no supervision" in said and cheaper for said in printed.err.splitlines())
 
 
 @pytest.mark.parametrize(

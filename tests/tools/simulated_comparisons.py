@@ -1,4 +1,4 @@
-"""Made-up sweeps with a known truth. Run this file to print the tables of docs/comparing.md."""
+"""Made-up sweeps with a known truth. Run this file to print the tables of docs/statistics.md."""
 
 from collections import Counter
 from dataclasses import dataclass, replace

@@ -1,7 +1,7 @@
 """The paper's five questions, answered from the runs.
 
 The paper states its findings in words. The bars below turn them into claims about numbers; each leaves the
-paper's own mean well on the claimed side. docs/report.md lists them.
+paper's own mean well on the claimed side. docs/statistics.md lists them.
 """
 
 from collections.abc import Callable

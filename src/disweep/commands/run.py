@@ -108,9 +108,11 @@ def run(*overrides: str, config_dir: Path | str | None = None, config_name: str 
         InputError: The launch cannot work. Nothing was trained or submitted.
         KeyboardInterrupt: The launch was stopped. The same call goes on from the checkpoints.
 
-    Example:
-        results = disweep.run("model=beta_vae", "strength=1,4", "steps=2000", "metrics=mig")
-        results.runs[["strength", "mig"]]
+    Examples:
+        >>> tiny = ["dataset.size=16", "dataset.factor_sizes=[3,2,2,4,4]", "steps=2", "eval_batches=1"]
+        >>> results = run(*tiny, "strength=1,4", "metrics=none", "cluster.workers=1")
+        >>> results.runs["strength"].tolist()
+        [1.0, 4.0]
     """
     from disweep.analysis.runs import load_runs
     from disweep.sweep import launch

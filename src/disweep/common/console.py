@@ -11,23 +11,23 @@ _log = logging.getLogger("disweep")
 
 
 def say(text: str) -> None:
-    """Print a line of progress on standard error, without tearing a progress bar."""
+    """Print `text` as a line of progress on standard error, without tearing a progress bar."""
     tqdm.write(text, file=sys.stderr)
 
 
 def note(text: str) -> None:
-    """Tell the user of something that disweep chose, dropped or ignored on their behalf."""
+    """Tell the user in `text` what disweep chose, dropped or ignored on their behalf."""
     _log.warning("%s", text, extra={"kind": "note"})
 
 
 def warn(text: str) -> None:
-    """Tell the user of something that may make a result mislead, or that went wrong."""
+    """Tell the user in `text` what may make a result mislead, or what went wrong."""
     _log.warning("%s", text)
 
 
 @cache
 def warn_once(text: str) -> None:
-    """Give a warning, unless this command has given it before."""
+    """Give the warning `text`, unless this command has given it before."""
     warn(text)
 
 

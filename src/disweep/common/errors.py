@@ -11,7 +11,7 @@ class InputError(ValueError):
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
-    """The error for a name that is not among `choices`. It lists them if they are few, else the nearest."""
+    """Return the error for a `name` of this `kind` that is not among `choices`. It suggests the nearest."""
     options = sorted(set(choices))
     if len(options) <= _MOST_LISTED:
         rest = f" Choose from: {', '.join(options)}."

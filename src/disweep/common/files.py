@@ -48,12 +48,13 @@ def remove_partial_files(folder: Path) -> None:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Write `content` to `path`, so that the file is never half there."""
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
 
 def write_json(path: Path, content: Any, *, indent: int | None = 1) -> None:
-    """Write strict JSON: NaN and infinity are errors."""
+    """Write `content` to `path` as strict JSON with this `indent`. NaN and infinity are errors."""
     write_bytes(path, (json.dumps(content, indent=indent, allow_nan=False) + "\n").encode())
 
 

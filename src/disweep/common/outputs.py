@@ -63,7 +63,7 @@ def staged(
 
 
 def refuse_foreign(out: Path, files: Iterable[str]) -> None:
-    """Raise an `InputError` if one of these paths within `out` holds something that disweep did not write."""
+    """Raise an `InputError` if one of `files` within `out` holds something that disweep did not write."""
     ours = {entry[:2] for entry in _entries(out)}
     for file in sorted(files):
         path = out / file

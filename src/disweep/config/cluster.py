@@ -1,4 +1,4 @@
-"""The `cluster` group. conf/cluster has the defaults, and docs/cluster.md explains them."""
+"""The `cluster` group. conf/cluster has the defaults, and docs/cluster-reference.md explains them."""
 
 from typing import Annotated, Any, Literal
 

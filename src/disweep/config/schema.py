@@ -90,7 +90,7 @@ _UNIFORM = {"name": "uniform", "_target_": "disweep.models.samplers.Uniform"}
 
 
 class Config(Section):
-    """The whole config of one run. conf/config.yaml has the defaults, and docs/running.md the meanings."""
+    """The whole config of one run. conf/config.yaml has the defaults, and docs/keys.md the meanings."""
 
     model: Model
     dataset: Component

@@ -72,9 +72,17 @@ def score_encoder(
         images: Whether the encoder takes "torch" tensors or "numpy" arrays.
         device: Where tensors are put; by default with a module's parameters, or on the CPU.
         batch_size: Images per call.
+        metrics: Names of sets, metrics or score keys, and your own functions of (codes, factors).
+        settings: Changes to metrics' settings, such as {"mig": {"bins": 10}}.
+        seed: For the choice of rows, and for every metric that draws at random.
+        fit_rows: How many rows fit the metrics' classifiers.
+        test_rows: How many rows test them.
         disjoint: Keep test images out of the fitting rows. The study draws both with replacement.
-
-    The other arguments are those of `disweep.score`.
+        standardise: Give every latent mean 0 and standard deviation 1 first.
+        binning: Cut latents and continuous factors into bins of equal "width", or by "quantile".
+        baselines: Also score shuffled and perfect codes on the same factors.
+        interval: Also give 95% intervals.
+        pca: Score this many principal components of the codes.
     """
     request = ScoreRequest(
         choose_metrics(metrics, settings, binning), seed, standardise, binning, baselines, interval, pca

@@ -33,6 +33,12 @@ class TrainedRun(nn.Module):
 
     `disweep.load_run` makes one.
 
+    Args:
+        folder: The run's folder.
+        record: Its result, or the state of an unfinished run.
+        weights: Its weights, or its latest checkpoint.
+        step: The updates behind those weights.
+
     Attributes:
         config: The run's resolved config, as a dict.
         scores: By representation and key, as in `scores["mean"]["mig"]`.
