@@ -134,8 +134,8 @@ def test_queued_runs_keep_their_config_and_notice_changed_code(tmp_path, capsys)
             out, f"--config-dir={method}", "model=free_bits", f"metrics={metric}", seed, *HELD
         )
         assert launch.wait() == 0
-    for file in (method / "model/free_bits.yaml", method / "best_correlation.py"):
-        file.write_text(file.read_text().replace("0.1", "0.7") + "# edited\n")
+    for file, line in (("model/free_bits.yaml", "# edited"), ("best_correlation.py", "EDITED = True")):
+        (method / file).write_text(f"{(method / file).read_text().replace('0.1', '0.7')}{line}\n")
     release()
     drain()
     (result,) = tiny.results(out)
