@@ -14,7 +14,37 @@ import tempfile
 import time
 from pathlib import Path
 
-STEP = ["study=quick", "strength=1", "seed=0", "steps=300", "metrics=none", "eval_batches=1", "threads=1"]
+QUICK = ["study=quick", "strength=1", "seed=0", "optimizer.lr=0.001"]
+CRITIC = "model.discriminator_lr=0.001"
+STEPS = {
+    "quick beta_vae, 64 images": [*QUICK, "model=beta_vae", "batch_size=64"],
+    "quick beta_vae, 32 images": [*QUICK, "model=beta_vae", "batch_size=32"],
+    "quick factor_vae, 64 images": [
+        *QUICK,
+        "model=factor_vae",
+        "batch_size=64",
+        "model.discriminator_lr=1e-3",
+    ],
+    "the study's beta_vae": ["dataset=color_sprites"],
+}
+TURNS, BURST = 30, 10
+# A shared machine's speed changes within seconds, so a run makes a few steps and then waits for its turn.
+IN_TURNS = f"""
+import sys, time
+from disweep.cli import main
+from disweep.sweep.run.run import Run
+
+def advance(run, step=Run.advance, start=[0.0]):
+    if run.step % {BURST} == 0:
+        input()
+        start[0] = time.perf_counter()
+    step(run)
+    if run.step % {BURST} == 0:
+        print((time.perf_counter() - start[0]) / {BURST}, flush=True)
+
+Run.advance = advance
+main(sys.argv[1:])
+"""
 TINY = [
     *("dataset.size=16", "dataset.factor_sizes=[3,2,2,4,4]", "network.channels=[16,16]"),
     *("network.kernels=[4,2]", "steps=50", "eval_batches=2", "metrics=mig"),
@@ -31,13 +61,29 @@ def launch(python: str, *overrides: str) -> tuple[float, list[dict]]:
         return seconds, [json.loads(path.read_text()) for path in Path(folder).rglob("metrics.json")]
 
 
-def step(pythons: list[str], rounds: int = 3) -> None:
-    for model, batch in (("beta_vae", 64), ("beta_vae", 32), ("factor_vae", 64)):
-        words = [*STEP, f"model={model}", f"batch_size={batch}", "optimizer.lr=0.001"]
-        turns = [[launch(python, *words)[1][0]["training"] for python in pythons] for _ in range(rounds)]
-        times = [statistics.median(run["seconds"] for run in runs) / 0.3 for runs in zip(*turns, strict=True)]
-        same = len({run["reconstruction"] for runs in turns for run in runs}) == 1
-        show(f"a step of {model}, {batch} images", times, "ms", "the same bits" if same else "other bits")
+def step(pythons: list[str]) -> None:
+    """The median time of a step on one thread."""
+    shared = ["device=cpu", f"steps={TURNS * BURST}", "metrics=none", "eval_batches=1", "threads=1"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    for name, overrides in STEPS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            runs = [
+                subprocess.Popen(
+                    [python, "-c", IN_TURNS, "run", *shared, *overrides, f"out={number}"], cwd=folder, **pipes
+                )
+                for number, python in enumerate(pythons)
+            ]
+            turns = [[burst(run) for run in runs] for _ in range(TURNS)]
+            for run in runs:
+                run.communicate()
+            logs = {path.read_text() for path in Path(folder).rglob("log.csv")}
+        times = [1000 * statistics.median(each) for each in zip(*turns, strict=True)]
+        show(name, times, "ms", "the same losses" if len(logs) == 1 else "other losses")
+
+
+def burst(run: subprocess.Popen) -> float:
+    print(file=run.stdin, flush=True)
+    return float(run.stdout.readline())
 
 
 def study(pythons: list[str]) -> None:
