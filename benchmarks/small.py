@@ -15,17 +15,10 @@ import time
 from pathlib import Path
 
 QUICK = ["study=quick", "strength=1", "seed=0", "optimizer.lr=0.001"]
-CRITIC = "model.discriminator_lr=0.001"
 STEPS = {
-    "quick beta_vae, 64 images": [*QUICK, "model=beta_vae", "batch_size=64"],
-    "quick beta_vae, 32 images": [*QUICK, "model=beta_vae", "batch_size=32"],
-    "quick factor_vae, 64 images": [
-        *QUICK,
-        "model=factor_vae",
-        "batch_size=64",
-        "model.discriminator_lr=1e-3",
-    ],
-    "the study's beta_vae": ["dataset=color_sprites"],
+    "beta_vae, 64 images": ["model=beta_vae", "batch_size=64"],
+    "beta_vae, 32 images": ["model=beta_vae", "batch_size=32"],
+    "factor_vae, 64 images": ["model=factor_vae", "batch_size=64", "model.discriminator_lr=0.001"],
 }
 TURNS, BURST = 30, 10
 # A shared machine's speed changes within seconds, so a run makes a few steps and then waits for its turn.
@@ -62,8 +55,8 @@ def launch(python: str, *overrides: str) -> tuple[float, list[dict]]:
 
 
 def step(pythons: list[str]) -> None:
-    """The median time of a step on one thread."""
-    shared = ["device=cpu", f"steps={TURNS * BURST}", "metrics=none", "eval_batches=1", "threads=1"]
+    """The median time of a step, on the cores that this process may use. `taskset -c 0` leaves it one."""
+    shared = [*QUICK, "device=cpu", f"steps={TURNS * BURST}", "metrics=none", "eval_batches=1"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
     for name, overrides in STEPS.items():
         with tempfile.TemporaryDirectory() as folder:

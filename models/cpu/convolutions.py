@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from disweep.models.cpu.plans import CHUNK, Map, Pass, StackPlan, aligned_zeros, doubling_plan, halving_plan
+from disweep.models.cpu.plans import CHUNK, Map, Pass, StackPlan, doubling_plan, halving_plan
 from disweep.models.cpu.product import COMPILES, LANES, Floats
 from disweep.models.cpu.threads import map_in_threads
 
@@ -78,11 +78,15 @@ class Convolutions:
 
     def backward(self, inputs: Sequence[Tensor], gradient: Tensor) -> list[Tensor | None]:
         """Return the gradients of the `inputs` of `forward`, given the `gradient` of its result."""
-        plan, shares = self.plan, aligned_zeros(len(self.maps), self.plan.share)
+        plan, shares = self.plan, [self.plan.shares.lend() for _ in self.maps]
         to_features = self._run(plan.backward, gradient, plan.input if plan.doubles else Map(0, 0, 0), shares)
-        if plan.pairwise_sum:
-            shares[:, plan.pairwise_sum.start] = shares[:, plan.pairwise_sum].sum(1)
-        flat, start = shares.sum(0).take(plan.gradients, mode="clip"), 0
+        for share in shares:
+            if plan.pairwise_sum:
+                share[plan.pairwise_sum.start] = share[plan.pairwise_sum].sum()
+            if share is not shares[0]:
+                shares[0] += share
+        flat, start = shares[0].take(plan.gradients, mode="clip"), 0
+        plan.shares.take_back(shares)
         gradients = [to_features if plan.doubles else None]
         for shape in self.shapes:
             values = flat[start : (start := start + math.prod(shape))].reshape(shape)

@@ -116,10 +116,10 @@ class CrossEntropy:
 
         def totals(block: tuple[Tensor, ...]) -> list[Tensor]:
             some_logits, pixels, residual = block
-            torch.sigmoid(some_logits, out=residual).sub_(pixels)
             # softplus(x) = max(x, 0) - log(sigmoid(|x|)), which is quicker than log1p(exp(x)).
             loss = some_logits.clamp(min=0).addcmul_(some_logits, pixels, value=-1)
-            loss.sub_(some_logits.abs().sigmoid_().log_())
+            loss.sub_(torch.abs(some_logits, out=residual).sigmoid_().log_())
+            torch.sigmoid(some_logits, out=residual).sub_(pixels)
             return [piece.sum() for piece in loss.split(_IMAGES_PER_PIECE)]
 
         # Small pieces are computed together and summed apart. Past its last whole vectors PyTorch rounds in

@@ -119,7 +119,7 @@ class StackPlan(NamedTuple):
     forward: Pass
     backward: Pass
     maps: Arrays
-    share: int
+    shares: Arrays
     pairwise_sum: slice | None
     """The part of SHARE that NumPy has to sum into its first place, since it adds in another order."""
     gradients: Offsets
@@ -164,6 +164,12 @@ class _Writer:
     def reserve(self, array: int, size: int) -> Place:
         place = Place(array, self.sizes[array])
         self.sizes[array] += size + -size % LANES
+        return place
+
+    def zeros(self, size: int) -> Place:
+        """Room in SHARE for sums. It is cleared just before its use, which also brings it into the cache."""
+        place = self.reserve(SHARE, size)
+        self.program.clear(place, size)
         return place
 
     def arranged(self, places: Offsets) -> Place:
@@ -269,7 +275,7 @@ class _Writer:
         (small_pixels, large_pixels), channels = layer.pixels(), layer.small.channels
         window, gradient = (
             layer.large.window(layer.reach, layer.reach),
-            self.reserve(SHARE, layer.weight.size),
+            self.zeros(layer.weight.size),
         )
         rows, inside = _numbers(window) * channels, [each.T for each in layer.inside()]
         # So many images at a time that their maps stay in the cache from one block of weights to the next.
@@ -285,7 +291,7 @@ class _Writer:
     def bias_gradient(self, slope: Place, size: Map) -> Offsets:
         """Sums the rows of pixels, and then their columns. Returns the places in SHARE."""
         line = (size.width + 2) * size.channels
-        sums = self.reserve(SHARE, line)
+        sums = self.zeros(line)
         self.program.add_rows(sums, slope, size.lines(-1), line)
         if size.channels == 1:
             self.pairwise_sum = slice(sums.start, sums.start + line)
@@ -346,7 +352,7 @@ def _layers(first: Map, shapes: Shapes, *, halving: bool) -> list[_Layer]:
 def _plan(first: Map, last: Map, forward: _Writer, backward: _Writer, gradients: list[Offsets]) -> StackPlan:
     passes, sizes = (
         (forward.finished(), backward.finished()),
-        (Arrays(forward.sizes[MAPS]), backward.sizes[SHARE]),
+        (Arrays(forward.sizes[MAPS]), Arrays(backward.sizes[SHARE])),
     )
     return StackPlan(
         first,

@@ -46,7 +46,7 @@ ACCUMULATE = 3  # starts from what `out` holds
 
 
 # The steps that are no products.
-_COPY, _ADD = 4, 5
+_COPY, _ADD, _CLEAR = 4, 5, 6
 
 _NO_TABLE = np.zeros(0, np.int64)
 
@@ -59,7 +59,7 @@ class Place(NamedTuple):
 
 
 class Program:
-    """A list of products, copies and sums that one compiled call works through.
+    """A list of products, copies, sums and clearings that one compiled call works through.
 
     Each step names its operands by their `Place`, and their rows by tables of offsets from there. Nothing
     checks the offsets, so the arrays must be contiguous and as large as the steps assume.
@@ -104,6 +104,10 @@ class Program:
     def add_rows(self, out: Place, a: Place, a_rows: Offsets, columns: int) -> None:
         """Add a step that adds the `columns` floats at each of `a_rows` in `a` to `out`, in their order."""
         self._add(_ADD, columns, [out, a], [_NO_TABLE, a_rows])
+
+    def clear(self, out: Place, columns: int) -> None:
+        """Add a step that sets `columns` floats at `out` to 0."""
+        self._add(_CLEAR, columns, [out], [])
 
     def _add(self, kind: int, columns: int, places: list[Place], tables: list[Offsets]) -> None:
         bounds = [self._entries]
@@ -232,7 +236,8 @@ def panel_width(columns: int) -> int:
 _half_tile, _narrow_tile, _wide_tile = _tile(1, LANES // 2), _tile(1), _tile(2)
 
 
-@compiled(nogil=True)
+# Neither function allocates, and without its runtime numba counts no references to their many views.
+@compiled(nogil=True, _nrt=False)
 def _multiply(
     out: Floats,
     a: Floats,
@@ -256,7 +261,7 @@ def _multiply(
                 _narrow_tile(out, a, b, extra, out_rows, a_rows, a_taps, b_taps, mode, row, column, taps)
 
 
-@compiled(nogil=True)
+@compiled(nogil=True, _nrt=False)
 def _run(steps: Offsets, tables: Offsets, arrays: tuple[Floats, ...]) -> None:
     for step in steps:
         kind, columns = step[0], step[1]
@@ -270,6 +275,8 @@ def _run(steps: Offsets, tables: Offsets, arrays: tuple[Floats, ...]) -> None:
             for row in range(len(out_rows)):
                 for column in range(columns):
                     out[np.uint64(out_rows[row] + column)] = a[np.uint64(a_rows[row] + column)]
+        elif kind == _CLEAR:
+            out[:columns] = 0
         elif kind == _ADD:
             for start in a_rows:
                 for column in range(columns):

@@ -14,7 +14,7 @@ from disweep.models.training import capture
 from disweep.models.training.attributes import Attributes
 from disweep.models.training.batches import Batches
 from disweep.models.training.generators import GlobalGenerators
-from disweep.models.training.optimizers import OptimizerSpec, optimizers_for
+from disweep.models.training.optimizers import Adam, OptimizerSpec, optimizers_for
 from disweep.models.vae import VAE
 
 _TOTAL = "total."
@@ -52,6 +52,11 @@ class Trainer:
         self._replay: Callable[[], None] | None = None
         batches.seed(lambda name: stream_seed(seed, "training", name))
         self._globals = GlobalGenerators(stream_seed(seed, "training", "global"), self.device)
+        # Swapping the generators shows in the time of a small step, and built-in parts never draw from them.
+        parts = vae.network, vae.objective, batches.sampler
+        is_built_in = all(type(part).__module__.startswith("disweep.") for part in parts)
+        is_built_in &= all(isinstance(each, Adam) for each in self.optimizers)
+        self._own_generators = nullcontext if is_built_in else self._globals.in_use
         streams = [*batches.generators.items(), ("global", self._globals.cpu), ("global", self._globals.gpu)]
         self.generators = {f"random.{name}.{each.device.type}": each for name, each in streams if each}
         self._names = list(self._tensors())
@@ -114,7 +119,7 @@ class Trainer:
 
     def update(self) -> None:
         """Make one eager step on the current stream."""
-        with self._globals.in_use():
+        with self._own_generators():
             terms = self.vae(self.batches.draw(self.step))
             loss = terms["loss"] + terms["auxiliary"] if "auxiliary" in terms else terms["loss"]
             loss.backward()
