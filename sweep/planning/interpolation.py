@@ -19,6 +19,8 @@ from disweep.sweep.planning.overrides import Choice
 
 # `${key}`, `${oc.select:key,default}` and `${times:${key},number}`.
 _READS_ONE_KEY = re.compile(r"\$\{(?:oc\.select:|times:\$\{)?(\w+(?:\.\w+)*)\}?(?:,[\w.]+)?\}")
+# The inner one of `${table.${key}}`.
+_PART_OF_A_KEY = re.compile(r"(?<=\w\.)\$\{(\w+(?:\.\w+)*)\}")
 _SEED = "${planned_seed:}"
 _ABSENT = object()
 
@@ -125,6 +127,7 @@ class Resolver:
                 return
 
     def _value(self, keys: Keys, text: str) -> Any:
+        text = _PART_OF_A_KEY.sub(lambda part: str(self._at(part[1].split("."))), text)
         if match := _READS_ONE_KEY.fullmatch(text):
             read = self._at(match[1].split("."))
             if not isinstance(read, dict | list) and "${" not in str(read):

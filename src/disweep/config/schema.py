@@ -142,7 +142,7 @@ class Config(Section):
     @property
     def components(self) -> dict[str, Component]:
         """The model, dataset, network and sampler, by group."""
-        return {key: value for key, value in self if isinstance(value, Component)}
+        return {key: value for key, value in vars(self).items() if isinstance(value, Component)}
 
 
 def _explained(problem: Any, content: Any) -> InputError:

@@ -83,12 +83,15 @@ def version_of(result: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _targets(content: Any) -> Iterator[str]:
-    if isinstance(content, Mapping):
-        if isinstance(content.get("_target_"), str):
-            yield content["_target_"]
-        content = list(content.values())
-    for value in content if isinstance(content, list) else ():
-        yield from _targets(value)
+    # A study has thousands of configs to go through, so this avoids recursion and abstract types.
+    waiting = [content]
+    while waiting:
+        if isinstance(part := waiting.pop(), dict):
+            if isinstance(part.get("_target_"), str):
+                yield part["_target_"]
+            waiting += part.values()
+        elif isinstance(part, list):
+            waiting += part
 
 
 @cache
