@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
+from disweep.analysis.compare.caveats import unequal_scoring, unequal_steps
 from disweep.analysis.loading import settings
 from disweep.analysis.runs import records_of
 from disweep.analysis.stats import grid
@@ -109,6 +110,11 @@ class Summary:
             f"These runs have {some(widths or [''], 6, 'or')} latents. Scores are not comparable across "
             "widths: idle latents alone can raise DCI disentanglement and completeness."
         )
+
+    @cached_property
+    def inequalities(self) -> list[str]:
+        """Sentences on how the methods were not scored alike, or not trained equally long."""
+        return [*unequal_scoring(self.runs, self.metrics), *unequal_steps(self.runs)]
 
     @cached_property
     def unsupervised(self) -> "Summary":

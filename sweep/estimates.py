@@ -80,6 +80,7 @@ class Pace:
         # A seed that is partly done would make the others look cheap.
         if each := max(hours.values(), default=0):
             text += f". That is {each:,.2f} hours for each seed, with {counted(len(hours), 'seed')} to do"
+            text += ", some of them in part" * (min(hours.values()) < 0.99 * each)
             if device == "cuda":
                 text += f". One GPU trains {_HOURS_IN_A_WEEK / each:,.1f} seeds in a week"
         return text

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from disweep.common.console import say, text_table, warn
+from disweep.common.garbage import collecting_rarely
 from disweep.common.text import counted
 from disweep.results import records
 from disweep.results.folder import RunFolder
@@ -71,6 +72,7 @@ def _withdraw_failed_scoring(out: Path, jobs: Sequence[Job], unfinished: Sequenc
                 RunState(job).finish()
 
 
+@collecting_rarely()
 def _prepare(jobs: Sequence[Job]) -> Path:
     """Everything that can refuse a launch comes before its first file."""
     configs = preflight.configs_of(jobs)

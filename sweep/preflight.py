@@ -8,6 +8,7 @@ from pathlib import Path
 from disweep.common.console import warn, warn_once
 from disweep.common.errors import InputError
 from disweep.common.files import ensure_writable, sharing_cure
+from disweep.common.garbage import collecting_rarely
 from disweep.common.text import counted
 from disweep.config import Config, identity
 from disweep.config.fields import is_number
@@ -35,6 +36,7 @@ def configs_of(jobs: Sequence[Job]) -> list[Config]:
     return list({id(job.setting): job.setting.config for job in jobs}.values())
 
 
+@collecting_rarely()
 def check_metrics(jobs: Sequence[Job]) -> None:
     """Refuse `jobs` whose metrics cannot be imported, or have settings that cannot work."""
     for metrics in {repr(config.metrics): config.metrics for config in configs_of(jobs)}.values():
@@ -170,6 +172,7 @@ def disk_bytes(jobs: Sequence[Job]) -> float:
     )
 
 
+@collecting_rarely()
 def describe(jobs: Sequence[Job], unfinished: Sequence[Job]) -> str:
     """Return the dry run's text for `jobs`, of which some are `unfinished`."""
     config = jobs[0].config
@@ -222,6 +225,8 @@ def device_kind(config: Config) -> str:
 
 
 def _time(out: Path, jobs: Sequence[Job], device: str) -> str:
+    if not jobs:
+        return "time: nothing is left to train."
     timings = []
     for run in find_runs(out):
         result = run.usable_result()

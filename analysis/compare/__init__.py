@@ -15,8 +15,8 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.compare import text
-from disweep.analysis.compare.caveats import caveats, code_versions, supervision
-from disweep.analysis.compare.search import tunable
+from disweep.analysis.compare.caveats import caveats, code_versions, supervision, unequal_scoring
+from disweep.analysis.compare.search import Searches, tunable
 from disweep.analysis.compare.selectors import contenders
 from disweep.analysis.compare.significance import (
     MOST_SEEDS,
@@ -107,10 +107,15 @@ class Comparison:
         }
 
     def __str__(self) -> str:
-        return text.as_text(self)
+        return "\n".join([text.as_text(self), *(f"warning: {each}" for each in self._further_warnings())])
+
+    def _further_warnings(self) -> list[str]:
+        return [each for each in self.warnings if each not in self.summary]
 
     def _repr_html_(self) -> str:
-        caption, *warnings = (f"<p>{html.escape(each)}</p>" for each in (self.caption, *self.warnings))
+        caption, *warnings = (
+            f"<p>{html.escape(each)}</p>" for each in (self.caption, *self._further_warnings())
+        )
         return caption + self.table().to_html(index=False) + "".join(warnings)
 
 
@@ -140,14 +145,14 @@ def compare(
     glossary = results.glossary
     try:
         models, results = contenders(results, candidate, as_names(baselines))
-        results, changes = tunable(_of_contenders(results))
+        results, changes, searches = tunable(_of_contenders(results))
         chosen = _metrics(results.runs, as_names(metrics), glossary)
-        comparison = _comparison(results, models, chosen, glossary)
+        comparison = _comparison(results, models, chosen, glossary, searches)
     except InputError as error:
         # What was left out may be the very thing that is lacking.
         raise InputError("\n".join([str(error), *results.left_out()])) from None
     missing = results.still_missing()
-    said = [*changes, *code_versions(results.runs)]
+    said = [*unequal_scoring(results.runs, chosen), *changes, *code_versions(results.runs)]
     said += [f"{missing} The verdict is provisional until they finish."] * bool(missing)
     comparison = replace(
         comparison,
@@ -174,7 +179,7 @@ def _of_contenders(results: Results) -> Results:
 
 
 def _comparison(
-    results: Results, models: list[str], metrics: list[str], glossary: names.Glossary
+    results: Results, models: list[str], metrics: list[str], glossary: names.Glossary, searches: Searches
 ) -> Comparison:
     candidate, entries = (
         models[0],
@@ -193,7 +198,7 @@ def _comparison(
             "Run and score them alike."
         )
     cells = [_cell(by_model, candidate) for by_model in contests.values()]
-    methods = _methods(results, models)
+    methods = _methods(results, models, searches)
     forfeited = _forfeited(candidate, methods, entries)
     judgement = judge(cells, forfeited=forfeited)
     settled = judgement.verdict != "inconclusive"
@@ -232,7 +237,7 @@ def _flag_learned_nothing(comparison: Comparison, results: Results, models: list
     try:
         metrics = list(comparison.cells["metric"].unique())
         verdict: Verdict | None = _comparison(
-            replace(results, runs=results.runs[~flagged]), models, metrics, comparison.glossary
+            replace(results, runs=results.runs[~flagged]), models, metrics, comparison.glossary, {}
         ).verdict
         without = f"the verdict is {'the same' if verdict == comparison.verdict else verdict}"
     except InputError:
@@ -241,7 +246,7 @@ def _flag_learned_nothing(comparison: Comparison, results: Results, models: list
         f"Some runs learned nothing (they reconstruct hardly better than the mean image): {whose}. "
         f"They are counted. Without them {without}."
     )
-    summary = comparison.summary if verdict == comparison.verdict else f"{comparison.summary} {warning}"
+    summary = comparison.summary if verdict == comparison.verdict else f"{warning} {comparison.summary}"
     return replace(comparison, summary=summary, warnings=[*comparison.warnings, warning])
 
 
@@ -314,7 +319,7 @@ def _cells(differences: pd.DataFrame, judgement: Judgement) -> pd.DataFrame:
     return best.assign(p_value=judgement.p_values, outcome=outcomes).reset_index(drop=True)
 
 
-def _methods(results: Results, models: list[str]) -> pd.DataFrame:
+def _methods(results: Results, models: list[str], searches: Searches) -> pd.DataFrame:
     everything = pd.concat([results.runs.assign(status="done"), results.unfinished], ignore_index=True)
     groups = dict(iter(everything.groupby(["dataset", "model"])))
     rows = []
@@ -327,6 +332,7 @@ def _methods(results: Results, models: list[str]) -> pd.DataFrame:
                 runs["status"].isin(["failed", "diverged"]) & ~runs["strength"].isin(done["strength"])
             ]
             tried = len(done[["variant", "strength"]].drop_duplicates()) + lost.nunique()
+            tried = max(tried, searches.get((dataset, model), 0))
             counts = {status: int((runs["status"] == status).sum()) for status in ("done", *UNFINISHED)}
             counts["learned_nothing"] = int(done["learned_nothing"].sum())
             seeds = done["seed"].nunique()
@@ -373,7 +379,7 @@ def _outlook(cells: list[Contest], contests: TunedScores, forfeited: int) -> tup
     """How many seeds would settle an inconclusive comparison, as a number and in words."""
     entries = (entry for by_model in contests.values() for entry in by_model.items())
     few = dict.fromkeys(model for model, entry in entries if entry.estimate.seeds < FEWEST_SEEDS)
-    lack = f"A test needs {FEWEST_SEEDS} seeds per setting; there are fewer of {listed(few)}. " if few else ""
+    lack = f"A test needs {FEWEST_SEEDS} seeds per setting, which {listed(few)} did not have. " if few else ""
     if any(math.isnan(side.variance) for cell in cells for side in cell.sides):
         return FEWEST_SEEDS, f"{lack}Run at least that many; their spread will show how many would settle it."
     if needed := seeds_needed(cells, forfeited=forfeited):

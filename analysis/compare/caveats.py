@@ -1,7 +1,7 @@
 """What makes a comparison less fair than its verdict sounds."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from disweep.analysis.compare.tuning import TunedScores
 from disweep.analysis.loading import settings
 from disweep.analysis.loading.run import RunRecord
 from disweep.analysis.runs import records_of
-from disweep.common.text import counted, listed
+from disweep.common.text import counted, listed, some
 
 _Findings = Iterator[tuple[str, str]]
 """Datasets, each with the end of a sentence about it."""
@@ -58,6 +58,40 @@ def supervision(candidate: str, runs: pd.DataFrame) -> list[str]:
         if others := [model for model, rival in kinds.items() if (kind in rival) != (kind in judged)]:
             had, lacked = (candidate, listed(others)) if kind in judged else (listed(others), candidate)
             sentences.append(f"{had} had supervision that {lacked} lacked: {given}.")
+    return sentences
+
+
+def unequal_scoring(runs: pd.DataFrame, scores: Sequence[str]) -> list[str]:
+    """Return a sentence on each setting with which one of `scores` was not measured alike in all `runs`."""
+    changed = pd.DataFrame(settings.of_rows(runs), runs.index).filter(regex=r"^(metrics|scoring)\.")
+    # Imported scores have a note of their own.
+    changed, sentences = changed.mask(changed == settings.ORIGINAL).dropna(axis=1, how="all"), []
+    for key in map(str, changed):
+        group, name = key.split(".")[:2]
+        its = [each for each in map(str, runs) if group == "metrics" and each.startswith(name)]
+        if key == "scoring.representations" or (its and not set(its) & set(scores)):
+            continue
+        scored = runs.dropna(subset=its, how="all") if its else runs
+        for dataset, part in scored.groupby("dataset"):
+            models = part["model"].groupby(changed[key].fillna("the default")).unique()
+            if len(models) > 1:
+                values = (f"{value} for {some(sorted(whose), 3)}" for value, whose in models.items())
+                sentences.append(
+                    f"On {dataset}, the scores are not comparable, because {key} is {', and '.join(values)}."
+                )
+    return sentences
+
+
+def unequal_steps(runs: pd.DataFrame) -> list[str]:
+    """Return a sentence on each dataset on which the models among `runs` were not trained equally long."""
+    sentences = []
+    for dataset, part in runs.dropna(subset="steps").groupby("dataset"):
+        steps = part.groupby("model")["steps"].max()
+        # The study gives FactorVAE half the updates.
+        whole = steps * np.where(steps.index.isin(["factor_vae", "s2_factor_vae"]), 2, 1)
+        if steps.nunique() > 1 and whole.nunique() > 1:
+            lengths = (f"{n:,.0f} for {some([*each.index], 3)}" for n, each in steps.groupby(steps))
+            sentences.append(f"On {dataset}, the numbers of steps differ: {', and '.join(lengths)}.")
     return sentences
 
 

@@ -1,6 +1,7 @@
 """The runs that a method may be tuned and scored on: one dataset's, without the seeds of a search."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
 
 import pandas as pd
@@ -11,21 +12,25 @@ from disweep.analysis.loading.variants import is_planned_seed
 from disweep.analysis.runs import Results, records_of
 from disweep.common.text import counted, listed, some
 
+Searches = dict[tuple[Hashable, Hashable], int]
+"""How many settings a search tried, by dataset and model."""
 
-def tunable(results: Results) -> tuple[Results, list[str]]:
-    """Return the part of `results` that counts when each model is tuned, and a sentence on each change."""
+
+def tunable(results: Results) -> tuple[Results, list[str], Searches]:
+    """Return the `results` that count when each model is tuned, a sentence on each change, and searches."""
     results, sentences = _one_dataset_each(results)
-    runs, dropped = results.runs, []
+    runs, dropped, searches = results.runs, [], Searches()
     for (dataset, model), part in runs.groupby(["dataset", "model"]):
         if seeds := _search_seeds(part, results.unfinished):
             dropped += list(part.index[part["seed"].isin(seeds)])
+            searches[dataset, model] = part.groupby(_SETTING, dropna=False).ngroups
             numbers = f"{'seeds' if len(seeds) > 1 else 'seed'} {some([*map(str, sorted(seeds))], 6)}"
             sentences.append(
                 f"On {dataset}, a search tried "
-                f"{counted(part.groupby(_SETTING, dropna=False).ngroups, 'setting')} of {model} on "
+                f"{counted(searches[dataset, model], 'setting')} of {model} on "
                 f"{numbers}. Those seeds favour its winner, so only the other seeds count."
             )
-    return replace(results, runs=runs.drop(index=dropped)), sentences
+    return replace(results, runs=runs.drop(index=dropped)), sentences, searches
 
 
 _SETTING = ["variant", "strength"]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from disweep.analysis import names
 from disweep.analysis.compare.significance import LEVEL
+from disweep.analysis.compare.tuning import FEWEST_SEEDS
 from disweep.analysis.latex import as_latex
 from disweep.common.console import text_table
 
@@ -23,8 +24,9 @@ _TUNED_SCORE = "A tuned score is the mean over seeds, each at the setting that o
 _LEGEND = (
     f"{_TUNED_SCORE} The `strength` column is the setting that won most often. Its `mean` is optimistic, so "
     "the test uses the `tuned` column. A difference is the candidate's value minus the baseline's, and so is "
-    "the cost in reconstruction loss. Each interval holds by itself. p is corrected for all comparisons, and "
-    f"is significant up to {LEVEL}."
+    "the cost in reconstruction loss. P(better) is the chance that a run of the candidate beats one of the "
+    "baseline. p is corrected for the number of comparisons, and the intervals are not. p is significant up "
+    f"to {LEVEL}, which keeps false verdicts under 5% even for scores that are far from normal."
 )
 # Under this many inches, a mark on the difference stands for p and the outcome.
 _FULL_TABLE = 4.5
@@ -111,7 +113,9 @@ def _hint(cell: Row) -> str:
 def _title(cell: Row) -> str:
     outcome = cell["outcome"] if cell["direction"] == "higher" else f"{_WORDS[cell['outcome']]} than"
     outcome = "unclear" if cell["outcome"] == "unclear" else f"{outcome} the best baseline"
-    return f"{cell['dataset']}, {cell['metric']}{_hint(cell)}: {outcome} (p = {cell['p_value']:.2g})"
+    is_tested = min(cell["candidate_seeds"], cell["baseline_seeds"]) >= FEWEST_SEEDS
+    grounds = f"p = {cell['p_value']:.2g}" if is_tested else "too few seeds to test"
+    return f"{cell['dataset']}, {cell['metric']}{_hint(cell)}: {outcome} ({grounds})"
 
 
 def _scores(row: Row, side: str) -> list[str]:

@@ -111,7 +111,8 @@ def at_best_setting(summary: Summary) -> Iterator[Drawing]:
         ]
         return violins.groups_panel(groups, score, size, "Strength")
 
-    sentences = ["Each method's scores over seeds.", rule, violins.READING, summary.provisional_note()]
+    sentences = ["Each method's scores over seeds.", rule, violins.READING]
+    sentences += [*summary.inequalities, summary.provisional_note()]
     yield Drawing(
         datasets_by_scores(summary, runs, scores, panel), runs, " ".join(filter(None, sentences)), looks
     )

@@ -55,7 +55,7 @@ def seed_traversals(summary: Summary) -> Iterator[Drawing]:
             for _, run in chosen.iterrows()
         ]
         caption = (
-            f"Only the seed differs: {len(chosen)} of the {len(seeds)} runs of "
+            f"Only the seed differs among the {len(seeds)} runs of "
             f"{_setting(summary, chosen.iloc[0])}, the setting with the best median "
             f"{summary.glossary.label(metric)} on {dataset_label(dataset)}. {_READING}"
         )

@@ -99,7 +99,7 @@ class Request:
         """The runs as `compare` tunes over them, with the side of each as its `contender`."""
         if self.candidate:
             _, results = contenders(results, self.candidate, self.baselines)
-        results, changes = tunable(results)
+        results, changes, _ = tunable(results)
         runs = results.runs
         return runs.assign(contender=runs["model"], model=runs.get("objective", runs["model"])), changes
 
@@ -136,7 +136,7 @@ class Request:
             warnings.append(
                 f"Runs left out: {', '.join(f'{count:,} {kind}' for kind, count in counts.items())}."
             )
-        for warning in filter(None, [*warnings, summary.provisional_note()]):
+        for warning in filter(None, [*warnings, *summary.inequalities, summary.provisional_note()]):
             warn(warning)
 
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from disweep.analysis.figures.catalogue import FigureSpec
 from disweep.analysis.figures.drawing import Drawing, Size
-from disweep.analysis.figures.render import save
+from disweep.analysis.figures.render import save, shortened
 from disweep.analysis.figures.request import file_safe
 from disweep.analysis.latex import as_latex
 from disweep.analysis.names import dataset_label
@@ -48,8 +48,10 @@ class Gallery:
         if whole and len(summary.runs) > MANY_RUNS and loky.cpu_count() > 1:
             # Unlike Python's own pools, loky's can send a closure, and never runs the user's script again.
             self._process = loky.ProcessPoolExecutor(1)
-            # The thread hands over one figure at a time, so that all the others can still be taken back.
-            self._queue = ThreadPoolExecutor(1)
+            # It imports the libraries while this process computes the first figure.
+            self._process.submit(shortened, "")
+            # Two threads keep it busy with one figure in hand. All the others can still be taken back.
+            self._queue = ThreadPoolExecutor(2)
             self._open.callback(self._process.shutdown, kill_workers=True)
             self._open.callback(self._queue.shutdown, cancel_futures=True)
         (report / FOLDER).mkdir(exist_ok=True)

@@ -42,6 +42,8 @@ def write_page(request: Request, comparisons: Sequence[Comparison], gallery: Gal
     # Runs with too few seeds for any answer can still show their methods, so the page opens with those.
     few = len(summary.runs) > 0 and seeds_per_setting(summary.runs) < MIN_SEEDS
     brief = few and all(map(_is_scaled_down, summary.runs["study"].unique()))
+    # This section needs no statistics, so its figures can be drawn while the others are computed.
+    methods = methods_section(comparisons, request.of_methods, gallery, leads=few)
     headlines, top["without_flagged"], sections = question_sections(gallery, brief=brief)
     if not brief:
         sections.append(replication_section(gallery))
@@ -49,7 +51,6 @@ def write_page(request: Request, comparisons: Sequence[Comparison], gallery: Gal
         # Runs with more of Kumar et al.'s metrics than of Locatello et al.'s were made for that paper.
         leads = len(summary.present(KUMAR_METRICS)) > len(summary.present(SIX_METRICS))
         sections.insert(0 if leads else len(sections), dip_vae)
-    methods = methods_section(comparisons, request.of_methods, gallery, leads=few)
     if brief:
         drawn = [each for each in methods.exhibits if isinstance(each, ReportTable) or each.pictures]
         sections = [replace(methods, exhibits=drawn), *sections]

@@ -78,9 +78,7 @@ def _check_labels(
     labelled = np.count_nonzero(~missing.any(axis=1))
     if labelled < len(values):
         name, image = first(missing)
-        lack = (
-            f"{where} has {len(values) - labelled:,} unlabelled rows: '{name}' is missing first for {image}."
-        )
+        lack = f"{where} has {len(values) - labelled:,} unlabelled rows. The first, {image}, lacks '{name}'."
         if images and labelled + missing.all(axis=1).sum() == len(values):
             lack = f"{where} has no row for {len(values) - labelled:,} of the images, first {image}."
         if labelled < _LEAST_LABELLED:

@@ -103,9 +103,9 @@ class Scorecard:
             raise InputError(f"Cannot write {path}: {error.strerror}. Draw to another place.") from error
 
     def _sizes(self) -> str:
-        return "{rows:,} rows ({fit_rows:,} fit, {test_rows:,} test), {latents:,} latents".format(
-            **self.setup
-        )
+        rows, fit, test, latents = (self.setup[key] for key in ("rows", "fit_rows", "test_rows", "latents"))
+        repeats = ", drawn with replacement" * (fit + test > rows)
+        return f"{rows:,} rows ({fit:,} fit, {test:,} test{repeats}), {latents:,} latents"
 
     def _tables(self) -> list[tuple[list[list[str]], str]]:
         """The factors and the scores, each with its header, and how its columns are aligned."""

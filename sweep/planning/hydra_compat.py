@@ -57,7 +57,7 @@ NOT_NEEDED = {
     "on the command line or under hydra.sweeper.params.",
 }
 NO_VALUE = {
-    **dict.fromkeys(["hydra.job.num", "hydra.job.id"], "Sweep the key itself, as in seed=range(0,5)."),
+    **dict.fromkeys(["hydra.job.num", "hydra.job.id"], "Sweep the key itself, as in 'seed=range(0,5)'."),
     **dict.fromkeys(
         ["hydra.job.override_dirname", "hydra.overrides.task", "hydra.overrides.hydra"],
         "Give one fixed folder, as in out=runs: each run gets a folder within it, named by its settings.",

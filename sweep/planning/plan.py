@@ -1,14 +1,13 @@
 """From overrides to jobs: each distinct run, with its identity and the recipes of its scores."""
 
-import gc
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from disweep import factory
 from disweep.common.console import note
 from disweep.common.errors import InputError
+from disweep.common.garbage import collecting_rarely
 from disweep.common.text import counted
 from disweep.config import INCIDENTAL_KEYS, Component, Config, run_folder, scientific_settings
 from disweep.results import user_code
@@ -22,18 +21,7 @@ _OF_THE_WHOLE_LAUNCH = ("out", "cluster", "device", "dry_run", "wait")
 _NOT_IN_A_LOCAL_RERUN = ("cluster", "wait", "out", "data_dir", "hydra", "seed")
 
 
-@contextmanager
-def _collecting_rarely() -> Iterator[None]:
-    """Planning makes millions of objects, and the search for cycles would take a sixth of its time."""
-    before = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
-
-
-@_collecting_rarely()
+@collecting_rarely()
 def jobs_of(
     words: Sequence[str],
     config_dir: Path | None = None,

@@ -37,7 +37,7 @@ def to_retrain(jobs: Sequence[Job]) -> set[Path]:
         warn(f"{_since(kept)}. The old runs are kept, as changed_code=keep asks.")
     if retrained := by_choice["retrain"]:
         aside = jobs[0].setting.config.out / records.SUPERSEDED
-        note(f"{_since(retrained)}. The old runs go to {aside}, and are trained again.")
+        note(f"{_since(retrained)}. The old runs move to {aside}, and new ones are trained.")
     _warn_of_other_seeds(jobs)
     return set(retrained)
 

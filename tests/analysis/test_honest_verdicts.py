@@ -126,8 +126,27 @@ def test_the_seeds_of_a_search_have_no_say(seeds):
     pd.testing.assert_frame_equal(lucky.differences, plain.differences)
     assert list(lucky.cells.candidate_seeds) == [8 - len(seeds)]
     assert "a search tried 8 settings of mine" in lucky.summary
+    assert list(lucky.methods.settings) == [8, 1] and "tuning budgets are unequal" in str(lucky)
     (row,) = table_of_methods(search(0.5, seeds)).data.query("model == 'mine'").itertuples()
     assert row.mig_mean == pytest.approx(lucky.cells.candidate_score[0])
+
+
+def test_methods_that_were_not_scored_or_trained_alike_are_named_wherever_they_meet():
+    alike = two_methods(sap=0.1, steps=100)
+    runs = alike.assign(settings=np.where(alike.model == "mine", "metrics.mig.bins=5", ""))
+    said = "metrics.mig.bins is 5 for mine, and the default for beta_vae"
+    assert said in table_of_methods(runs).caption and said in compare(runs, "mine").summary
+    # The setting bears neither on another score, nor on a method that lacks this one.
+    assert "not comparable" not in compare(runs, "mine", metrics=["sap"]).summary
+    assert (
+        "not comparable"
+        not in table_of_methods(runs.assign(mig=runs.mig.where(runs.model == "mine"))).caption
+    )
+
+    runs = alike.assign(steps=np.where(alike.model == "mine", 200, 100))
+    assert "100 for beta_vae, and 200 for mine" in table_of_methods(runs).caption
+    assert "also differs from beta_vae in steps" in str(compare(runs, "mine"))
+    assert "steps" not in table_of_methods(runs.replace("beta_vae", "factor_vae")).caption
 
 
 def test_a_sweep_that_is_half_done_is_no_search():

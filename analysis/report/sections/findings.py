@@ -382,9 +382,9 @@ def transfer_table(summary: Summary) -> ReportTable:
         columns=["Target", "At least as good", "95% interval", "Chance", "Trials"],
     )
     caption = (
-        "How often the best setting of one seed, metric and dataset scores at least as well as a random "
-        "setting on another seed. The rival shares that other seed. Every possible trial is counted; chance "
-        "is what choosing blindly achieves, ties included."
+        "A trial takes the best setting for one seed, metric and dataset. It then compares that setting with "
+        "a random one, both on another seed. The table says how often the best setting scores at least as "
+        "well. Chance is what a blind choice achieves."
     )
     needs = "two scored settings that have two seeds in common"
     return ReportTable("transfer", "Tables 1 and 6", caption, summary.transfer, shown, needs=needs)

@@ -37,15 +37,15 @@ def methods_section(
         leads: Whether the page opens with this section. It then starts with pictures, if the runs have any.
     """
     summary = gallery.summary
+    best, rule = best_settings(summary)
     answer = " ".join(
         f"The verdict on {text.label(each.candidate, each.glossary)} is: {text.verdict_words(each)}. "
         f"{each.summary}"
         for each in comparisons
-    ) or _without_a_verdict(summary)
+    ) or _without_a_verdict(best)
     warnings = dict.fromkeys(
         warning for each in comparisons for warning in each.warnings if warning not in answer
     )
-    best, rule = best_settings(summary)
     traversals = [gallery.add(TRAVERSALS)] if leads else []
     exhibits: list[ReportTable | ReportFigure] = [
         *(figure for figure in traversals if figure.pictures),
@@ -58,8 +58,8 @@ def methods_section(
     return ReportSection("methods", "The methods side by side", answer, list(warnings), exhibits)
 
 
-def _without_a_verdict(summary: Summary) -> str:
-    if (seeds := seeds_per_setting(summary.runs)) < FEWEST_SEEDS:
+def _without_a_verdict(shown: pd.DataFrame) -> str:
+    if (seeds := seeds_per_setting(shown)) < FEWEST_SEEDS:
         return (
             f"The table gives each method's scores over {counted(seeds, 'seed')}. A test of whether one "
             f"method is better needs {FEWEST_SEEDS} seeds."
@@ -147,6 +147,7 @@ def methods_table(path: str, title: str, summary: Summary, runs: pd.DataFrame, r
         "↓ Lower is better." * any("↓" in head for head, _ in columns_of_text),
         "Brackets name a method's supervision." * bool((data["supervision"] != "").any()),
         "† Some or all of its runs learned nothing." * bool(data[LEARNED_NOTHING].any()),
+        *summary.inequalities,
         summary.provisional_note(),
     ]
     caption, needs = " ".join(filter(None, notes)), "a finished run"

@@ -45,6 +45,7 @@ def overview(results: Results, summary: Summary) -> dict[str, Any]:
         "notes": [
             *results.notes,
             *filter(None, [summary.width_note()]),
+            *summary.inequalities,
             *_supervision_notes(summary),
             *_metric_notes(summary),
         ],
@@ -78,8 +79,13 @@ def _headline(summary: Summary) -> str:
     return (
         f"{counted(len(runs), 'finished run')}{f' of study {_some(studies)}' if studies else ''}: "
         f"{models} on {datasets}, "
-        f"with {counted(seeds_per_setting(runs), 'seed')} in the median setting."
+        f"with {_seeds(runs)}."
     )
+
+
+def _seeds(runs: pd.DataFrame) -> str:
+    are_equal = runs.groupby(["dataset", *SETTING], dropna=False).size().nunique() == 1
+    return f"{counted(seeds_per_setting(runs), 'seed')} {'per' if are_equal else 'in the median'} setting"
 
 
 def _metric_notes(summary: Summary) -> list[str]:
@@ -165,10 +171,8 @@ def _grid_differences(summary: Summary) -> list[str]:
     ]
     if other:
         sentences.append(f"Models not run at exactly the study's six strengths: {listed(other)}.")
-    if (seeds := seeds_per_setting(runs)) != study.SEEDS:
-        sentences.append(
-            f"{counted(seeds, 'seed')} in the median setting, where the study has {study.SEEDS}."
-        )
+    if seeds_per_setting(runs) != study.SEEDS:
+        sentences.append(f"{_seeds(runs)}, where the study has {study.SEEDS}.")
     if unscored := [key for key in names.SIX_METRICS if key not in summary.metrics]:
         sentences.append(f"The study's metrics that no run has: {listed(unscored)}.")
     return sentences
@@ -184,13 +188,14 @@ def _setting_differences(runs: pd.DataFrame) -> list[str]:
     lines: dict[frozenset[int], list[str]] = defaultdict(list)
     for key, by_place in sorted(values.items()):
         lines[frozenset(by_place)].append(f"{key} = {_some(names.ordered(by_place.values(), {}), 'or')}")
-    groups = sorted(
-        ((int(counts.iloc[list(places)].sum()), line) for places, line in lines.items()), reverse=True
-    )
-    return [
-        f"In {'every run' if count == len(runs) else counted(count, 'run')}: {'; '.join(line)}."
-        for count, line in groups
-    ]
+    sentences = []
+    for places, line in lines.items():
+        models = runs["model"][runs["settings"].isin(counts.index[list(places)])]
+        whose = f"{counted(len(models), 'run')} of {_some(names.ordered(models, names.MODELS))}"
+        sentences.append(
+            (len(models), f"In {'every run' if len(models) == len(runs) else whose}: {'; '.join(line)}.")
+        )
+    return [sentence for _, sentence in sorted(sentences, reverse=True)]
 
 
 def _some(words: list[str], conjunction: str = "and") -> str:

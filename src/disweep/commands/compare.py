@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     """Print the verdict that `arguments` ask for, and return the exit status."""
     from disweep.analysis.compare import compare
+    from disweep.analysis.compare.text import as_text
     from disweep.common.console import warn
     from disweep.common.errors import InputError
 
@@ -59,7 +60,9 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.table:
         comparison.write_table(arguments.table, arguments.width)
     print(
-        json.dumps(comparison.to_dict(), indent=1, allow_nan=False) if arguments.json else comparison,
+        json.dumps(comparison.to_dict(), indent=1, allow_nan=False)
+        if arguments.json
+        else as_text(comparison),
         flush=True,
     )
     for warning in comparison.warnings:

@@ -154,7 +154,10 @@ def _explained(problem: Any, content: Any) -> InputError:
             content = content.get(part)
     key, value = ".".join(keys), problem["input"]
     if problem["type"] == "missing":
-        return InputError(f"The config needs a `{keys[-1]}` in {'.'.join(keys[:-1]) or 'its top level'}.")
+        place = ".".join(keys[:-1]) or "its top level"
+        return InputError(
+            f"The config needs a `{keys[-1]}` in {place}. Add that key to your YAML file for it."
+        )
     if problem["type"] == "extra_forbidden":
         return InputError(f"disweep has no key {key}. `disweep run --cfg job` lists the keys.")
     if problem["type"] == "literal_error":

@@ -44,7 +44,7 @@ def stale_metrics(stored: Mapping[str, Any], recipes: Mapping[str, Any]) -> list
     """
 
     def is_current(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
-        return (
+        return before == now or (
             not changed(*({key: recipe.get(key) for key in _OF_A_SCORE} for recipe in (before, now)))
             and not changed(before.get("user_code"), now.get("user_code", {}))
             and set(now["representations"]) <= set(before["representations"])

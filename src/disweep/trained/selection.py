@@ -35,7 +35,7 @@ IMAGES = 1000
 CODES = "udr_codes.npz"
 # Raise it when the images or their codes change, so that kept codes are made again.
 _VERSION = 1
-_ALONE = "UDR needs two or more finished seeds of one setting. Train more, as with `-m seed=range(0,5)`."
+_ALONE = "UDR needs two or more finished seeds of one setting. Train more, as with `'seed=range(0,5)'`."
 
 
 class _Seed(NamedTuple):
