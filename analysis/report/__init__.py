@@ -8,7 +8,6 @@ from disweep.analysis.report.output import FOLDER, Gallery
 from disweep.analysis.report.page import INDEX, RUNS, write_page
 from disweep.analysis.report.sections.methods import comparisons_for
 from disweep.analysis.runs import Inputs, write_runs_csv
-from disweep.common.garbage import collecting_rarely
 from disweep.common.outputs import staged
 
 __all__ = ["write_figure", "write_report"]
