@@ -163,7 +163,7 @@ def test_pickles_are_never_loaded(opened):
         ({"images": GREY.astype(int) + 100}, "integers in"),
         ({"images": GREY.astype(str)}, "not pixels"),
         ({"images": GREY, "factors": np.zeros((2, 6))}, "a row for each of the 6 images"),
-        ({"images": GREY, "factors": [0, 1, np.nan, 3, 4, 5]}, "'factor_0' is missing .* row 2"),
+        ({"images": GREY, "factors": [0, 1, np.nan, 3, 4, 5]}, "row 2 .* lacks 'factor_0'"),
         ({"images": GREY, "factors": np.eye(6, 2), "factor_names": ["a"]}, "each of the 2 factors"),
         ({"images": GREY, "factors": np.eye(6, 2), "factor_names": ["a", "a"]}, "2 factors are called 'a'"),
     ],

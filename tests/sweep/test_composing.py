@@ -360,7 +360,7 @@ def test_what_has_no_effect_is_named(conf, caplog, line, warnings):
         ("+experiment=here,tc", "device must be the same for the whole launch"),
         ("lr=1", "Did you mean 'optimizer.lr'?"),
         ("qqqq=1", "Nearest: "),
-        ("seed=${hydra:job.num} strength=1,2", "as in seed=range(0,5)."),
+        ("seed=${hydra:job.num} strength=1,2", "as in 'seed=range(0,5)'."),
         ("hydra.run.dir=runs/${hydra.job.override_dirname}", "as in out=runs"),
         ("+model.note=${hydra:overrides.task}", "hydra.overrides.task has no value"),
         ("optimizer.momentum=1", "write +optimizer.momentum="),
