@@ -12,6 +12,7 @@ import tiny
 from doc_examples import run_examples
 
 import disweep
+from disweep.analysis.stats import metric_correlations
 from disweep.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -62,6 +63,16 @@ def test_the_page_of_the_supervision_study_gives_the_gains_that_its_table_does()
         assert (list(won["metric"]), comparison.verdict) == (["mig", "dci_disentanglement"], "inconclusive")
         for cell in won.itertuples():
             assert f"{cell.difference:+.2f} [{cell.low:.2f}, {cell.high:.2f}]" in page
+
+
+def test_the_page_on_reasoning_gives_the_correlations_that_its_table_does():
+    scores = ["beta_vae", "reconstruction", "dci_informativeness", "mig", "reasoning_accuracy_2000"]
+    cells = metric_correlations(ROOT / "examples/reasoning/runs.csv", scores)
+    cells = cells[(cells["metric_b"] == scores[-1]) & (cells["metric_a"] != scores[-1])]
+    page = (ROOT / "docs/reasoning.md").read_text(encoding="utf-8")
+    assert list(cells["runs"]) == [30] * 4
+    for cell in cells.itertuples():
+        assert f"{cell.spearman:.2f} [{cell.spearman_low:.2f}, {cell.spearman_high:.2f}]" in page
 
 
 @pytest.mark.slow
