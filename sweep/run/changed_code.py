@@ -5,6 +5,7 @@ from pathlib import Path
 
 from disweep.common.console import note, warn
 from disweep.common.errors import InputError
+from disweep.common.garbage import collecting_rarely
 from disweep.common.text import counted, listed, some
 from disweep.results import records, sources, user_code
 from disweep.results.folder import RunFolder
@@ -21,6 +22,7 @@ def changed_files(job: Job, run: RunFolder) -> list[str]:
     return sources.changed((run.trained_by() or {}).get("user_code") or None, current)
 
 
+@collecting_rarely()
 def to_retrain(jobs: Sequence[Job]) -> set[Path]:
     """Return the folders of the `jobs` that must be trained anew, or refuse the launch. Nothing is moved."""
     outdated = _outdated(jobs)
