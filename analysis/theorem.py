@@ -186,7 +186,7 @@ def _panels(prior: str, points: pd.DataFrame, scores: pd.DataFrame) -> list[Pane
 
     def cloud(ax: Axes, representation: str) -> None:
         shown = points[points["representation"] == representation]
-        ax.scatter(shown["code_1"], shown["code_2"], c=shown["factor_1"], s=3, lw=0, rasterized=True)
+        ax.scatter(shown["code_1"], shown["code_2"], c=shown["factor_1"], s=3, lw=0)
 
     def compare(ax: Axes) -> None:
         ax.axhspan(len(names.SIX_METRICS) - 0.5, len(keys), color="0.93", lw=0)

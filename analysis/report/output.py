@@ -1,9 +1,10 @@
 """Writing a report's figures and tables as files."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import loky
 from tqdm import tqdm
@@ -24,6 +25,23 @@ FOLDER = "figures"
 MANY_RUNS = 200
 
 
+class SecondProcess(ExitStack):
+    """A process that shares a large report's work. It starts with its first task, and ends with the block."""
+
+    @staticmethod
+    def pays_for(runs: int) -> bool:
+        """Return whether a report on so many `runs` is quicker with a second process."""
+        return runs > MANY_RUNS and loky.cpu_count() > 1
+
+    @cached_property
+    def executor(self) -> Executor:
+        """What takes the process's tasks."""
+        # Unlike Python's own pools, loky's can send a closure, and never runs the user's script again.
+        executor = loky.ProcessPoolExecutor(1)
+        self.callback(executor.shutdown, kill_workers=True)
+        return cast(Executor, executor)
+
+
 class Gallery:
     """Draws figures into a report's folder. Use it in a `with` block, and call `finish` at the end.
 
@@ -33,10 +51,12 @@ class Gallery:
         summary: The runs and their statistics.
         report: The report's folder.
         width: The inches that each figure must fit, if any.
-        whole: Whether a whole report is to be drawn, and not one figure.
+        second: The process that may draw beside this one. A single figure needs none.
     """
 
-    def __init__(self, summary: Summary, report: Path, width: float | None, *, whole: bool = False) -> None:
+    def __init__(
+        self, summary: Summary, report: Path, width: float | None, second: SecondProcess | None = None
+    ) -> None:
         self.summary, self.report, self.width = summary, report, width
         self._open = ExitStack()
         self._progress = self._open.enter_context(
@@ -45,14 +65,13 @@ class Gallery:
         self._sizes: dict[str, Size] = {}
         self._waiting: list[tuple[Future[None], Drawing, str]] = []
         self._queue: ThreadPoolExecutor | None = None
-        if whole and len(summary.runs) > MANY_RUNS and loky.cpu_count() > 1:
-            # Unlike Python's own pools, loky's can send a closure, and never runs the user's script again.
-            self._process = loky.ProcessPoolExecutor(1)
+        if second and second.pays_for(len(summary.runs)):
+            self._process = second.executor
             # It imports the libraries while this process computes the first figure.
             self._process.submit(shortened, "")
             # Two threads keep it busy with one figure in hand. All the others can still be taken back.
             self._queue = ThreadPoolExecutor(2)
-            self._open.callback(self._process.shutdown, kill_workers=True)
+            self._open.callback(second.close)
             self._open.callback(self._queue.shutdown, cancel_futures=True)
         (report / FOLDER).mkdir(exist_ok=True)
 
@@ -86,10 +105,13 @@ class Gallery:
 
     def finish(self) -> dict[str, Size]:
         """Draw or wait for the remaining figures, and return each picture's size in inches, by its path."""
-        for future, drawing, name in reversed(self._waiting):
+        # With the largest figures first, neither process waits long for the other's last one.
+        by_panels = sorted(self._waiting, key=lambda waiting: sum(map(len, waiting[1].panels)))
+        for future, drawing, name in reversed(by_panels):
             if future.cancel():
                 self._draw(drawing, name)
-            else:
+        for future, _, _ in self._waiting:
+            if not future.cancelled():
                 future.result()
         for name, (inches, _) in sorted(self._sizes.items()):
             if self.width and inches > self.width + 0.005:

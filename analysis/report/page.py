@@ -1,6 +1,6 @@
 """Putting the sections together, and writing the page with its tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import jinja2
@@ -18,9 +18,10 @@ from disweep.analysis.report.sections.findings import question_sections
 from disweep.analysis.report.sections.methods import methods_section
 from disweep.analysis.report.sections.overview import overview
 from disweep.analysis.report.sections.replication import replication_section
+from disweep.analysis.runs import write_runs_csv
 from disweep.analysis.stats.bootstrap import MIN_SEEDS
 from disweep.analysis.stats.grid import seeds_per_setting
-from disweep.analysis.theorem import demonstrate
+from disweep.analysis.theorem import Demonstration
 from disweep.config import defaults
 from disweep.tables import write_csv
 
@@ -35,8 +36,20 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.tests["table"] = lambda exhibit: isinstance(exhibit, ReportTable)
 
 
-def write_page(request: Request, comparisons: Sequence[Comparison], gallery: Gallery) -> None:
-    """Write the page on the runs of `request` and their `comparisons`, into the folder of `gallery`."""
+def write_page(
+    request: Request,
+    comparisons: Sequence[Comparison],
+    gallery: Gallery,
+    theorem: Callable[[], Demonstration],
+) -> None:
+    """Write the page, with its tables.
+
+    Args:
+        request: The runs, and what to show of them.
+        comparisons: The verdicts on their methods.
+        gallery: Draws the figures, and knows the report's folder.
+        theorem: Gives the demonstration of Theorem 1, if the page shows it.
+    """
     summary, folder = gallery.summary, gallery.report
     top = overview(request.results, summary)
     # Runs with too few seeds for any answer can still show their methods, so the page opens with those.
@@ -55,12 +68,14 @@ def write_page(request: Request, comparisons: Sequence[Comparison], gallery: Gal
         drawn = [each for each in methods.exhibits if isinstance(each, ReportTable) or each.pictures]
         sections = [replace(methods, exhibits=drawn), *sections]
     else:
-        sections = [methods, *sections, theorem_section(gallery)]
+        sections = [methods, *sections, theorem_section(gallery, theorem)]
     tables = [
         exhibit for section in sections for exhibit in section.exhibits if isinstance(exhibit, ReportTable)
     ]
     for table in [top["coverage"], top["unfinished"], headlines, *tables]:
         write_table(table, folder, gallery.width or ARTICLE_WIDTH)
+    # All the runs, whatever was chosen: this file may be the input, and the only copy.
+    write_runs_csv(request.everything, folder / RUNS)
     template = _TEMPLATES.get_template("report.html")
     page = template.render(
         top=top,
@@ -78,9 +93,9 @@ def _is_scaled_down(study: str) -> bool:
     return bool(defaults.written("study", study).get("study", {}).get("scaled_down"))
 
 
-def theorem_section(gallery: Gallery) -> ReportSection:
-    """Build the section on Theorem 1 with `gallery`. It is the same whatever was run."""
-    drawing, points, (answer, *paragraphs) = demonstrate()
+def theorem_section(gallery: Gallery, theorem: Callable[[], Demonstration]) -> ReportSection:
+    """Build the section on what `theorem` gives, with `gallery`. It is the same whatever was run."""
+    drawing, points, (answer, *paragraphs) = theorem()
     figure = gallery.add(FigureSpec("theorem", "Theorem 1", lambda _: iter([drawing])))
     write_csv(points, gallery.report / FOLDER / "theorem_points.csv")
     shown = drawing.data.map(lambda cell: cell if isinstance(cell, str) else number(cell, ".3f"))

@@ -77,7 +77,7 @@ def report(tmp_path, monkeypatch):
 
     monkeypatch.setattr(output, "save", save)
     monkeypatch.setattr(
-        assembly, "theorem_section", lambda _: ReportSection("theorem", "Theorem 1", "Left out.")
+        assembly, "theorem_section", lambda *_: ReportSection("theorem", "Theorem 1", "Left out.")
     )
     return write
 
@@ -233,6 +233,33 @@ def test_one_figure_by_its_number_leaves_the_rest(report, tmp_path, capsys):
     assert sorted(capsys.readouterr().out.splitlines()) == sorted(map(str, figures.glob("figure14*")))
     assert not (figures / "figure14_mine.png").exists()
     assert (figures / "figure11_mine.png").exists()
+
+
+def test_a_figure_of_other_runs_does_not_enter_a_page_in_silence(report, tmp_path, monkeypatch, caplog):
+    def save_table(drawing, folder, name, width):
+        folder.mkdir(exist_ok=True)
+        drawing.data.to_csv(folder / f"{name}.csv")
+        return 1, 1
+
+    monkeypatch.setattr(output, "save", save_table)
+    write_report(tiny(), tmp_path / "report")
+    write_report(tiny(), tmp_path / "report", figure=13, width="page")
+    for runs in (tiny(), tiny(seeds=2)):
+        write_report(runs, tmp_path / "alone", figure=13)
+    assert "other numbers" not in caplog.text
+    write_report(tiny(seeds=2), tmp_path / "report", figure=13)
+    assert "index.html shows figure13, which now has other numbers" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_second_process_changes_no_file_of_a_report(tmp_path, monkeypatch):
+    results, reports = write_run_folders(tiny(datasets=("cars3d",)), tmp_path / "results"), []
+    for shared in (False, True):
+        monkeypatch.setattr(output.SecondProcess, "pays_for", lambda *_, shared=shared: shared)
+        out = write_report(results, tmp_path / str(shared)).parent
+        reports.append({path.relative_to(out): path.read_bytes() for path in out.rglob("*.*")})
+    assert Path("figures/theorem.png") in reports[0]
+    assert [name for name in reports[0] | reports[1] if reports[0].get(name) != reports[1].get(name)] == []
 
 
 @pytest.mark.parametrize(
