@@ -13,13 +13,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from numbers import Real
-from pathlib import PurePath
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from disweep.results.user_code import is_installed
 
 _KEPT, _LOST = "attribute.", "lost."
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
@@ -232,4 +234,4 @@ def _is_the_users(module: str | None) -> bool:
     if str(module).partition(".")[0] in (*sys.stdlib_module_names, "disweep"):
         return False
     file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
-    return not {"site-packages", "dist-packages"} & set(PurePath(file).parts)
+    return not is_installed(Path(file))

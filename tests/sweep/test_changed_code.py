@@ -180,6 +180,19 @@ def test_imports_are_followed_through_a_package_and_not_into_libraries(tmp_path)
     assert list(files) == [f"my_package/{name}.py" for name in ("__init__", "constants", "inner/method")]
 
 
+def test_an_edit_makes_python_import_no_library_again(tmp_path):
+    (tmp_path / "edited_again.py").write_text("def value(): return 1\n")
+    user_code.search_in([str(tmp_path)])
+    targets = ["edited_again.value", "functools.partial", "tabulate.tabulate"]
+    files = user_code.digests([{"_target_": target} for target in targets])
+    assert {file.partition("/")[0] for file in files} == {"edited_again.py", "tabulate"}
+    libraries = {name: sys.modules[name] for name in ("functools", "tabulate")}
+    (tmp_path / "edited_again.py").write_text("def value(): return 2\n")
+    user_code.search_in([str(tmp_path)])
+    assert importlib.import_module("edited_again").value() == 2
+    assert {name: sys.modules.get(name) for name in libraries} == libraries
+
+
 def test_a_class_in_a_notebook_counts_with_what_it_uses_and_nothing_else(tmp_path, monkeypatch):
     cell = "SCALE = 1\nseed = 0\ndef penalty(kl): return SCALE * kl\n"
     cell += "class Mine:\n    def loss(self, kl): return penalty(kl)\n"

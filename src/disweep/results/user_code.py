@@ -25,6 +25,7 @@ Digests = dict[str, str]
 
 # When `logging` was imported, which is the nearest that Python offers to the start of the process.
 _STARTED = time.time() - logging.makeLogRecord({}).relativeCreated / 1000
+_STANDARD_LIBRARY = Path(inspect.__file__).parent
 _search_path: list[str] = []
 _loaded: dict[str, tuple[Path, bytes | None]] = {}
 """The file of each module that has been digested, and its content then."""
@@ -42,12 +43,19 @@ def search_in(folders: Iterable[str]) -> None:
     # At the end, so that a user's file never hides an installed package.
     sys.path[:] = others + _search_path
     importlib.invalidate_caches()
-    if any(
-        _content(path) != content or _file_of(name, sys.path) not in (None, path)
+    if changed := {
+        name.partition(".")[0]
         for name, (path, content) in _loaded.items()
-    ):
-        _forget({name: path for name, (path, _) in _loaded.items()})
-        _loaded.clear()
+        if _content(path) != content or _file_of(name, sys.path) not in (None, path)
+    }:
+        # A library may not survive a second import, so an installed package stays unless it has changed.
+        _forget(
+            {
+                name: path
+                for name, (path, _) in _loaded.items()
+                if name.partition(".")[0] in changed or not is_installed(path)
+            }
+        )
     _target_digests.cache_clear()
 
 
@@ -108,8 +116,9 @@ def _target_digests(target: str) -> Digests:
     modules = _with_its_imports(module) if getattr(module, "__file__", None) else {}
     # The user may have imported a module before we first saw it, and edited it since.
     unseen = {name: path for name, (path, _) in modules.items() if name not in _loaded}
-    if any(name in sys.modules and path.stat().st_mtime > _STARTED for name, path in unseen.items()):
-        _forget(unseen)
+    editable = {name: path for name, path in unseen.items() if not is_installed(path)}
+    if any(name in sys.modules and path.stat().st_mtime > _STARTED for name, path in editable.items()):
+        _forget(editable)
     _loaded.update({name: (path, _content(path)) for name, path in unseen.items()})
     return {_short_path(name, path): sources.digest(_meaning(tree)) for name, (path, tree) in modules.items()}
 
@@ -117,14 +126,16 @@ def _target_digests(target: str) -> Digests:
 def _with_its_imports(module: ModuleType) -> dict[str, tuple[Path, ast.AST | None]]:
     """The file and syntax tree of a module, and of each of the user's modules that it leads to."""
     home = Path(str(module.__file__)).parents[module.__name__.count(".") + hasattr(module, "__path__")]
+    if home == _STANDARD_LIBRARY:
+        return {}
     # Beside an installed package lie all the libraries, which are not the user's code.
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(home.parts)
+    stays_within = is_installed(home)
     modules: dict[str, tuple[Path, ast.AST | None]] = {}
     waiting = [module.__name__]
     while waiting:
         name = waiting.pop()
         top = name.partition(".")[0]
-        if name in modules or top == "disweep" or (is_installed and top != module.__name__.partition(".")[0]):
+        if name in modules or top == "disweep" or (stays_within and top != module.__name__.partition(".")[0]):
             continue
         if path := _file_of(name, [str(home), *_search_path]):
             modules[name] = path, None
@@ -134,6 +145,11 @@ def _with_its_imports(module: ModuleType) -> dict[str, tuple[Path, ast.AST | Non
     return modules
 
 
+def is_installed(path: Path) -> bool:
+    """Return whether `path` lies among the installed packages."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
 def _short_path(name: str, path: Path) -> str:
     return name.replace(".", "/") + ("/__init__.py" if path.stem == "__init__" else ".py")
 
@@ -141,6 +157,7 @@ def _short_path(name: str, path: Path) -> str:
 def _forget(files: Mapping[str, Path]) -> None:
     for name, path in files.items():
         sys.modules.pop(name, None)
+        _loaded.pop(name, None)
         # Python takes its compiled copy for current after an edit that keeps the size and the second.
         with suppress(OSError):
             Path(importlib.util.cache_from_source(str(path))).unlink()
