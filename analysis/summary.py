@@ -99,7 +99,8 @@ class Summary:
             places.append(f"{some(list(labels), 6)} on {names.dataset_label(dataset)}")
         return bool(places) * (
             f"{counted(len(flagged), 'run')} learned nothing: {'; '.join(places)}. Such a run reconstructs "
-            "hardly better than the mean image. It is counted, and marked in figures and tables."
+            "no better, or barely better, than the mean image. It is counted, and marked in figures "
+            "and tables."
         )
 
     def width_note(self) -> str:

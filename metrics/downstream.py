@@ -111,7 +111,7 @@ def _learning_curve(
     for size in sorted(set(sizes)):
         key = f"{prefix}_accuracy_{size}"
         if size > len(fit):
-            result.without(key, f"It needs {size:,} fitting rows, and there are {len(fit):,}.")
+            result.without(key, f"Such a score needs {size:,} fitting rows, and there are only {len(fit):,}.")
             continue
         predictions = learn(fit[:size], [known[:size] for known, _ in labels], test)
         hits = [predicted == truth for predicted, (_, truth) in zip(predictions, labels, strict=True)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from disweep.common.console import say, text_table, warn
 from disweep.common.garbage import collecting_rarely
+from disweep.common.outputs import holds_output_of
 from disweep.common.text import counted
 from disweep.results import records
 from disweep.results.folder import RunFolder
@@ -44,6 +45,8 @@ def launch(jobs: Sequence[Job], *, print_result: bool = True) -> int:
     say(f"{counted(len(jobs), 'run')} in {out}: {len(jobs) - len(unfinished):,} finished already.")
     preflight.warn_ignored_options(jobs)
     _withdraw_failed_scoring(out, jobs, unfinished)
+    if unfinished and holds_output_of("export", out):
+        warn(f"{out} is an export, but new runs record your paths and host. Export it again to publish it.")
     if unfinished:
         exit_status = _submit(jobs, unfinished) if on_slurm else _run_here(seed_by_seed(unfinished))
         if exit_status == INTERRUPTED or (on_slurm and not config.wait):

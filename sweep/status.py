@@ -259,7 +259,7 @@ def as_text(report: Json) -> str:
     if report["seconds_left"] is not None:
         lines += ["", f"About {duration(report['seconds_left'])} of training left, at the present pace."]
     if count := report["learned_nothing"]:
-        lines += ["", f"{counted(count, 'run')} learned nothing: no better than the dataset's mean image."]
+        lines += ["", f"{counted(count, 'run')} learned nothing beyond the dataset's mean image."]
     if lacking := [f"{name} for {counted(n, 'run')}" for name, n in report["lacking_metrics"].items()]:
         lines += ["", f"Still to score: {some(lacking, 8)}."]
     if count := report["tasks_without_a_plan"]:

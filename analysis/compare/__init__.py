@@ -233,7 +233,7 @@ def _flag_learned_nothing(comparison: Comparison, results: Results, models: list
     if not flagged.any():
         return comparison
     counts = flagged.groupby(results.runs["model"]).agg(["sum", "size"]).query("sum > 0")
-    whose = listed(f"{model} {count} of {size}" for model, count, size in counts.itertuples())
+    whose = listed(f"{count} of {size} for {model}" for model, count, size in counts.itertuples())
     try:
         metrics = list(comparison.cells["metric"].unique())
         verdict: Verdict | None = _comparison(
@@ -243,8 +243,8 @@ def _flag_learned_nothing(comparison: Comparison, results: Results, models: list
     except InputError:
         verdict, without = None, "there is nothing to compare"
     warning = (
-        f"Some runs learned nothing (they reconstruct hardly better than the mean image): {whose}. "
-        f"They are counted. Without them {without}."
+        f"Some runs learned nothing: {whose}. They reconstruct no better, or barely better, than the mean "
+        f"image. They are counted. Without them {without}."
     )
     summary = comparison.summary if verdict == comparison.verdict else f"{warning} {comparison.summary}"
     return replace(comparison, summary=summary, warnings=[*comparison.warnings, warning])
@@ -381,14 +381,15 @@ def _outlook(cells: list[Contest], contests: TunedScores, forfeited: int) -> tup
     few = dict.fromkeys(model for model, entry in entries if entry.estimate.seeds < FEWEST_SEEDS)
     lack = f"A test needs {FEWEST_SEEDS} seeds per setting, which {listed(few)} did not have. " if few else ""
     if any(math.isnan(side.variance) for cell in cells for side in cell.sides):
-        return FEWEST_SEEDS, f"{lack}Run at least that many; their spread will show how many would settle it."
+        return (
+            FEWEST_SEEDS,
+            f"{lack}Run at least that many. Then `compare` can estimate the seeds for a verdict.",
+        )
     if needed := seeds_needed(cells, forfeited=forfeited):
         seeds, verdict = needed
-        return (
-            seeds,
-            f"{lack}If the differences hold, about {seeds} seeds per setting would show it {verdict}.",
-        )
+        outlook = f"about {seeds} seeds per setting would show that the candidate is {verdict}"
+        return seeds, f"{lack}If the differences hold, {outlook}."
     return None, (
-        f"{lack}If the differences hold, even {MOST_SEEDS:,} seeds per setting would not settle it: "
-        "they are too small, too few or point both ways."
+        f"{lack}If the differences hold, even {MOST_SEEDS:,} seeds per setting would not settle it. "
+        "The differences are too small, are in too few cells, or point both ways."
     )

@@ -194,7 +194,7 @@ def _lost_runs(methods: pd.DataFrame) -> Iterator[str]:
     lost = totals["failed"] + totals["diverged"]
     if lost.any():
         tried = lost + totals["done"]
-        counts = (f"{model} {lost[model]} of {tried[model]}" for model in lost.index[lost > 0])
+        counts = (f"{lost[model]} of {tried[model]} for {model}" for model in lost.index[lost > 0])
         yield (
             f"Runs failed or diverged: {listed(counts)}. Only finished runs are compared, "
             "which flatters a method whose bad runs do not finish."

@@ -21,11 +21,16 @@ Row = Mapping[Hashable, Any]
 
 _HEADINGS = ["", "strength", "mean", "tuned", "difference", "95% interval", "P(better)", "recon. cost"]
 _TUNED_SCORE = "A tuned score is the mean over seeds, each at the setting that other seeds chose."
+_EVERY_BASELINE = (
+    "A win must be significant against every baseline. So p can be large although the best baseline's "
+    "interval excludes 0."
+)
 _LEGEND = (
-    f"{_TUNED_SCORE} The `strength` column is the setting that won most often. Its `mean` is optimistic, so "
-    "the test uses the `tuned` column. A difference is the candidate's value minus the baseline's, and so is "
-    "the cost in reconstruction loss. P(better) is the chance that a run of the candidate beats one of the "
-    "baseline. p is corrected for the number of comparisons, and the intervals are not. p is significant up "
+    f"{_TUNED_SCORE} `strength` is the setting that won most often, and `mean` is the mean score there. "
+    "That mean tends to be too high, so the test uses `tuned`. A difference is the candidate's value minus "
+    "the baseline's, and so is the cost in reconstruction loss. P(better) is the chance that a run of the "
+    "candidate beats one of the baseline. "
+    "p is corrected for the number of comparisons, and the intervals are not. p is significant up "
     f"to {LEVEL}, which keeps false verdicts under 5% even for scores that are far from normal."
 )
 # Under this many inches, a mark on the difference stands for p and the outcome.
@@ -45,7 +50,8 @@ def as_text(comparison: "Comparison") -> str:
         parts.append(f"{_title(cell)}\n{textwrap.indent(text_table(rows, 'llr'), '  ')}")
     counts = text_table([list(comparison.methods), *comparison.methods.to_numpy().tolist()], "llr")
     verdict = f"Verdict: {verdict_words(comparison)}. {comparison.summary}"
-    return "\n\n".join([*parts, textwrap.fill(_LEGEND, _WIDTH), counts, textwrap.fill(verdict, _WIDTH)])
+    legend = _LEGEND + _several_baselines(comparison)
+    return "\n\n".join([*parts, textwrap.fill(legend, _WIDTH), counts, textwrap.fill(verdict, _WIDTH)])
 
 
 def verdict_words(comparison: "Comparison") -> str:
@@ -97,7 +103,11 @@ def as_caption(comparison: "Comparison") -> str:
     return (
         f"Verdict: {verdict_words(comparison)}. {summary} {_TUNED_SCORE} "
         "Each difference has its own 95% interval, and p is corrected for all comparisons."
-    )
+    ) + _several_baselines(comparison)
+
+
+def _several_baselines(comparison: "Comparison") -> str:
+    return f" {_EVERY_BASELINE}" if comparison.differences["baseline"].nunique() > 1 else ""
 
 
 def label(contender: str, glossary: names.Glossary) -> str:

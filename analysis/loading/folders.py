@@ -94,7 +94,9 @@ def _read_selections(paths: Iterable[Path], runs: list[RunRecord], reading: Read
             run.values["udr"] = finite(scores[run.id])
     late = [run for run in finished if run.id not in seen and run.folder not in alone]
     if seen and late:
-        reading.notes.append(f"`disweep select` has not seen {counted(len(late), 'run')}. Run it again.")
+        reading.notes.append(
+            f"UDR is missing for {counted(len(late), 'later run')}. Run `disweep select` again."
+        )
     if len(methods) > 1:
         reading.notes.append("UDR is by the Lasso for some runs and by Spearman for others. Select again.")
 

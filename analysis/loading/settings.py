@@ -206,9 +206,9 @@ def full_key(typed: str, keys: Collection[str]) -> str:
     if len(matches) > 1:
         raise InputError(f"'{typed}' could be {listed(matches, 'or')}. Give the whole key.")
     if not matches:
-        others = f"These do: {', '.join(keys)}." if keys else "No key does."
+        others = f"The keys that vary are: {', '.join(keys)}." if keys else "No key varies."
         raise InputError(
             f"'{typed}' is no config key that varies among these runs. {others} "
-            "To vary a key, sweep over it: disweep run -m KEY=A,B."
+            "To vary a key, sweep over it: disweep run KEY=A,B."
         )
     return matches[0]

@@ -130,7 +130,7 @@ def _scale_warnings(codes: Array, names: Sequence[str]) -> list[str]:
         warnings.append(
             f"Scale matters here: the latents' largest standard deviation is {largest:.2g}, where a VAE's is "
             f"near 1. factor_vae drops latents under {ACTIVE_DEVIATION}, and the penalties in beta_vae and "
-            "sap assume that scale. Consider --standardise."
+            "sap assume that scale. Consider --standardise (standardise=True in Python)."
         )
     return warnings
 
@@ -143,7 +143,8 @@ def _outlier_warnings(codes: Array, names: Sequence[str]) -> list[str]:
         return []
     return [
         f"Far outliers in {_listed(names, squeezed)} squeeze most rows into a few equal-width bins, which "
-        "lowers mig and distorts modularity and irs. Consider quantile bins (--binning quantile)."
+        "lowers mig and distorts modularity and irs. "
+        "Consider --binning quantile (binning='quantile' in Python)."
     ]
 
 

@@ -226,7 +226,9 @@ def score_posterior(
                     result = evaluate(name, metric, samples[representation])
                 result.warnings = warnings[representation] + result.warnings
             else:
-                result = _undefined(name, keys, "The model has no posterior, or codes of its own.")
+                result = _undefined(
+                    name, keys, "The model has no posterior, or it scores other codes than its means."
+                )
             keys = list(result.values)
             claim(owners, name, keys)
             if representation == min(representations, key=REPRESENTATIONS.index):

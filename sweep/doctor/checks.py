@@ -96,7 +96,7 @@ def _speed(timings: Sequence[Timing], to_train: Sequence[Job]) -> Finding:
 
 def _here(frozen: Plan) -> Iterator[Finding | Timing]:
     if is_locked(frozen.folder):
-        yield Finding("locks", "ok", "They hold on this machine.")
+        yield Finding("locks", "ok", "File locks work on this machine.")
     else:
         yield Finding("locks", "warning", "They do not hold here. Run one launch at a time in this folder.")
     setting = frozen.jobs[0].config.device

@@ -162,7 +162,7 @@ def _open_each(jobs: Sequence[Job], data: devices.OpenData) -> Iterator[Finding]
             yield Finding("data", "warning", f"{name} does not fit on the GPU, so its runs train eagerly.")
     names = some([job.config.dataset.name for job in jobs], 8)
     yield Finding(
-        "data", "ok", f"{platform.node()} opened {names} in {duration(time.monotonic() - started)}."
+        "data", "ok", f"Host {platform.node()} opened {names} in {duration(time.monotonic() - started)}."
     )
 
 

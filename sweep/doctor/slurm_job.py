@@ -85,7 +85,7 @@ class DoctorsJob(submitit.helpers.Checkpointable):
             )
             return Finding("locks", "warning", text)
         if node == self.doctors_host:
-            return Finding("locks", "skipped", "They hold on this host, but the job ran here too.")
+            return Finding("locks", "skipped", "File locks work on this host, but no other host was tried.")
         return Finding("locks", "ok", f"{node} sees a lock that {self.doctors_host} holds.")
 
 

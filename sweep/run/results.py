@@ -78,8 +78,8 @@ def _training_warnings(training: Json) -> Iterator[str]:
         )
     if learned_nothing(training):
         yield (
-            "The model has learned nothing: it reconstructs hardly better than the dataset's mean "
-            "image, so its scores describe noise. Train it longer or with a lower strength."
+            "The model has learned nothing: it reconstructs no better, or barely better, than the dataset's "
+            "mean image. So its scores describe noise. Train it longer or with a lower strength."
         )
     if standard is not None and not standard / 2 <= reported <= standard * 2:
         yield (

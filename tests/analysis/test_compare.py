@@ -219,7 +219,7 @@ def test_the_command(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert "cars3d, mig: above the best baseline" in out and "sap" not in out
     assert "Verdict: better." in out
-    assert "failed or diverged: mine 2 of 60" in err
+    assert "failed or diverged: 2 of 60 for mine" in err
 
 
 def test_crashed_runs_are_not_compared():
@@ -229,7 +229,7 @@ def test_crashed_runs_are_not_compared():
         runs.assign(mig=runs["mig"].mask(crashed, 0), status=np.where(crashed, "crashed", "finished")), "mine"
     )
     assert (comparison.verdict, set(comparison.cells["candidate_seeds"])) == ("better", {5})
-    assert any("failed or diverged: mine 30 of 60" in warning for warning in comparison.warnings)
+    assert any("failed or diverged: 30 of 60 for mine" in warning for warning in comparison.warnings)
 
 
 def test_an_error_names_the_rows_that_were_left_out():
@@ -269,10 +269,8 @@ def test_a_verdict_that_rests_on_runs_that_learned_nothing_says_so():
     runs = runs.assign(mig=runs["mig"].mask(idle, 0), mean_image_reconstruction=np.where(idle, 100, 200))
     comparison = compare(runs, "mine", metrics=["mig"])
     assert (comparison.verdict, list(comparison.methods["learned_nothing"])) == ("better", [0, 20] * 2)
-    assert (
-        "beta_tcvae 40 of 60. They are counted. Without them the verdict is inconclusive"
-        in comparison.summary
-    )
+    assert "learned nothing: 40 of 60 for beta_tcvae." in comparison.summary
+    assert "They are counted. Without them the verdict is inconclusive" in comparison.summary
     assert "the verdict is the same" in compare(runs, "mine", metrics=["sap"]).warnings[-1]
 
 

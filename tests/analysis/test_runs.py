@@ -347,7 +347,9 @@ def test_runs_along_a_key(tmp_path):
     curves = results.along("latents").groupby("variant")["latents"].apply(sorted).to_dict()
     assert curves == {"default": [5, 10, 20], "lr=0.001": [5, 10, 20]}
     assert results.along("lr")["variant"].value_counts().tolist() == [2, 2, 2]
-    with pytest.raises(InputError, match=r"'batch_size' is no config key that varies.*These do: latents"):
+    with pytest.raises(
+        InputError, match=r"'batch_size' is no config key that varies.*that vary are: latents"
+    ):
         results.along("batch_size")
 
 
@@ -391,7 +393,7 @@ def test_udr_comes_from_the_selection(tmp_path):
     selection.write_text(json.dumps({"format": 1, "udr": {record(seed=1)["id"]: 0.4, "gone": 0.9}}))
     runs = load_and_round_trip(tmp_path).runs
     assert (list(runs["udr"].fillna(-1)), metric_columns(runs)) == ([-1, 0.4], ["mig"])
-    assert "has not seen 1 run" in load_results(tmp_path).notes[-1]
+    assert "UDR is missing for 1 later run" in load_results(tmp_path).notes[-1]
     inner = next(tmp_path.rglob("metrics.json")).with_name("selection.json")
     inner.write_text(json.dumps({"format": 1, "udr": {record(seed=1)["id"]: 0.7}}))
     assert load_results(tmp_path).runs["udr"].max() == 0.4

@@ -140,7 +140,7 @@ def test_the_table_goes_to_stdout_and_warnings_to_stderr(run):
     assert status == 0
     assert "shape categorical, 3 values - -" in lines
     assert "score value 95% interval shuffled perfect" in lines
-    assert "No lr_accuracy_1000. It needs 1,000 fitting rows, and there are 400." in lines
+    assert "No lr_accuracy_1000. Such a score needs 1,000 fitting rows, and there are only 400." in lines
     assert err == "warning: Every latent is constant, so the scores are 0 or chance.\n"
 
 

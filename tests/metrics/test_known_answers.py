@@ -131,7 +131,9 @@ def test_a_size_beyond_the_fitting_rows_is_undefined_and_so_is_efficiency():
     result = lr(CODES, FACTORS)
     assert result.values["lr_accuracy_100"] == 1
     assert set(result.reasons) == {"lr_accuracy_1000", "lr_accuracy_10000", "lr_efficiency"}
-    assert result.reasons["lr_efficiency"] == "It needs 10,000 fitting rows, and there are 400."
+    assert (
+        result.reasons["lr_efficiency"] == "Such a score needs 10,000 fitting rows, and there are only 400."
+    )
 
 
 def test_explicitness_is_the_area_that_theory_gives():

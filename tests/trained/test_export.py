@@ -1,6 +1,7 @@
 """`disweep export`, on the folder that release 5454182 wrote and on a made-up run of the study's length."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -64,13 +65,16 @@ def test_its_runs_are_not_trained_again_and_gain_a_metric_only_with_weights(stud
     assert export() == export("--weights", out="whole") == 0
     before = contents("public")
     assert launch_into("public") == launch_into("public", "metrics=[mig,dci,gbt,mcc]") == 0
-    assert "exported without weights cannot be scored for mcc" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "exported without weights cannot be scored for mcc" in said
+    assert "is an export" not in said
     assert contents("public") == before
     with pytest.raises(disweep.InputError, match="--weights"):
         disweep.load_run(next(find_runs(Path("public"))).path)
 
     for out in ("whole", "results"):
         assert launch_into(out, "metrics=[mig,dci,gbt,mcc]", "seed=0") == 0
+    assert re.findall(r"(\w+) is an export, but new runs record", capsys.readouterr().err) == ["whole"]
     added, expected = (tiny.results(Path(out))[1]["scores"]["mean"] for out in ("whole", "results"))
     assert added == expected
     assert any(key.startswith("mcc") for key in added)

@@ -122,6 +122,15 @@ def test_a_folder_of_images_is_encoded_with_the_factors_of_its_table(trained, co
         assert (file["row_labels"].tolist(), file["factors"].tolist()) == (names, FACTORS[:, 2:].tolist())
 
 
+def test_encoding_names_the_factors_that_its_file_would_show_as_ordered(trained, tmp_path, capsys):
+    for name, image in zip("abcd", IMAGES, strict=False):
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
+    (tmp_path / "labels.csv").write_text("file,x,kind\na.png,0,cat\nb.png,1,dog\nc.png,2,owl\nd.png,3,cat\n")
+    given = ["--images", str(tmp_path), "--factors", str(tmp_path / "labels.csv")]
+    assert main(["encode", str(trained), *given, "--out", str(tmp_path / "codes.npz")]) == 0
+    assert "the flag --categorical kind." in capsys.readouterr().err
+
+
 def test_an_npz_of_grey_images_suits_a_colour_model(trained, tmp_path):
     np.savez(tmp_path / "grey.npz", imgs=IMAGES[..., 0])
     given = ["--images", str(tmp_path / "grey.npz"), "--out", str(tmp_path / "codes.npz")]

@@ -3,7 +3,7 @@
 examples:
   disweep run study=quick
   disweep run model=beta_vae strength=4 dataset=cars3d seed=0 steps=2000
-  disweep run -m model=beta_vae,beta_tcvae strength=1,4 seed=0,1
+  disweep run model=beta_vae,beta_tcvae strength=1,4 seed=0,1
   disweep run study=paper cluster=slurm dry_run=true
 
 models:  beta_vae, annealed_vae, factor_vae, beta_tcvae, dip_vae_i, dip_vae_ii

@@ -74,6 +74,11 @@ def refuse_foreign(out: Path, files: Iterable[str]) -> None:
             )
 
 
+def holds_output_of(command: str, out: Path) -> bool:
+    """Return whether `command` has written into the folder `out`."""
+    return any(writer == command for _, _, writer in _listed(out))
+
+
 def _publish(stage: Path, out: Path, new: set[_Entry]) -> None:
     # Listed before they are written, so that an interrupted command's files can be replaced too. The list is
     # only appended to, so that commands which write into one folder at once lose no entry.

@@ -320,7 +320,7 @@ def _join(key: _Key, notes: list[str]) -> NDArray[np.intp]:
         )
     order = key.factors.get_indexer(key.codes)
     moved = np.count_nonzero(order != np.arange(len(order)))
-    notes.append(f"Rows are paired by {both}, which moves {moved:,} of {len(order):,}. {_BY_POSITION}")
+    notes.append(f"Rows are paired by {both}. That moves {moved:,} of {len(order):,} rows. {_BY_POSITION}")
     return order
 
 

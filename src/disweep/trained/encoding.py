@@ -1,7 +1,9 @@
 """`disweep encode`: the codes of a dataset or of a user's images, as a file that `disweep score` reads."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,7 @@ def encode_dataset(run: TrainedRun, data: ImageSet, *, whole: bool) -> Arrays:
         note(f"Encoding the {share} that the run is scored on. --all takes all.")
     encode = partial(_encode, run)
     encoded = pool.encode_pool(encode, data, rows, seed=run.config["seed"], keep_vectors=True)
+    _note_unordered(list(compress(data.factor_names, data.categorical)))
     return _arrays((encoded.codes, encoded.logvar), rows.images, encoded.factors, data.factor_names)
 
 
@@ -50,8 +53,15 @@ def encode_images(run: TrainedRun, path: Path, table: Path | None) -> Arrays:
     if not run.takes_images:
         raise InputError(f"The run takes vectors, and {path} is a folder. Give --images an npz file.")
     names, factors, batches = Folder(path, table).as_in_training(run.shape)
+    _note_unordered(factors.categorical if factors else ())
     described = (factors.values, factors.names) if factors else (None, ())
     return _arrays(_encode(run, map(torch.from_numpy, batches)), np.array(names), *described)
+
+
+def _note_unordered(names: Sequence[str]) -> None:
+    if names:
+        flag = shlex.join(["--categorical", ",".join(names)])
+        note(f"The file does not record which factors have no order. Give `disweep score` the flag {flag}.")
 
 
 def _encode(run: TrainedRun, batches: Iterable[Tensor]) -> pool.CodesAndLogvar:
