@@ -79,6 +79,7 @@ nav:
       - API reference: api.md
   - Results:
       - The pilot: pilot.md
+      - A run of the study's length: full-length.md
       - Supervision: supervision-study.md
       - Abstract reasoning: reasoning.md
       - DIP-VAE: dip-vae.md

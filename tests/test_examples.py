@@ -75,6 +75,15 @@ def test_the_page_on_reasoning_gives_the_correlations_that_its_table_does():
         assert f"{cell.spearman:.2f} [{cell.spearman_low:.2f}, {cell.spearman_high:.2f}]" in page
 
 
+def test_the_page_on_the_full_length_run_has_its_step_and_scores():
+    (folder,) = (ROOT / "examples/full_length").glob("*/*/*")
+    page = (ROOT / "docs/full-length.md").read_text(encoding="utf-8")
+    assert f"has {disweep.load_run(folder).step:,} of the 300,000 steps" in page
+    for row in pd.read_csv(folder / "scores.csv").to_dict("records"):
+        cells = (f"{row[key]:.3f}" for key in ("dci_disentanglement", "factor_vae", "mig", "irs", "sap"))
+        assert f"at {row['step']:,} steps | {' | '.join(cells)} |" in page
+
+
 @pytest.mark.slow
 def test_the_tutorial_goes_from_a_method_to_its_verdict_table_and_figure(tmp_path):
     sweep, verdict, _, loaded = run_examples(ROOT / "docs/tutorial.md", tmp_path)
