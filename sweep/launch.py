@@ -45,9 +45,11 @@ def launch(jobs: Sequence[Job], *, print_result: bool = True) -> int:
     say(f"{counted(len(jobs), 'run')} in {out}: {len(jobs) - len(unfinished):,} finished already.")
     preflight.warn_ignored_options(jobs)
     _withdraw_failed_scoring(out, jobs, unfinished)
-    if unfinished and holds_output_of("export", out):
-        warn(f"{out} is an export, but new runs record your paths and host. Export it again to publish it.")
     if unfinished:
+        if holds_output_of("export", out):
+            warn(
+                f"{out} is an export, but new runs record your paths and host. Export it again to publish it."
+            )
         exit_status = _submit(jobs, unfinished) if on_slurm else _run_here(seed_by_seed(unfinished))
         if exit_status == INTERRUPTED or (on_slurm and not config.wait):
             return exit_status

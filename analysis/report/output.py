@@ -71,6 +71,7 @@ class Gallery:
             self._process.submit(shortened, "")
             # Two threads keep it busy with one figure in hand. All the others can still be taken back.
             self._queue = ThreadPoolExecutor(2)
+            # The process must end before the report's unfinished folder, into which it draws, is removed.
             self._open.callback(second.close)
             self._open.callback(self._queue.shutdown, cancel_futures=True)
         (report / FOLDER).mkdir(exist_ok=True)
