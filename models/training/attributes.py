@@ -9,9 +9,9 @@ import random
 import sys
 import zlib
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -20,10 +20,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from disweep.results.user_code import is_installed
 
 _KEPT, _LOST = "attribute.", "lost."
+_NOT_THE_USERS = sys.stdlib_module_names | {"disweep", "torch"}
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
@@ -138,6 +141,10 @@ def _are_equal(one: Tensor, other: Tensor) -> bool:
 def _entries(modules: Mapping[str, nn.Module]) -> dict[str, _Entry]:
     entries: dict[str, _Entry] = {}
     seen = set()
+    packages = frozenset(
+        _package(each.__module__) for part in modules.values() for each in type(part).__mro__
+    )
+    is_the_users = partial(_is_the_users, packages=packages)
     # Breadth first, so that a value is listed under its shortest path.
     waiting: deque[tuple[str, Any, Any, Any, bool]] = deque(
         (name, module, None, None, False) for name, module in modules.items()
@@ -149,7 +156,7 @@ def _entries(modules: Mapping[str, nn.Module]) -> dict[str, _Entry]:
             seen.add(id(value))
             # What hangs on a class or a function belongs to all runs of the process, so none may set it.
             is_shared |= isinstance(value, type | FunctionType | ModuleType)
-            for inner_key, inner, inner_holder in _parts(value):
+            for inner_key, inner, inner_holder in _parts(value, is_the_users):
                 name = inner_key if isinstance(inner_key, str | int) else id(inner_key)
                 waiting.append((f"{path}.{name}", inner, inner_holder, inner_key, is_shared))
     return entries
@@ -184,7 +191,7 @@ def _mark_of_numpy(state: Any) -> Any:
     return {k: _mark_of_numpy(v) for k, v in state.items()} if isinstance(state, dict) else _mark(state)
 
 
-def _parts(value: Any) -> list[tuple[Any, Any, Any]]:
+def _parts(value: Any, is_the_users: Callable[[str], bool]) -> list[tuple[Any, Any, Any]]:
     """What `value` refers to: each key, its value, and the holder in which that can be replaced."""
     holders: list[Mapping[Any, Any]] = []
     match value:
@@ -196,7 +203,7 @@ def _parts(value: Any) -> list[tuple[Any, Any, Any]]:
             return [(name, getattr(value, name, None), None) for name in ("__func__", "__self__")]
         case property():
             return [("fget", value.fget, None)]
-        case FunctionType() if _is_the_users(value.__module__):
+        case FunctionType() if is_the_users(value.__module__):
             closure = {}
             for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
                 with suppress(ValueError):  # The cell is still empty.
@@ -204,17 +211,19 @@ def _parts(value: Any) -> list[tuple[Any, Any, Any]]:
             named = {name: value.__globals__.get(name) for name in _names_in(value.__code__)}
             holders = [{**named, **closure, **vars(value), "defaults": value.__defaults__}]
         case type():
-            holders = [vars(each) for each in reversed(value.__mro__) if _is_the_users(each.__module__)]
-        case ModuleType() if _is_the_users(value.__name__):
+            holders = [vars(each) for each in reversed(value.__mro__) if is_the_users(each.__module__)]
+        case ModuleType() if is_the_users(value.__name__):
             holders = [{name: each for name, each in vars(value).items() if not name.startswith("__")}]
         case nn.Module():
             holders = [vars(value), *(vars(value)[name] for name in _REGISTRIES), {"class": type(value)}]
-        case _ if isinstance(value, SimpleNamespace | torch.optim.Optimizer) or _is_the_users(
-            type(value).__module__
-        ):
+        case _ if isinstance(value, SimpleNamespace | Optimizer) or is_the_users(type(value).__module__):
             slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
             fixed = [(name, each, None) for name, each in {**slots, "class": type(value)}.items()]
-            return [*_parts(getattr(value, "__dict__", {})), *fixed]
+            return [*_parts(getattr(value, "__dict__", {}), is_the_users), *fixed]
+        case _ if isinstance(value, LRScheduler) or _package(type(value).__module__) not in _NOT_THE_USERS:
+            # A method may count or average with a library's object. Its other attributes are often caches.
+            parts = _parts(getattr(value, "__dict__", {}), is_the_users)
+            return [part for part in parts if isinstance(part[1], Real | Tensor | np.ndarray | list)]
     return [(key, each, holder) for holder in holders for key, each in holder.items() if not _is_listed(key)]
 
 
@@ -228,10 +237,17 @@ def _names_in(code: CodeType) -> list[str]:
     return [*code.co_names, *inner]
 
 
+def _package(module: str | None) -> str:
+    return str(module).partition(".")[0]
+
+
 @cache
-def _is_the_users(module: str | None) -> bool:
-    """Whether a module is neither Python's, nor disweep's, nor an installed library's."""
-    if str(module).partition(".")[0] in (*sys.stdlib_module_names, "disweep"):
+def _is_the_users(module: str | None, packages: frozenset[str]) -> bool:
+    """Whether a module is the user's, and not Python's, disweep's or an installed library's.
+
+    The `packages` that define the method are the user's even where they are installed, as in a container.
+    """
+    if _package(module) in _NOT_THE_USERS:
         return False
     file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
-    return not is_installed(Path(file))
+    return _package(module) in packages or not is_installed(Path(file))

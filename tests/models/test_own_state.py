@@ -1,15 +1,19 @@
 """Methods that keep state or draw numbers in their own way get the same numbers however they are run."""
 
+import importlib
+import inspect
 import itertools
 import random
 
 import numpy as np
 import pytest
 import torch
+from omegaconf import OmegaConf
 from trainers import same_bits, small_trainer
 
 from disweep.models import Draw, Objective, Sampler
 from disweep.models.training import storage
+from disweep.models.training.attributes import Attributes
 from disweep.models.training.generators import seeded
 
 on_a_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]
@@ -186,6 +190,70 @@ def test_state_that_a_checkpoint_cannot_hold_is_named_on_resuming(kind, caplog):
     weights_of(1, trainer)
     started(kind, "cpu", resumed=trainer.snapshot())
     assert "resumes without `objective." in caplog.text
+
+
+INSTALLED_METHOD = """
+from disweep.models import Objective
+from clock_library import Clock
+
+CALLS = 0
+
+class WarmUp(Objective):
+    def __init__(self, by_global):
+        super().__init__()
+        self.clock, self.by_global = Clock(), by_global
+
+    def terms(self, posterior):
+        global CALLS
+        if self.by_global:
+            CALLS += 1
+        weight = 1 + (self.clock.tick() > 5) + 0 * posterior.kl.detach()
+        return {"regularizer": weight * posterior.kl, "weight": weight}
+"""
+
+
+@pytest.fixture(scope="module")
+def installed_method(tmp_path_factory):
+    packages = tmp_path_factory.mktemp("site-packages", numbered=False)
+    (packages / "installed_method.py").write_text(INSTALLED_METHOD)
+    (packages / "clock_library.py").write_text(inspect.getsource(Clock))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(packages)
+        return importlib.import_module("installed_method").WarmUp
+
+
+@every_device
+def test_a_counter_in_a_librarys_object_is_neither_frozen_nor_lost(device, installed_method):
+    whole, resumed = (small_trainer(installed_method(False), device, 0, size=4, dense=True) for _ in range(2))
+    whole.start()
+    assert weights_of(4, whole) == [1, 1, 1, 1]
+    resumed.restore(whole.snapshot())
+    resumed.start()
+    assert weights_of(3, whole) == weights_of(3, resumed) == [1, 2, 2]
+
+
+def test_the_globals_of_a_method_count_where_it_is_installed_as_a_package(installed_method, caplog):
+    trainer = small_trainer(installed_method(True), "cpu", 0, size=4, dense=True)
+    weights_of(1, trainer)
+    trainer.restore(trainer.snapshot())
+    assert "resumes without `objective.class.terms.CALLS`" in caplog.text
+
+
+def test_a_librarys_cache_is_not_taken_for_state():
+    objective = Weighted(counter)
+    objective.settings = OmegaConf.create({"warm_up": {"steps": 5}})
+    before = Attributes(objective=objective)
+    assert objective.settings.warm_up.steps == 5
+    assert before.changed_on_the_host() == []
+
+
+def test_a_scheduler_of_the_methods_own_counts_as_state():
+    objective = Weighted(counter)
+    objective.scheduler = torch.optim.lr_scheduler.StepLR(torch.optim.SGD([torch.zeros(())]), step_size=1000)
+    before = Attributes(objective=objective)
+    objective.scheduler.optimizer.step()
+    objective.scheduler.step()
+    assert "objective.scheduler.last_epoch" in before.changed_on_the_host()
 
 
 @every_device
