@@ -98,7 +98,9 @@ def _here(frozen: Plan) -> Iterator[Finding | Timing]:
     if is_locked(frozen.folder):
         yield Finding("locks", "ok", "File locks work on this machine.")
     else:
-        yield Finding("locks", "warning", "They do not hold here. Run one launch at a time in this folder.")
+        yield Finding(
+            "locks", "warning", "File locks do not work here. Run one launch at a time in this folder."
+        )
     setting = frozen.jobs[0].config.device
     yield from node_checks.examine(frozen.jobs, lambda: devices.choose_devices(setting)[0], usable_cores())
     yield Finding("queue", "skipped", "With cluster=slurm, a job also tests the queue and the requeue.")
