@@ -152,10 +152,10 @@ def load_results(paths: Inputs) -> Results:
     return _results(reading)
 
 
-def load_runs(out: Path, run_folders: Iterable[Path]) -> Results:
-    """Read only the runs in `run_folders`, which were launched into `out`. They need not have started."""
+def load_runs(out: Path, is_finished: Mapping[Path, bool]) -> Results:
+    """Read only the runs that were launched into `out`. `is_finished` has each one's folder."""
     reading = Reading()
-    folders.read_launched(out, dict.fromkeys(run_folders), reading)
+    folders.read_launched(out, is_finished, reading)
     return _results(reading) if reading.runs or reading.problems else Results(_runs_table([], []))
 
 

@@ -1,14 +1,16 @@
 """A user's folder of image files, with an optional table of factors."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from disweep.common import outputs
 from disweep.common.console import note
 from disweep.common.errors import InputError
 from disweep.common.text import some
@@ -25,6 +27,7 @@ from disweep.datasets.io.pixels import (
     open_image,
     to_bytes,
 )
+from disweep.results.folder import RunFolder
 from disweep.tables.arrays import reading
 
 _BATCH = 256
@@ -103,7 +106,7 @@ class Folder(ConvertedDataset):
     def _image_names(self) -> list[str]:
         if not self.path.is_dir():
             raise InputError(f"There is no folder {self.path}. Check dataset.path.")
-        if names := member_names(self.path, SUFFIXES):
+        if names := [name for name in _users_files(self.path) if name.lower().endswith(SUFFIXES)]:
             return names
         raise InputError(f"{self.path} holds no images ({', '.join(SUFFIXES)}). Check dataset.path.")
 
@@ -115,7 +118,7 @@ class Folder(ConvertedDataset):
 
     def _factors(self, names: list[str], table: Path | None) -> tuple[StoredFactors | None, list[str]]:
         notes = []
-        others = [name for name in member_names(self.path, ("",)) if not name.lower().endswith(SUFFIXES)]
+        others = [name for name in _users_files(self.path) if not name.lower().endswith(SUFFIXES)]
         if unread := [name for name in others if self.path / name != table]:
             cure = " A table of factors is called factors.csv, or given as dataset.factors_path."
             notes.append(f"Not read from {self.path}: {some(unread, 4)}.{'' if table else cure}")
@@ -150,6 +153,20 @@ class Folder(ConvertedDataset):
         for path, content in read_members(self.path, names):
             pixels = image_pixels(content, path)
             yield np.broadcast_to(pixels, (*pixels.shape[:3], channels))
+
+
+def _users_files(path: Path) -> list[str]:
+    """All files below `path` but disweep's own, whose pictures would become data with dataset.path=."""
+    names = member_names(path, ("",))
+    inner = set(map(posixpath.dirname, names))
+    folders = inner | {str(parent) for folder in inner for parent in PurePosixPath(folder).parents}
+    written = {
+        posixpath.normpath(posixpath.join(folder, file))
+        for folder in folders
+        for file in outputs.files_in(path / folder)
+    }
+    runs = {folder for folder in inner if RunFolder(path / folder).has_started}
+    return [name for name in names if name not in written and posixpath.dirname(name) not in runs]
 
 
 def _read_factors(path: Path, key: str | None, images: Sequence[str], notes: list[str]) -> StoredFactors:

@@ -91,7 +91,7 @@ class Npz(ConvertedDataset):
 
     def _images(self, file: ArrayFile) -> StoredArray:
         keys = IMAGE_KEYS if self.images_key is None else [self.images_key]
-        return file.require(*keys, cure="Name one with dataset.images_key.")
+        return file.require(*keys, cure="Save the array as 'images', or give a run dataset.images_key.")
 
     def _factors(self, file: ArrayFile, images: StoredArray) -> tuple[StoredFactors | None, list[str]]:
         notes: list[str] = []

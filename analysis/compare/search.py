@@ -30,6 +30,11 @@ def tunable(results: Results) -> tuple[Results, list[str], Searches]:
                 f"{counted(searches[dataset, model], 'setting')} of {model} on "
                 f"{numbers}. Those seeds favour its winner, so only the other seeds count."
             )
+        elif trials := _trials_with_own_seeds(part):
+            sentences.append(
+                f"On {dataset}, {counted(trials, 'setting')} of {model} each ran on a seed of their own. "
+                "If that was a search, its winner's first seed favours it, so remove that run."
+            )
     return replace(results, runs=runs.drop(index=dropped)), sentences, searches
 
 
@@ -57,6 +62,12 @@ def _search_seeds(runs: pd.DataFrame, unfinished: pd.DataFrame) -> set[int]:
             if going_on.count(False) > 1:
                 seeds |= tried
     return seeds if seeds < set(runs["seed"]) else set()
+
+
+def _trials_with_own_seeds(runs: pd.DataFrame) -> int:
+    """Count the settings with one run, whose seed no other has. Two or fewer are taken for no search."""
+    alone = ~runs.duplicated(_SETTING, keep=False) & ~runs.duplicated("seed", keep=False)
+    return int(alone.sum()) if 2 < alone.sum() < len(runs) else 0
 
 
 def _one_dataset_each(results: Results) -> tuple[Results, list[str]]:

@@ -48,6 +48,12 @@ def contenders(
             )
         owners[members[name]] = name
 
+    unassigned = field.unassigned(order) & (owners == "")
+    notes = [f"It is not known to which variant {counted(int(unassigned.sum()), 'unfinished run')} belong."]
+    # A verdict must wait for a missing run that may be its own.
+    for name in order:
+        owners[unassigned & (owners == "") & field.missing_of_model(name)] = name
+
     def named(table: pd.DataFrame, owner: np.ndarray) -> pd.DataFrame:
         model = np.where(owner == "", table["model"], owner)
         return table.assign(objective=table["model"], model=model, is_contender=owner != "")
@@ -57,7 +63,7 @@ def contenders(
         results,
         runs=named(results.runs, done),
         unfinished=named(results.unfinished, unfinished),
-        notes=[*results.notes, *field.unassigned(order)],
+        notes=[*results.notes, *notes * bool(unassigned.any())],
     )
 
 
@@ -92,18 +98,22 @@ class _Field:
             )
         )
 
-    def unassigned(self, chosen: list[str]) -> list[str]:
-        """A note on unfinished runs of which we cannot tell whose they are."""
-        members = np.any([self.members(name) for name in chosen], axis=0)
+    def unassigned(self, chosen: list[str]) -> np.ndarray:
+        """Mark the unfinished runs that lack what the `chosen` names go by, such as a version of the code."""
         labelled = {
-            model for model, parts in map(self._parts, chosen) if any("=" not in part for part in parts)
+            model
+            for model, parts in map(self._parts, chosen)
+            if any(self._key(model, part) in ("", settings.CODE) for part in parts)
         }
         split = {model for model, parts in map(self._parts, chosen) if parts}
-        count = sum(
-            not member and run.model in (split if _is_unknown(run) else labelled)
-            for run, member in list(zip(self._runs, members, strict=True))[len(self._results.runs) :]
-        )
-        return [f"It is not known to which variant {counted(count, 'unfinished run')} belong."] * (count > 0)
+        done = len(self._results.runs)
+        unsure = [run.model in (split if _is_unknown(run) else labelled) for run in self._runs[done:]]
+        return np.array([False] * done + unsure)
+
+    def missing_of_model(self, name: str) -> np.ndarray:
+        unfinished = self._results.unfinished
+        missing = (unfinished["model"] == self._parts(name)[0]) & (unfinished["status"] == "missing")
+        return np.array([False] * len(self._results.runs) + list(missing))
 
     def _parts(self, name: str) -> tuple[str, list[str]]:
         model, *conditions = [name] if name in self._models else name.split(":")

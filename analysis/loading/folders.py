@@ -22,7 +22,7 @@ from disweep.common.text import counted
 from disweep.config import scientific_settings
 from disweep.metrics.core.keys import flat_values
 from disweep.metrics.declarations import stored_declarations
-from disweep.results import records
+from disweep.results import records, user_code
 from disweep.results.folder import RunFolder
 from disweep.results.records import Json
 from disweep.results.selection import read_udr
@@ -31,10 +31,14 @@ from disweep.results.selection import read_udr
 def read_folder(root: Path, reading: Reading) -> None:
     """Add to `reading` all the runs at or below `root`, finished or not."""
     results, launched, aggregates, selections = [], {root: None}, [], list[Path]()
+    before, failed_again = len(reading.runs), 0
     # Results are often gathered by linking to their folders.
     for folder, children, files in records.walk(root, reading.skip, follow_links=True):
         if records.METRICS in files:
             results.append(folder / records.METRICS)
+            failed_again += records.STATE in files and RunFolder(folder).state().get("state") == "failed"
+        if records.UNFINISHED in files:
+            table.read_list_of_unfinished(folder / records.UNFINISHED, reading)
         if records.LAUNCHES in children:
             launched[folder] = None
         if folder.name == "aggregate":
@@ -42,8 +46,12 @@ def read_folder(root: Path, reading: Reading) -> None:
         # One for a part of the folder may be older, or by the other method.
         if records.SELECTION in files and not any(folder.is_relative_to(path.parent) for path in selections):
             selections.append(folder / records.SELECTION)
-    before = len(reading.runs)
     read_records(results, reading)
+    if failed_again:
+        reading.notes.append(
+            f"Scoring {counted(failed_again, 'run')} again failed, so their scores are the earlier ones. "
+            "`disweep status` says why."
+        )
     _read_selections(selections, reading.runs[before:], reading)
     if root / records.METRICS not in results:
         _read_unfinished(launched, reading)
@@ -52,12 +60,12 @@ def read_folder(root: Path, reading: Reading) -> None:
         table.read_file(root / "runs.csv", reading)
 
 
-def read_launched(out: Path, folders: Collection[Path], reading: Reading) -> None:
-    """Add to `reading` the runs in `folders`, which were launched into `out` and need not have started."""
-    results = [folder / records.METRICS for folder in folders if RunFolder(folder).has_result]
-    read_records(results, reading)
-    if len(results) < len(folders):
-        reading.runs += [run for folder, run in _unfinished(out, reading) if folder in folders]
+def read_launched(out: Path, is_finished: Mapping[Path, bool], reading: Reading) -> None:
+    """Add to `reading` the runs that were launched into `out`. `is_finished` has each one's folder."""
+    read_records([folder / records.METRICS for folder, finished in is_finished.items() if finished], reading)
+    # Such a run may have an earlier result, which is not what the launch asked for.
+    if others := {folder for folder, finished in is_finished.items() if not finished}:
+        reading.runs += [run for folder, run in _unfinished(out, reading, others) if folder in others]
 
 
 def read_records(paths: Iterable[Path], reading: Reading) -> None:
@@ -112,8 +120,10 @@ def _read_unfinished(roots: Iterable[Path], reading: Reading) -> None:
     reading.runs += unfinished.values()
 
 
-def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, RunRecord]]:
-    """The runs that were planned for, or started in, `root` and have no result."""
+def _unfinished(
+    root: Path, reading: Reading, also: Collection[Path] = ()
+) -> Iterator[tuple[Path, RunRecord]]:
+    """The runs that were planned for, or started in, `root` and have no result, and `also` these."""
 
     def uncounted(path: Path, reason: str) -> None:
         reading.skip(path, f"{reason} Runs that it planned and that never started are not counted.")
@@ -136,7 +146,8 @@ def _unfinished(root: Path, reading: Reading) -> Iterator[tuple[Path, RunRecord]
                     blanks[entry["setting"]], seed=entry["seed"]
                 )
     for folder in sorted({*planned, *records.run_folders(root, reading.skip)}):
-        if os.access(folder / records.METRICS, os.F_OK):  # `exists` raises in a folder that is closed to us.
+        # `exists` raises in a folder that is closed to us.
+        if folder not in also and os.access(folder / records.METRICS, os.F_OK):
             continue
         state = RunFolder(folder).state()
         if run := planned.get(folder) or (_described(state) if state.get("config") else None):
@@ -187,12 +198,15 @@ def _run(record: Mapping[str, Any], folder: Path) -> RunRecord:
 
 
 def _user_code(record: Mapping[str, Any]) -> dict[str, str]:
-    parts = [("", record.get("provenance") or {})]
-    parts += [(settings.SCORED_BY, metric) for metric in (record.get("metrics") or {}).values()]
+    parts = [("", user_code.of_result(record))]
+    parts += [
+        (settings.SCORED_BY, metric.get("user_code") or {})
+        for metric in (record.get("metrics") or {}).values()
+    ]
     return {
         settings.format_key(use + file): str(digest)[:8]
-        for use, part in parts
-        for file, digest in (part.get("user_code") or {}).items()
+        for use, files in parts
+        for file, digest in files.items()
     }
 
 

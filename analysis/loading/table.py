@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,14 +62,21 @@ def read_file(path: Path, reading: Reading) -> None:
     except MALFORMED as error:
         reading.skip(beside, error)
     runs = read_frame(_read_table(path, reading), str(path), reading, declared)
+    read_list_of_unfinished(unfinished_path(path), reading, runs)
+
+
+def read_list_of_unfinished(path: Path, reading: Reading, finished: Sequence[RunRecord] = ()) -> None:
+    """Add to `reading` the runs that the file `path`, if there is one, lists beside the `finished` ones."""
     try:
-        if (beside := unfinished_path(path)).exists():
-            read_unfinished(_read_table(beside, reading, header=True), str(beside), reading, runs)
+        if path.exists():
+            read_unfinished(_read_table(path, reading, header=True), str(path), reading, finished)
     except MALFORMED as error:
-        reading.skip(beside, error)
+        reading.skip(path, error)
 
 
-def read_unfinished(frame: pd.DataFrame, origin: str, reading: Reading, finished: list[RunRecord]) -> None:
+def read_unfinished(
+    frame: pd.DataFrame, origin: str, reading: Reading, finished: Sequence[RunRecord]
+) -> None:
     """Add to `reading` the runs that `frame`, read from `origin`, lists beside the `finished` ones."""
     # Before the file had that column, it did not say which variant a run was.
     unfinished = read_frame(

@@ -273,6 +273,7 @@ def _share_metric_settings(group: Sequence[RunRecord]) -> None:
 def _without_copies(group: Sequence[RunRecord]) -> list[RunRecord]:
     """Merge the copies of a run, and number other runs that have its settings and seed."""
     kept: dict[tuple[float | None, int, str], list[RunRecord]] = defaultdict(list)
+    _spell_copies_alike(group)
     for run in group:
         namesakes = kept[run.strength, run.seed, as_text(run.settings)]
         if original := next((other for other in namesakes if _is_copy(run, other)), None):
@@ -287,6 +288,18 @@ def _without_copies(group: Sequence[RunRecord]) -> list[RunRecord]:
         if len(namesakes) > 1:
             run.settings[REPEAT] = str(len(namesakes))
     return [run for namesakes in kept.values() for run in namesakes]
+
+
+def _spell_copies_alike(group: Sequence[RunRecord]) -> None:
+    """An export spells paths otherwise. A run's id settles all its settings but the code and the scoring."""
+    first: dict[tuple[object, ...], RunRecord] = {}
+    for run in (run for run in group if run.id):
+        beyond = {
+            k: v for k, v in run.settings.items() if k == CODE or k.startswith(("metrics.", "scoring."))
+        }
+        original = first.setdefault((run.id, run.strength, run.seed, as_text(beyond)), run)
+        if original is not run and not _disagreements(original, run):
+            run.settings = dict(original.settings)
 
 
 def _is_copy(run: RunRecord, other: RunRecord) -> bool:

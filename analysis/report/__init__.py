@@ -1,5 +1,6 @@
 """From results to a folder of figures and tables, with one page that shows them all."""
 
+import re
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -60,9 +61,11 @@ def write_figure(
     """Write one figure of `inputs` into `out`, by its `number` or name, and return its files."""
     out, request = Path(out), Request(inputs, options)
     spec = request.figure(number)
+    # by_latents_and_strength is another figure than by_latents.
+    its_files = rf"{FOLDER}/{re.escape(spec.name)}(?!_and_)[._]"
     drawings, before = request.drawings(spec), _tables_of(out, spec.name)
     with (
-        staged(out, "report", replaces=f"{FOLDER}/{spec.name}") as stage,
+        staged(out, "report", replaces=its_files) as stage,
         Gallery(request.summary, stage, request.width) as gallery,
     ):
         pictures = gallery.write(spec, drawings).pictures

@@ -20,6 +20,8 @@ from disweep.metrics.core.sample import Sample
 # The trees and the batches work in single precision, where the square of a code must fit.
 _LARGEST = 1e15
 _DEPENDENT = 0.1
+# On the study's smallest dataset, Cars3D, 43% of the test rows are fitted.
+_MOSTLY_FITTED = 0.9
 _FEW_ROWS = 500
 _FEW_ROWS_PER_CLASS = 10
 
@@ -52,7 +54,7 @@ def latent_warnings(sample: Sample) -> list[str]:
 
 
 def factor_warnings(sample: Sample) -> list[str]:
-    """Return warnings about the factors of `sample` that are constant or depend on each other."""
+    """Return warnings about the factors of `sample` that are constant, dependent, or learned by heart."""
     if sample.factors is None:
         return []
     names = sample.factors.names
@@ -63,6 +65,12 @@ def factor_warnings(sample: Sample) -> list[str]:
     ]
     # A row that was drawn twice would pass for a dependence.
     rows = np.unique(sample.fit)
+    if (fitted := np.isin(sample.test, rows).mean()) >= _MOSTLY_FITTED:
+        warnings.append(
+            f"{fitted:.0%} of the test rows are also fitting rows, since both are drawn from only "
+            f"{len(sample.pool):,}. So even noise gets high accuracies. Set scoring.disjoint=true "
+            "(disjoint=True in score_encoder)."
+        )
     columns = class_columns(sample.factor_values(binned=True)[rows])
     if pairs := _dependent_pairs(dict(zip((names[index] for index in sample.varying), columns, strict=True))):
         named = "; ".join(

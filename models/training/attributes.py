@@ -23,7 +23,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from disweep.results.user_code import is_installed
+from disweep.results.meaning import is_installed
 
 _KEPT, _LOST = "attribute.", "lost."
 _NOT_THE_USERS = sys.stdlib_module_names | {"disweep", "torch"}

@@ -19,7 +19,7 @@ def changed_files(job: Job, run: RunFolder) -> list[str]:
     if not current or not run.path.is_dir():
         return []
     # A run that failed before its first checkpoint has no version, so mending its bug needs no flag.
-    return sources.changed((run.trained_by() or {}).get("user_code") or None, current)
+    return sources.changed(run.trained_by() or None, current)
 
 
 @collecting_rarely()
@@ -73,7 +73,7 @@ def _warn_of_other_seeds(jobs: Sequence[Job]) -> None:
     for parent, job in {job.folder.parent: job for job in jobs}.items():
         if current := user_code.of_training(job.setting.stored):
             for folder in set(parent.glob("*-seed*")) - named:
-                stored = (RunFolder(folder).trained_by() or {}).get("user_code") or {}
+                stored = RunFolder(folder).trained_by()
                 if files := [
                     file for file in sources.changed(stored, current) if file in stored and file in current
                 ]:

@@ -102,5 +102,7 @@ class Measurer:
             return codes, logvar
 
         config, rows = self.config, scored_rows(self.config, self.data)
-        pool = encode_pool(encode, self.data, rows, seed=config.seed, metrics=metrics, images=self.images)
+        # Codes with noise must not depend on what was measured before them.
+        with seeded(config.seed, self.images.device):
+            pool = encode_pool(encode, self.data, rows, seed=config.seed, metrics=metrics, images=self.images)
         return replace(pool, device=str(self.images.device))

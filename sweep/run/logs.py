@@ -32,13 +32,19 @@ def columns_of(result: Result, metric: str) -> set[str]:
 
 def add_scores(run: RunFolder, recipes: Json, *rows: Row) -> None:
     """Add `rows` that came from these `recipes` to the curves of `run`."""
-    path, stored = run.path / _CURVE_SOURCES, None
-    with suppress(InputError, KeyError):
-        stored = records.read_json(path)["recipes"]
-    _keep_settings_apart(run, stored or {}, recipes)
-    if stored != (known := (stored or {}) | recipes):
-        write_json(path, {"format": records.FORMAT, "recipes": known})
+    stored = set_aside_outdated(run, recipes)
+    if stored != (known := stored | recipes):
+        write_json(run.path / _CURVE_SOURCES, {"format": records.FORMAT, "recipes": known})
     run.add_to_curves(*rows)
+
+
+def set_aside_outdated(run: RunFolder, recipes: Json) -> Json:
+    """Set aside the curves of `run` if they came from other `recipes`, and return those they came from."""
+    stored: Json = {}
+    with suppress(InputError, KeyError):
+        stored = records.read_json(run.path / _CURVE_SOURCES)["recipes"]
+    _keep_settings_apart(run, stored, recipes)
+    return stored
 
 
 def forget_curve_sources(run: RunFolder) -> None:

@@ -124,6 +124,8 @@ def score_and_store(job: Job, result: Result, pool: Pool | None, *, ends_curves:
         if gaps := _gaps(run.curves(), every, result["provenance"].get("from_step", 0)):
             result["warnings"].append(gaps)
             warn_once(gaps)
+    elif ends_curves:
+        logs.set_aside_outdated(run, job.setting.recipes)
     run.write_result(result)
     logs.forget_curve_sources(run)
     return row

@@ -64,9 +64,9 @@ def test_a_verdict_is_provisional_wherever_it_goes(tmp_path, capsys, waiting, pr
 def test_the_runs_of_one_launch_include_those_that_have_not_started(tmp_path):
     done = save(tmp_path, record(seed=1), record(seed=0)).parent
     plan(tmp_path, "mine", 4)
-    results = load_runs(tmp_path, [done, tmp_path / "runs" / "mine-seed4"])
+    results = load_runs(tmp_path, {done: True, tmp_path / "runs" / "mine-seed4": False})
     assert (list(results.runs.seed), list(results.unfinished.status)) == ([0], ["missing"])
-    assert load_runs(tmp_path, [tmp_path / "dry"]).runs.empty
+    assert load_runs(tmp_path, {tmp_path / "dry": False}).runs.empty
 
 
 def test_only_missing_runs_of_the_compared_variants_make_it_provisional():
@@ -129,6 +129,13 @@ def test_the_seeds_of_a_search_have_no_say(seeds):
     assert list(lucky.methods.settings) == [8, 1] and "tuning budgets are unequal" in str(lucky)
     (row,) = table_of_methods(search(0.5, seeds)).data.query("model == 'mine'").itertuples()
     assert row.mig_mean == pytest.approx(lucky.cells.candidate_score[0])
+
+
+def test_a_search_whose_trials_have_their_own_seeds_is_pointed_out():
+    runs = two_methods()
+    trials = runs[runs.model == "mine"].head(4).assign(seed=range(100, 104), strength=range(10, 14))
+    assert "4 settings of mine each ran on a seed" in compare(pd.concat([runs, trials]), "mine").summary
+    assert "a seed of" not in compare(runs, "mine").summary
 
 
 def test_methods_that_were_not_scored_or_trained_alike_are_named_wherever_they_meet():
@@ -204,7 +211,10 @@ def test_two_versions_of_a_users_code_are_never_pooled(tmp_path):
         assert "2 versions of your code in mine.py" in results.notes[0]
     assert "2 versions of your code" in compare(results, "mine").summary
     one = compare(results, "mine:code=v1e345678", baselines=["beta_vae"])
-    assert list(one.cells.candidate_seeds) == [2]
+    assert (list(one.cells.candidate_seeds), one.provisional) == ([2], False)
+    plan(tmp_path, "mine", 4)
+    for baseline in ("beta_vae", "mine:code=v12345678"):
+        assert compare(tmp_path, "mine:code=v1e345678", baselines=[baseline]).provisional
 
 
 def test_runs_that_recorded_no_version_are_pooled_with_a_word(tmp_path):

@@ -399,6 +399,12 @@ def test_one_figure_from_python(report, tmp_path):
     assert {each.name for each in (tmp_path / "out").rglob("*.p*")} == {path.name, "methods.png"}
 
 
+def test_one_figure_leaves_another_whose_name_starts_like_its_own(report, tmp_path):
+    runs = pd.concat(small(datasets=["mine"]).iloc[:, :12].assign(latents=latents) for latents in (5, 10))
+    paths = [write_report(runs, tmp_path, figure="by", by=by) for by in (["latents", "strength"], "latents")]
+    assert {*tmp_path.rglob("*.pdf")} == {*paths} and len({*paths}) == 2
+
+
 def test_a_list_among_the_baselines_stays_whole(report, tmp_path):
     runs = small(datasets=["mine"], strengths=1).iloc[:, :12]
     pd.concat(runs.assign(**{"network.channels": each}) for each in ("[8,8]", "[16,16]")).to_csv(

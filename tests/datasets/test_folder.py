@@ -212,3 +212,24 @@ def test_deep_images_that_come_out_nearly_black_get_a_warning(tmp_path, brightes
     for number in range(3):
         Image.fromarray(np.full((8, 8), brightest - number, np.uint16)).save(tmp_path / f"{number}.png")
     assert any("nearly black" in note for note in open_dataset("folder", path=tmp_path).notes) == warned
+
+
+@pytest.mark.parametrize(("listed", "is_said"), [("test", False), ("./test", False), ("train", True)])
+def test_a_table_that_lists_another_folders_files_is_pointed_out(tmp_path, listed, is_said):
+    write_table(write_pictures(tmp_path, "test/{}.png"), row=listed + "/{}.png,{},{}")
+    notes = " ".join(open_dataset("folder", path=tmp_path).notes)
+    assert ("'train/11.png', which is taken to be 'test/11.png'" in notes, bool(notes)) == (is_said, is_said)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [{"file": "{}.png", "tumor": ("tumor", "normal")}, {"wall": ("a.png", "b.png"), "file": "{}.png"}],
+)
+def test_a_factors_words_may_look_like_its_name_or_like_files(tmp_path, table):
+    columns = {
+        name: [cell.format(n) if name == "file" else cell[n % 2] for n in range(12)]
+        for name, cell in table.items()
+    }
+    pd.DataFrame(columns).to_csv(write_pictures(tmp_path, "{}.png") / "factors.csv", index=False)
+    images = open_dataset("folder", path=tmp_path)
+    assert (len(images), {*images.factor_names}) == (12, table.keys() - {"file"})

@@ -103,7 +103,9 @@ def test_arrays_are_picked_by_their_keys_which_join_the_identity(opened, tmp_pat
     keys = [{}, {"images_key": "x"}, {"factors_key": "y"}]
     prints = [make_dataset("npz", path=tmp_path / "mine.npz", **key).fingerprint(tmp_path) for key in keys]
     assert (len(set(prints)), " " in prints[0]) == (3, False)
-    with pytest.raises(InputError, match=r"It has: X, y\. Name one with dataset\.images_key"):
+    with pytest.raises(
+        InputError, match=r"It has: X, y\. Save the array as 'images', or give a run dataset\.images_key"
+    ):
         opened(X=VECTORS, y=FACTORS)
 
 

@@ -2,9 +2,11 @@
 
 import json
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from made_up_codes import noisy
 
 from disweep import InputError, score
@@ -255,3 +257,72 @@ def test_a_scorecard_is_tables_in_a_notebook_and_names_stay_text():
     page = score(CODES[:100], FACTORS[:100], metrics="mig", factor_names=["<b>", "size"])._repr_html_()
     assert (page.count("<table"), "&lt;b&gt;" in page, "<b>" in page) == (2, True, False)
     assert "With only 100 rows" in page
+
+
+def test_a_named_index_in_parquet_is_scored_only_if_it_is_asked_for(run):
+    index = pd.MultiIndex.from_arrays([FACTORS[:, 0], ROWS % 7], names=["subject", "trial"])
+    CODE_TABLE.join(FACTOR_TABLE).set_axis(index).to_parquet("t.parquet")
+    mig, err = run("t.parquet --factor-columns f*")
+    assert (mig, "not scored: 'subject' and 'trial'" in err) == (MIG, True)
+    assert run("t.parquet --factor-columns subject,f1 --code-columns z*") == (MIG, "")
+
+
+@pytest.mark.parametrize(
+    ("names", "said"),
+    [(["1_11", "11_1", "1_12", "11_2"], ""), (["1.1", "1.10", "2.1", "2.10"], "'1.1' and '1.10'")],
+)
+def test_classes_that_would_be_one_number_stay_two(run, names, said):
+    classes = FACTORS[:, 0].astype(int) % 4
+    right = score(CODES, np.c_[classes, FACTORS[:, 1]], metrics="mig")["mig"]
+    table = FACTOR_TABLE.assign(f0=pd.Categorical(np.array(names)[classes]))
+    table.to_csv("f.csv", index=False)
+    np.save("c.npy", CODES)
+    mig, err = run("c.npy --factors f.csv --categorical f0")
+    assert mig == score(CODES, table, metrics="mig")["mig"] == pytest.approx(right)
+    assert said in err
+
+
+def test_names_in_the_order_of_text_are_no_proof_of_the_order(run):
+    np.savez("c.npz", codes=CODES, row_labels=np.sort(FILES))
+    np.save("f.npy", FACTORS)
+    assert "paired by position" in run("c.npz --factors f.npy")[1]
+
+
+def test_a_row_counter_that_overrules_other_labels_is_named(run):
+    CODE_TABLE.assign(path=[f"data/{file}" for file in FILES]).to_csv("c.csv", index_label="id")
+    FACTOR_TABLE.assign(file=FILES).iloc[SHUFFLED].reset_index(drop=True).to_csv("f.csv", index_label="id")
+    assert "and not by the codes' 'path' and the factors' 'file'" in run("c.csv --factors f.csv")[1]
+
+
+def test_the_skipping_of_empty_rows_is_named_where_rows_are_lacking(run):
+    np.save("c.npy", CODES)
+    FACTOR_TABLE.drop(index=[3, 4, 5]).reindex(ROWS).to_csv("f.csv", index=False)
+    mig, err = run("c.npy --factors f.csv --drop-unlabelled")
+    assert (mig, "write NA" in err) == (None, True)
+
+
+def test_unusual_types_score_as_plain_ones(run):
+    tables = (
+        table.assign(id=ROWS).convert_dtypes(dtype_backend="pyarrow") for table in (CODE_TABLE, FACTOR_TABLE)
+    )
+    assert score(*tables, metrics="mig")["mig"] == MIG
+    assert score(list(torch.tensor(CODES, requires_grad=True)), FACTORS, metrics="mig")["mig"] == MIG
+    half = (
+        CODE_TABLE[:40].assign(z0=np.linspace(0, 1, 40)).astype("float16"),
+        FACTOR_TABLE[:40].assign(q=np.linspace(0, 1, 40)).astype("float16"),
+    )
+    assert (
+        score(*half, metrics="mig").scores
+        == score(*(each.astype(float) for each in half), metrics="mig").scores
+    )
+    with h5py.File("d.h5", "w") as file:
+        file.update(codes=CODES, factors=FACTORS, nothing=h5py.Empty("f"))
+    assert run("d.h5") == (MIG, "")
+
+
+@pytest.mark.parametrize(
+    "codes", [pd.DataFrame({"z": list(CODES)}), np.zeros(len(CODES), [("z", "f4", 3), ("other", "f4")])]
+)
+def test_a_column_of_vectors_is_refused_with_its_name(codes):
+    with pytest.raises(InputError, match="'z' has several values in a cell"):
+        score(codes, FACTORS, metrics="mig")

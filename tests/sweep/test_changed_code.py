@@ -12,6 +12,7 @@ import disweep
 from disweep.cli import main
 from disweep.results import records, user_code
 from disweep.results.folder import RunFolder, find_runs
+from disweep.trained import selection
 
 METHOD = '''
 from disweep.models import Objective
@@ -218,3 +219,101 @@ def test_a_module_that_could_not_be_imported_has_a_version_once_it_is_mended(con
     assert launch(conf) == 2
     assert launch(write_method(conf)) == 0
     assert "code" in user_code.version_of(tiny.results(conf.parent / "out")[0])
+
+
+def test_a_helper_in_a_plain_folder_is_read_anew(tmp_path):
+    (tmp_path / "plain_folder").mkdir()
+    (tmp_path / "uses_plain.py").write_text("from plain_folder import helper\ndef value(): return helper.K\n")
+    for value in (1, 2):
+        (tmp_path / "plain_folder/helper.py").write_text(f"K = {value}\n")
+        user_code.search_in([str(tmp_path)])
+        user_code.digests({"_target_": "uses_plain.value"})
+        assert importlib.import_module("uses_plain").value() == value
+
+
+def test_importing_a_submodule_counts_its_package(tmp_path):
+    (package := tmp_path / "with_constants").mkdir()
+    for name in ("__init__.py", "ops.py"):
+        (package / name).write_text("K = 1\n")
+    (tmp_path / "uses_ops.py").write_text("import with_constants.ops\ndef value(): ...\n")
+    user_code.search_in([str(tmp_path)])
+    assert "with_constants/__init__.py" in user_code.digests({"_target_": "uses_ops.value"})
+
+
+def test_a_namesake_beside_the_notebook_is_named_and_is_the_one_that_counts(tmp_path, monkeypatch, caplog):
+    for folder, value in ((tmp_path, 1), (tmp_path / "conf", 2)):
+        folder.mkdir(exist_ok=True)
+        (folder / "namesake.py").write_text(f"K = {value}\n")
+    (tmp_path / "conf/uses_namesake.py").write_text("import namesake\ndef value(): ...\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    user_code.search_in([str(tmp_path / "conf")])
+    used = user_code.digests({"_target_": "uses_namesake.value"})["namesake.py"]
+    assert f"{tmp_path}/namesake.py, which hides {tmp_path}/conf/namesake.py" in caplog.text
+    assert (importlib.import_module("namesake").K, user_code.digests({"_target_": "namesake.K"})) == (
+        1,
+        {"namesake.py": used},
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "use"),
+    [
+        ("WEIGHTS = {'kl': NUMBER}", "WEIGHTS['kl']"),
+        ("KINDS = {'a', NUMBER}", "KINDS"),
+        ("import torch; WEIGHTS = torch.tensor([NUMBER.], requires_grad=True)", "WEIGHTS"),
+        ("import argparse; flags = argparse.Namespace(beta=NUMBER)", "flags.beta"),
+        ("class Base: _weight = NUMBER", "Base._weight"),
+        ("class Settings: ...\nsettings = Settings(); settings.beta = NUMBER", "settings.beta"),
+        ("K = NUMBER\ndef weight(k=K): return k", "weight()"),
+        ("from notebook_helper import weight", "weight()"),
+        ("import notebook_helper", "notebook_helper.weight()"),
+    ],
+)
+def test_whatever_a_notebooks_class_uses_counts(tmp_path, monkeypatch, lines, use):
+    versions = []
+    for place, number in enumerate("112"):
+        cell = f"{lines}\nclass Mine:\n    def loss(self): return {use}\n"
+        for name, text in (("notebook_helper", "def weight(): return NUMBER\n"), ("__main__", cell)):
+            (path := tmp_path / f"{name}{place}.py").write_text(text.replace("NUMBER", number))
+            monkeypatch.setitem(sys.modules, name, module := ModuleType(name))
+            exec(compile(path.read_text(), path, "exec"), vars(module))
+        user_code.search_in([])
+        versions.append(user_code.digests({"_target_": "__main__.Mine"}))
+    assert versions[0] == versions[1] != versions[2]
+
+
+def test_a_run_that_two_versions_trained_is_of_neither(conf):
+    assert launch(conf, "keep_checkpoint=true") == 0
+    folder = tiny.only_folder(conf.parent / "out")
+    for name in (records.METRICS, records.WEIGHTS):
+        (folder / name).unlink()
+    assert launch(write_method(conf, offset=2), "changed_code=keep") == 0
+    assert launch(conf, "seed=1") == 0
+    assert disweep.load_results(conf.parent / "out").runs["variant"].nunique() == 2
+    assert (launch(conf), launch(write_method(conf))) == (2, 2)
+    assert launch(write_method(conf, offset=2), "changed_code=retrain") == 0
+    assert disweep.load_results(conf.parent / "out").runs["variant"].nunique() == 1
+
+
+def test_a_run_whose_edited_metric_fails_does_not_pass_off_its_old_score(conf):
+    (conf / "metrics").mkdir()
+    (conf / "metrics/broken.yaml").write_text("broken:\n  _target_: broken_metric.broken\n")
+    _, _, *words = tiny.words(conf.parent / "out", "metrics=broken", "steps=2", "cluster.workers=1")
+    for value, scores, statuses in (("1", [1], []), ("undefined", [], ["failed"])):
+        (conf / "broken_metric.py").write_text(f"def broken(codes, factors):\n    return {value}\n")
+        results = disweep.run(*words, config_dir=conf)
+        assert (list(results.runs.get("broken", [])), list(results.unfinished["status"])) == (
+            scores,
+            statuses,
+        )
+    assert "Scoring 1 run again failed" in str(disweep.load_results(conf.parent / "out").notes)
+
+
+def test_the_data_of_an_edited_dataset_comes_with_a_warning_and_its_codes_are_not_kept(conf, caplog):
+    source = "from disweep.datasets.sprites import Sprites\nclass Mine(Sprites):\n    edit = {}\n"
+    (conf / "edited_data.py").write_text(source.format(1))
+    assert launch(conf, "model=beta_vae", "dataset._target_=edited_data.Mine", "seed=0,1") == 0
+    (conf / "edited_data.py").write_text(source.format(2))
+    assert main(["select", str(conf.parent / "out"), f"--config-dir={conf}"]) == 0
+    assert "the data of another version of edited_data.py" in caplog.text
+    assert not list(conf.parent.rglob(selection.CODES))

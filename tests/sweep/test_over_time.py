@@ -67,6 +67,12 @@ def test_one_curve_never_mixes_two_settings_of_a_metric(tmp_path, capsys):
     assert list(curves(tiny.only_folder(tmp_path / "out")).index) == [4, 6]
 
 
+def test_a_curve_of_other_settings_is_set_aside_though_no_new_one_is_made(tmp_path):
+    tiny.run_until(3, tmp_path / "out", *SETTINGS, "score_every=2", "threads=1")
+    assert tiny.run(tmp_path / "out", *SETTINGS, "threads=1", "metrics.mig.bins=5") == 0
+    assert [path.name for path in tmp_path.rglob("scores*.csv")] == ["scores.previous.csv"]
+
+
 @pytest.mark.parametrize("steps", [3, 4])
 def test_a_longer_run_starts_from_a_kept_checkpoint_and_ends_with_its_own_bits(
     tmp_path, whole, monkeypatch, steps

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
-from released_folder import SETTINGS, WITH_CURVES, unpack
+from released_folder import SETTINGS, SUPERVISED, WITH_CURVES, unpack
 
 import disweep
 from disweep.cli import main
@@ -139,3 +139,33 @@ def test_bad_input_gets_its_cure_and_writes_nothing(study, capsys, results, out,
     assert main(["export", results, "--out", out]) == 2
     assert cure in capsys.readouterr().err
     assert sorted(Path().rglob("*")) == before
+
+
+def test_settings_that_differ_in_a_folder_stay_two_and_a_run_stays_one(study, capsys):
+    runs = list(find_runs(study / "npz"))
+    for run, place in zip(runs, ["/models/small", "/models/large", "ana/models"], strict=False):
+        result = run.result()
+        for part in ("config", "identity"):
+            result[part]["model"]["teacher"] = f"{place}/encoder.pt"
+        run.write_result(result)
+    assert export() == 0
+    assert "'ana/models/encoder.pt'. Check" in capsys.readouterr().err
+    before, after, both = (disweep.load_results(each).runs for each in (study, "public", [study, "public"]))
+    assert after["variant"].nunique() == before["variant"].nunique() > 3
+    assert len(both) == len(before)
+
+
+def test_an_export_knows_its_missing_runs_until_they_are_trained(study):
+    assert export() == 0
+    before, after = (disweep.load_results(name) for name in (study, "public"))
+    assert after.still_missing() == before.still_missing() != ""
+    assert list(after.unfinished["id"]) == list(before.unfinished["id"])
+    assert main(["run", *SETTINGS, *SUPERVISED, "seed=1", "out=public"]) == 0
+    assert disweep.load_results("public").unfinished.empty
+
+
+def test_selecting_in_an_export_without_weights_keeps_its_udr(study):
+    assert export() == 0
+    before = disweep.load_results("public").runs["udr"]
+    assert main(["select", "public"]) == 0
+    pd.testing.assert_series_equal(disweep.load_results("public").runs["udr"], before)

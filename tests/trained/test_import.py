@@ -315,3 +315,16 @@ def test_a_few_label_model_keeps_the_settings_of_its_labels(tmp_path):
     assert model.items() <= config["model"].items()
     assert {"labels": 1000, "corruption": "binned", "draw": 3}.items() <= config["sampler"].items()
     assert "imported_settings" not in config
+
+
+@pytest.mark.parametrize(("beside_its_owner", "migs"), [(True, [0.25, None]), (False, [0.25])])
+def test_a_model_without_a_uuid_takes_no_other_models_scores(tmp_path, beside_its_owner, migs):
+    first, second = (write_model(tmp_path / name, {"model.name": "'beta_vae'"}, salt=name) for name in "ab")
+    (second / "model/results/json/train_results.json").unlink()
+    if beside_its_owner:
+        shutil.move(second / "model", first / "model_b")
+    assert imported(first if beside_its_owner else second, tmp_path / "out") == 0
+    assert (
+        sorted((each["scores"]["mean"].get("mig") for each in tiny.results(tmp_path / "out")), key=str)
+        == migs
+    )

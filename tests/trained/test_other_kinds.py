@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from PIL import Image
 
 import disweep
 from disweep.cli import main
@@ -36,6 +37,11 @@ class Slots(Objective):
 
     def represent(self, mean, logvar):
         return mean[:, :, None] * torch.tensor([0.6, 0.8, 0.0])
+
+
+class Noisy(Slots):
+    def represent(self, mean, logvar):
+        return mean + torch.randn_like(mean)
 """
 ROWS = {"metrics": "mig", "fit_rows": 300, "test_rows": 100}
 
@@ -44,7 +50,7 @@ ROWS = {"metrics": "mig", "fit_rows": 300, "test_rows": 100}
 def conf(tmp_path_factory):
     folder = tmp_path_factory.mktemp("conf")
     (folder / "other_kinds.py").write_text(METHODS)
-    for group, name in (("network", "Encoder"), ("model", "Spread"), ("model", "Slots")):
+    for group, name in (("network", "Encoder"), ("model", "Spread"), ("model", "Slots"), ("model", "Noisy")):
         (folder / group).mkdir(exist_ok=True)
         text = f"name: {name.lower()}\n_target_: other_kinds.{name}\n" + "strengths: [1]\n" * (
             group == "model"
@@ -117,3 +123,33 @@ def test_a_vector_for_each_unit_scores_as_its_first_component_and_says_so(conf, 
         )
     assert card["mig"] == pytest.approx(run.scores["mean"]["mig"])
     assert "first principal component" in shown(run, conf)[1]
+
+
+def test_a_runs_own_pictures_never_become_its_data(conf, tmp_path):
+    for number in range(20):
+        Image.new("L", (16, 16), 10 * number).save(tmp_path / f"{number:02}.png")
+    data = "dataset=folder", f"dataset.path={tmp_path}", "dataset.size=16", "metrics=none"
+    run = train(conf, tmp_path / "results", *data)
+    assert main(["show", str(run.folder), "--out", str(tmp_path / "page")]) == 0
+    assert list(run.folder.glob("*.png")) and list(tmp_path.glob("page/**/*.png"))
+    assert len(run.open_data()) == 20
+    assert train(conf, tmp_path / "results", *data).folder == run.folder
+
+
+def test_a_small_table_warns_of_fitted_test_rows_and_its_codes_are_no_reconstruction(conf, tmp_path):
+    random = np.random.default_rng(0)
+    np.savez(
+        tmp_path / "few.npz", images=random.normal(size=(30, 3)), factors=random.integers(3, size=(30, 2))
+    )
+    data = "dataset=npz", f"dataset.path={tmp_path}/few.npz", "network=mlp", "likelihood=mse"
+    run = train(conf, tmp_path / "out", *data)
+    assert "100% of the test rows are also fitting rows" in str(run.result["warnings"])
+    assert disweep.score_encoder(run.encode, run.open_data(), **ROWS)["mig"] == run.scores["mean"]["mig"]
+    assert "also fitting" not in str(
+        disweep.score_encoder(run, run.open_data(), disjoint=True, **ROWS).warnings
+    )
+
+
+def test_score_encoder_repeats_a_run_whose_codes_are_drawn_at_random(conf, tmp_path):
+    run = train(conf, tmp_path, "model=noisy")
+    assert disweep.score_encoder(run, run.open_data(), **ROWS)["mig"] == run.scores["mean"]["mig"]

@@ -117,6 +117,7 @@ def run(*overrides: str, config_dir: Path | str | None = None, config_name: str 
     from disweep.analysis.runs import load_runs
     from disweep.sweep import launch
     from disweep.sweep.planning import plan
+    from disweep.sweep.run.results import is_finished
 
     show_warnings()
     words = [_one_override(word) for word in overrides if word not in ("-m", "--multirun")]
@@ -127,7 +128,7 @@ def run(*overrides: str, config_dir: Path | str | None = None, config_name: str 
     with _script_hidden_from_workers():
         if launch.launch(jobs, print_result=False) == launch.INTERRUPTED:
             raise KeyboardInterrupt
-    return load_runs(jobs[0].config.out, [job.folder for job in jobs])
+    return load_runs(jobs[0].config.out, {job.folder: is_finished(job) for job in jobs})
 
 
 def _one_override(word: object) -> str:

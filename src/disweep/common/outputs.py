@@ -6,6 +6,7 @@ only while it matches its digest, so one that the user has edited since is safe 
 
 import hashlib
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -44,7 +45,8 @@ def staged(
         out: The folder that the user chose.
         command: Who is writing.
         expected: Files that will be written, so that a clash is refused before the work and not after.
-        replaces: The command's earlier files whose paths start with this are removed, unless written again.
+        replaces: A regular expression. The command's earlier files whose paths start with a match are
+            removed, unless written again.
     """
     ensure_writable(out)
     refuse_foreign(out, expected)
@@ -79,6 +81,11 @@ def holds_output_of(command: str, out: Path) -> bool:
     return any(writer == command for _, _, writer in _listed(out))
 
 
+def files_in(out: Path) -> set[str]:
+    """Return the paths, within the folder `out`, of the files that commands have written there."""
+    return {file for file, _, _ in _listed(out)}
+
+
 def _publish(stage: Path, out: Path, new: set[_Entry]) -> None:
     # Listed before they are written, so that an interrupted command's files can be replaced too. The list is
     # only appended to, so that commands which write into one folder at once lose no entry.
@@ -93,11 +100,11 @@ def _publish(stage: Path, out: Path, new: set[_Entry]) -> None:
             shutil.move(stage / file, temporary)
 
 
-def _remove(out: Path, command: str, prefix: str, kept: set[str]) -> None:
+def _remove(out: Path, command: str, pattern: str, kept: set[str]) -> None:
     for file, digest, writer in _entries(out):
         if (
             writer == command
-            and file.startswith(prefix)
+            and re.match(pattern, file)
             and file not in kept
             and _digest(out / file) == digest
         ):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -107,15 +107,15 @@ class Import:
 
     def run(self) -> None:
         """Import every model. One that is damaged is named, and stops no other."""
-        models, self._evaluation_files = output.find_models(self.source)
+        self._models, self._evaluation_files = output.find_models(self.source)
         # Before any model, since a wrong override is no model's fault.
         named = self._composed(None if self._names_a_dataset else "").config
-        self._redirected = _dataset_meant(named, models) if self._names_a_dataset else None
+        self._redirected = _dataset_meant(named, self._models) if self._names_a_dataset else None
         ensure_writable(self.out)
         self._imported_before: dict[object, RunFolder] = {
             key: run for run in find_runs(self.out.absolute()) if (key := _origin(run, run.usable_result()))
         }
-        for model in tqdm(models, desc="importing", unit="model", leave=False, disable=None):
+        for model in tqdm(self._models, desc="importing", unit="model", leave=False, disable=None):
             try:
                 self._add(model)
             except (*MALFORMED, PermissionError, BusyError) as error:
@@ -234,10 +234,20 @@ class Import:
         uuid, gin = trained.entries.get("train_results.uuid"), trained.section("train_config")
         for folder in filter(self._evaluation_files.__contains__, model.parents):
             by_uuid = self._evaluations(folder)
-            alike = [each for each in by_uuid.values() if not uuid and each[0].section("train_config") == gin]
+            unclaimed = [] if uuid else [by_uuid[key] for key in by_uuid.keys() - self._uuids]
+            alike = [each for each in unclaimed if each[0].section("train_config") == gin]
             if evaluations := by_uuid.get(uuid) or (alike[0] if len(alike) == 1 else None):
                 return evaluations
         return []
+
+    @cached_property
+    def _uuids(self) -> set[object]:
+        """Those of all the models. An evaluation that names one is no other model's."""
+        uuids = set()
+        for model in self._models:
+            with suppress(InputError, PermissionError):
+                uuids.add(output.read_losses(model).get("uuid"))
+        return uuids
 
     def _read_evaluations(self, folder: Path) -> dict[Any, list[dlib.Record]]:
         by_uuid = defaultdict(list)

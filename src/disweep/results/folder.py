@@ -16,7 +16,7 @@ from disweep.common.errors import InputError
 from disweep.common.files import replacing, write_bytes, write_json
 from disweep.common.spreadsheets import guarded, unguarded
 from disweep.common.text import some
-from disweep.results import records
+from disweep.results import records, user_code
 from disweep.results.records import Json, PassedOver, warn_passed_over
 from disweep.results.result import Result
 
@@ -36,6 +36,11 @@ class RunFolder:
     def has_result(self) -> bool:
         """Whether there is a metrics.json, be it whole or not."""
         return (self.path / records.METRICS).exists()
+
+    @property
+    def has_started(self) -> bool:
+        """Whether disweep has worked on a run here. Other tools have a metrics.json too, but not the lock."""
+        return (self.path / records.LOCK).exists() and (self.has_result or bool(self.state()))
 
     def result(self) -> Result:
         """Read metrics.json, or raise an `InputError` that says why it cannot be used."""
@@ -73,14 +78,14 @@ class RunFolder:
         """Return the checksum in the header of the weights, or None if they cannot be read."""
         return _header(self.path / records.WEIGHTS).get("sha256")
 
-    def trained_by(self) -> Json | None:
-        """Return the provenance of the result, or else of the weights or the checkpoint, if there is any."""
+    def trained_by(self) -> user_code.Digests:
+        """Return the digests of the user's code behind the result, or else the weights or the checkpoint."""
         if result := self.usable_result():
-            return result.get("provenance", {})
+            return user_code.of_result(result)
         for name in (records.WEIGHTS, records.CHECKPOINT, records.PREVIOUS_CHECKPOINT):
             with suppress(LookupError, TypeError, ValueError):
-                return dict(json.loads(_header(self.path / name)["notes"])["attempts"][-1])
-        return None
+                return user_code.of_attempts(json.loads(_header(self.path / name)["notes"])["attempts"])
+        return {}
 
     def supersede(self, out: Path) -> Path:
         """Move the run to the superseded runs of the results folder `out`, and return its new place."""

@@ -28,6 +28,7 @@ LAUNCHES = "launches"
 SUPERSEDED = "superseded"
 PLAN = "plan.json"
 SELECTION = "selection.json"
+UNFINISHED = "unfinished_runs.csv"
 
 Json = dict[str, Any]
 PassedOver = Callable[[Path, str], None]

@@ -1,32 +1,36 @@
 """The user's own modules: where they are imported from, and which version of them made a result."""
 
 import ast
-import dis
 import importlib
 import importlib.util
 import inspect
 import logging
 import sys
-import textwrap
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
+from itertools import accumulate
 from pathlib import Path
 from pkgutil import resolve_name
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any
 
-from disweep.results import sources
+from disweep.common.console import warn_once
+from disweep.results import meaning, sources
+from disweep.results.meaning import STANDARD_LIBRARY, is_a_librarys, is_installed
 
 Digests = dict[str, str]
 """A digest for each module, by its file's path below the folder that it is imported from."""
 
 # When `logging` was imported, which is the nearest that Python offers to the start of the process.
 _STARTED = time.time() - logging.makeLogRecord({}).relativeCreated / 1000
-_STANDARD_LIBRARY = Path(inspect.__file__).parent
+_folders: list[str] = []
+"""The folders of the latest launch's modules."""
 _search_path: list[str] = []
+"""What we have added to `sys.path`."""
 _loaded: dict[str, tuple[Path, bytes | None]] = {}
 """The file of each module that has been digested, and its content then."""
 
@@ -37,9 +41,9 @@ def search_in(folders: Iterable[str]) -> None:
     A notebook goes on while its user edits a module, or turns to another folder with a module of the same
     name. Python would go on serving the one that it has loaded.
     """
-    latest = list(dict.fromkeys(folders))
+    _folders[:] = dict.fromkeys(folders)
     others = [entry for entry in sys.path if entry not in _search_path]
-    _search_path[:] = [folder for folder in dict.fromkeys(latest + _search_path) if folder not in others]
+    _search_path[:] = [folder for folder in dict.fromkeys(_folders + _search_path) if folder not in others]
     # At the end, so that a user's file never hides an installed package.
     sys.path[:] = others + _search_path
     importlib.invalidate_caches()
@@ -79,15 +83,28 @@ def version_of(result: Mapping[str, Any]) -> dict[str, str]:
     `code` is the one that trained the run, and `metrics.NAME.code` the one that computed a metric. Built-in
     methods and the runs of earlier releases have none.
     """
+    metrics = (result.get("metrics") or {}).items()
+    parts = {f"metrics.{name}.code": entry.get("user_code") for name, entry in metrics}
+    parts["code"] = of_result(result)
+    return {key: sources.digest(files)[:8] for key, files in parts.items() if files}
+
+
+def of_result(result: Mapping[str, Any]) -> Digests:
+    """Return the digests of the user's modules that trained the run of `result`."""
     provenance = result.get("provenance") or {}
-    parts = {f"metrics.{name}.code": [entry] for name, entry in (result.get("metrics") or {}).items()}
-    # A run that went on under `changed_code=keep` was trained by two versions, and is of neither.
-    parts["code"] = [*provenance.get("earlier_attempts", ()), provenance]
-    versions = {
-        key: dict.fromkeys(sources.digest(each["user_code"])[:8] for each in entries if each.get("user_code"))
-        for key, entries in parts.items()
-    }
-    return {key: "+".join(names) for key, names in versions.items() if names}
+    return of_attempts([*provenance.get("earlier_attempts", ()), provenance])
+
+
+def of_attempts(attempts: Iterable[Mapping[str, Any]]) -> Digests:
+    """Return the digests of the user's modules behind all of a run's `attempts`.
+
+    A run that went on under `changed_code=keep` was trained by two versions of a file, and is of neither.
+    """
+    versions: dict[str, list[str]] = defaultdict(list)
+    for attempt in attempts:
+        for file, digest in (attempt.get("user_code") or {}).items():
+            versions[file] += [digest] * (digest not in versions[file])
+    return {file: sources.digest(each) if each[1:] else each[0] for file, each in sorted(versions.items())}
 
 
 def _targets(content: Any) -> Iterator[str]:
@@ -112,7 +129,7 @@ def _target_digests(target: str) -> Digests:
     named = target.partition(":")[0] if ":" in target else target.rpartition(".")[0]
     module = sys.modules.get(named) or inspect.getmodule(definition)
     if module is None or module.__name__ == "__main__":
-        return {target: sources.digest(_in_a_script(definition, set()))}
+        return {target: sources.digest(meaning.of_definition(definition, set()))}
     modules = _with_its_imports(module) if getattr(module, "__file__", None) else {}
     # The user may have imported a module before we first saw it, and edited it since.
     unseen = {name: path for name, (path, _) in modules.items() if name not in _loaded}
@@ -120,13 +137,16 @@ def _target_digests(target: str) -> Digests:
     if any(name in sys.modules and path.stat().st_mtime > _STARTED for name, path in editable.items()):
         _forget(editable)
     _loaded.update({name: (path, _content(path)) for name, path in unseen.items()})
-    return {_short_path(name, path): sources.digest(_meaning(tree)) for name, (path, tree) in modules.items()}
+    return {
+        _short_path(name, path): sources.digest(meaning.of_tree(tree))
+        for name, (path, tree) in modules.items()
+    }
 
 
 def _with_its_imports(module: ModuleType) -> dict[str, tuple[Path, ast.AST | None]]:
     """The file and syntax tree of a module, and of each of the user's modules that it leads to."""
     home = Path(str(module.__file__)).parents[module.__name__.count(".") + hasattr(module, "__path__")]
-    if home == _STANDARD_LIBRARY:
+    if home == STANDARD_LIBRARY:
         return {}
     # Beside an installed package lie all the libraries, which are not the user's code.
     stays_within = is_installed(home)
@@ -137,7 +157,7 @@ def _with_its_imports(module: ModuleType) -> dict[str, tuple[Path, ast.AST | Non
         top = name.partition(".")[0]
         if name in modules or top == "disweep" or (stays_within and top != module.__name__.partition(".")[0]):
             continue
-        if path := _file_of(name, [str(home), *_search_path]):
+        if path := _imported_file(name, home):
             modules[name] = path, None
             with suppress(SyntaxError, ValueError):
                 modules[name] = path, (tree := ast.parse(_content(path) or b""))
@@ -145,9 +165,15 @@ def _with_its_imports(module: ModuleType) -> dict[str, tuple[Path, ast.AST | Non
     return modules
 
 
-def is_installed(path: Path) -> bool:
-    """Return whether `path` lies among the installed packages."""
-    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+def _imported_file(name: str, home: Path) -> Path | None:
+    """The file that Python takes for a module in the user's folders. A notebook's own folder comes first."""
+    path = _file_of(name, [str(home), *_folders, *_search_path])
+    imported = _file_of(name, sys.path) if path else None
+    if imported is None or is_a_librarys(imported):
+        return path
+    if (meant := _file_of(name, _folders)) and not meant.samefile(imported):
+        warn_once(f"Python imports {imported}, which hides {meant}. Rename one if you meant the other.")
+    return imported
 
 
 def _short_path(name: str, path: Path) -> str:
@@ -158,6 +184,10 @@ def _forget(files: Mapping[str, Path]) -> None:
     for name, path in files.items():
         sys.modules.pop(name, None)
         _loaded.pop(name, None)
+        # A folder without __init__.py is never forgotten, and would go on serving `from folder import name`.
+        package, _, attribute = name.rpartition(".")
+        with suppress(KeyError, AttributeError):
+            delattr(sys.modules[package], attribute)
         # Python takes its compiled copy for current after an edit that keeps the size and the second.
         with suppress(OSError):
             Path(importlib.util.cache_from_source(str(path))).unlink()
@@ -185,51 +215,10 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
     """Every name that may be a module which this one imports, within its functions too."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            for alias in node.names:
+                # `import a.b` also makes `a` available.
+                yield from [alias.name] if alias.asname else accumulate(alias.name.split("."), "{}.{}".format)
         elif isinstance(node, ast.ImportFrom):
             with suppress(ImportError):
                 base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
                 yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
-
-
-def _in_a_script(value: Any, seen: set[int]) -> Any:
-    """What a definition in a script or a notebook means. Its other lines launch runs, and do not count."""
-    if isinstance(value, int | float | str | None):
-        return repr(value)
-    if isinstance(value, list | tuple):
-        return [_in_a_script(item, seen) for item in value]
-    if isinstance(value, property):
-        value = value.fget
-    if inspect.isroutine(value):
-        value = inspect.unwrap(value)
-    if getattr(value, "__module__", None) != "__main__" or id(value) in seen:
-        return None
-    seen.add(id(value))
-    if inspect.isclass(value):
-        names = [name for name in vars(value) if not name.startswith("_") or callable(vars(value)[name])]
-        members = {name: _in_a_script(vars(value)[name], seen) for name in sorted(names)}
-        return [[base.__name__, _in_a_script(base, seen)] for base in value.__bases__], members
-    with suppress(OSError, SyntaxError, TypeError, AttributeError):
-        tree = ast.parse(textwrap.dedent(inspect.getsource(value)))
-        used = [value.__globals__.get(name) for name in sorted(_global_names(value.__code__))]
-        return _meaning(tree), _in_a_script(used, seen)
-    return None
-
-
-def _global_names(code: CodeType) -> set[str]:
-    names = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
-    return names.union(*(_global_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
-
-
-def _meaning(node: Any) -> Any:
-    """A syntax tree without its docstrings. Unlike `ast.dump`, it is the same in every version of Python."""
-    if isinstance(node, list):
-        return [_meaning(item) for item in node if not _is_bare_text(item)]
-    if not isinstance(node, ast.AST):
-        return repr(node)
-    fields = {name: value for name, value in ast.iter_fields(node) if name != "kind" and value is not None}
-    return [type(node).__name__, {name: part for name in fields if (part := _meaning(fields[name])) != []}]
-
-
-def _is_bare_text(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str)

@@ -217,7 +217,9 @@ class ArrayFile:
         if self._is_hdf5:
             with reading(path, "an HDF5 file"), open_hdf5(path) as file:
                 file.visititems(
-                    lambda name, item: self.names.append(name) if hasattr(item, "shape") else None
+                    lambda name, item: (
+                        self.names.append(name) if getattr(item, "shape", None) is not None else None
+                    )
                 )
         else:
             with reading(path, "an npz file"), open_zip(path) as archive:
@@ -275,6 +277,8 @@ def as_array(values: Any) -> NDArray[Any]:
         # A torch tensor, perhaps on a GPU, with a gradient, or of a half precision that numpy lacks.
         values = values.detach().cpu().to_dense()
         values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
+    elif isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [as_array(row) for row in values]
     elif hasattr(values, "toarray"):
         values = values.toarray()
     elif np.ma.is_masked(values):

@@ -204,6 +204,7 @@ class _File:
             levels.append(table.frame[name] if name in table.frame else np.squeeze(self._array(name)))
             if levels[-1].shape != (len(table.frame),):
                 raise InputError(f"'{name}' in {self._path} has no label for each row. Name another array.")
+        levels = [each.astype(np.float32) if each.dtype == np.float16 else each for each in levels]
         index = pd.MultiIndex.from_arrays(levels, names=list(ids))
         return replace(table, indexes=[index if ids[1:] else index.get_level_values(0)], ids_given=True)
 

@@ -13,7 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from disweep.common.errors import InputError
-from disweep.tables.row_ids import NAMES_THE_ROWS, Column, Table, as_word, is_counter
+from disweep.tables.row_ids import NAMES_THE_ROWS, Column, Table, as_counted, as_word, is_counter
+from disweep.tables.values import spells_a_fraction_twice
 
 _NAMES_A_FILE = re.compile(r"(file|image|img)?[ _]?(name|path|file|id)?", re.IGNORECASE)
 _IMAGE_ENDING = re.compile(r".*\.(png|jpe?g|bmp|gif|tiff?|webp|p[bgp]m)", re.IGNORECASE | re.DOTALL)
@@ -56,6 +57,9 @@ def real_numbers(column: Column) -> NDArray[Any] | None:
     """Return `column` as floats, with NaN for what is missing, or None if the rest are not real numbers."""
     if column.dtype.kind in "cmM":
         return None
+    # Python would read the name 1_11 as 111.
+    if column.dtype.kind == "O" and any(isinstance(cell, str) and "_" in cell for cell in column):
+        return None
     try:
         return column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
     except (TypeError, ValueError):
@@ -69,14 +73,18 @@ def _factor(name: str, column: Column, notes: list[str], is_classes: bool) -> Fa
     kind: Literal["categorical"] | None = "categorical" if is_category or column.dtype.kind == "b" else None
     if column.dtype.kind in "biu" and not column.hasnans:
         return Factor(column.to_numpy(np.int64), kind)
-    if (numbers := real_numbers(column)) is not None:
+    is_classes |= is_category
+    are_names = is_classes and column.dtype.kind == "O" and spells_a_fraction_twice(column)
+    if not are_names and (numbers := real_numbers(column)) is not None:
         return Factor(numbers.astype(np.float64), kind)
 
     places, cells = pd.factorize(column.astype(object).map(as_word, na_action="ignore").replace("", None))
-    if (numbers := real_numbers(pd.Series(cells, dtype=object))) is not None:  # numbers among blanks
+    if (
+        not are_names and (numbers := real_numbers(pd.Series(cells, dtype=object))) is not None
+    ):  # among blanks
         return Factor(np.append(numbers, np.nan)[places], kind)
-    words = sorted(cells, key=lambda word: (_as_counted(word).casefold(), word))
-    _check_words(name, words, notes, is_classes or is_category)
+    words = sorted(cells, key=lambda word: (as_counted(word).casefold(), word))
+    _check_words(name, words, notes, is_classes)
     ranks = pd.Index(words).get_indexer(cells)
     return Factor((ranks if places.min() >= 0 else np.append(ranks, np.nan))[places], "categorical", words)
 
@@ -94,14 +102,10 @@ def _check_words(name: str, words: list[str], notes: list[str], is_classes: bool
     spellings: dict[str, str] = {}
     for word in words:
         plain = unicodedata.normalize("NFKC", word).casefold().strip(" .")
+        plain = plain.rstrip("0") if re.fullmatch(r"\d+\.\d+", plain) else plain
         if (other := spellings.setdefault(plain, word)) != word:
             notes.append(f"The factor '{name}' has {other!r} and {word!r}, which count as two values.")
             return
-
-
-def _as_counted(text: str) -> str:
-    """A sort key by which 2 comes before 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
 
 
 def match_images(
@@ -113,7 +117,7 @@ def match_images(
         path: The table's file, for messages.
         table: The factors, perhaps with a column or an index that names the images.
         images: The sorted paths of the images within their folder.
-        notes: Receives how the rows were matched, unless it was by their files' names.
+        notes: Receives how the rows were matched, unless it was by their files' own paths.
 
     Returns:
         The table without its column of files, and each row's place in `images`.
@@ -133,7 +137,8 @@ def match_images(
         _check_order_is_plain(path, len(frame), images, labels)
         notes.append(f"{path} names no files, so its rows belong to the images in the order of their names.")
         return frame, np.arange(len(frame))
-    chosen, *others = files
+    # A factor may be the name of a file too, such as a texture's.
+    chosen, *others = sorted(files, key=lambda column: not column.is_unique)
     places = index.places(path, chosen)
     for other in others:
         rival = [min(index.find(cell), default=-1) for cell in other]
@@ -143,6 +148,12 @@ def match_images(
                 f"In {path}, {_title(chosen)} and {_title(other)} both name the images, in different "
                 "orders. Keep only the one that names each row's own image."
             )
+    for cell, place in zip(chosen, places, strict=True):
+        if (folder := posixpath.dirname(_as_path(cell))) and folder != posixpath.dirname(
+            as_word(images[place])
+        ):
+            notes.append(f"{path} lists '{cell}', which is taken to be '{images[place]}' in the folder.")
+            break
     if not named:
         notes.append(f"The numbers in {_title(chosen)} of {path} are taken as those in the images' names.")
     return frame.drop(columns=[chosen.name], errors="ignore"), places
@@ -161,7 +172,7 @@ class _ImageIndex:
                 self._by_short_name[name].add(number)
 
     def find(self, cell: object) -> set[int]:
-        parts = _unpadded(as_word(cell)).replace("\\", "/").split("/")
+        parts = _as_path(cell).split("/")
         # A table may give paths from a folder higher up, or absolute ones from another machine.
         for start in range(len(parts)):
             name = "/".join(parts[start:])
@@ -197,6 +208,10 @@ def _has_a_files_name(column: Column) -> bool:
 
 def _is_numeric(column: Column) -> bool:
     return column.dtype.kind in "biuf"
+
+
+def _as_path(cell: object) -> str:
+    return _unpadded(as_word(cell)).replace("\\", "/").removeprefix("./")
 
 
 def _unpadded(name: str) -> str:
@@ -240,7 +255,7 @@ def _check_order_is_plain(path: Path, rows: int, images: Sequence[str], labels: 
                 f"{path} labels its rows ('{column.iloc[0]}', ...), but not with the names of the images, so "
                 f"their order is unknown. {cure}"
             )
-    if sorted(images, key=_as_counted) != list(images):
+    if sorted(images, key=as_counted) != list(images):
         raise InputError(
             f"{path} names no files, and the images sort differently as text and by number. {cure}"
         )

@@ -9,6 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -99,6 +100,12 @@ def read_labelled(
     layout = find_layout(text, header)
     if layout.width > MAX_COLUMNS:
         raise InputError(f"{path} is over the limit of {MAX_COLUMNS:,} columns. Put examples in rows.")
+
+    # The spelling of classes matters, since 1.1 and 1.10 may be two.
+    as_text = {
+        at for at, name in enumerate(layout.names or map(str, range(layout.width))) if name in (classes or ())
+    }
+    layout = replace(layout, real=[at for at in layout.real if at not in as_text])
 
     def error(row: int, problem: str) -> InputError:
         return text.error(next(islice(text.rows(layout.first_line), row, None)).line, problem)
@@ -242,7 +249,8 @@ def _read_parquet(path: Path, content: bytes, is_used: Callable[[str], bool]) ->
         pd.RangeIndex(r["start"], r["stop"], r["step"], name=r["name"]) for r in stored if type(r) is dict
     ]
     frame = pd.DataFrame({name: column.to_pandas() for name, column in columns.items()})
-    return Table(frame, [*_as_indexes(levels), *(index for index in ranges if len(index) == len(frame))])
+    indexes = [*_as_indexes(levels), *(index for index in ranges if len(index) == len(frame))]
+    return Table(frame, indexes, index_columns=[name for name in stored if type(name) is str])
 
 
 def _spelled_size(chunk: pa.Array) -> int:

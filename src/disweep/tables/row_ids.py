@@ -52,6 +52,8 @@ class Table:
     """Other arrays of the file that could label the rows, though their names do not say so."""
     ids_given: bool = False
     """Whether the user has named the labels, which are then the only index."""
+    index_columns: Collection[str] = ()
+    """The columns that the file marks as its index. They are scored only if they are asked for."""
     vectors: NDArray[Any] | None = None
     """Codes of shape (rows, units, width). `frame` then stands for them with a column per unit."""
     notes: Sequence[str] = ()
@@ -62,6 +64,8 @@ class Table:
         """Wrap an `array` of up to three axes. Its columns are called "0", "1", ... unless it has fields."""
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
         vectors = array if array.ndim == 3 else None
+        for name in (name for name in array.dtype.names or () if array.dtype[name].shape):
+            raise _holds_vectors(name)
         frame = pd.DataFrame(array if vectors is None else vectors[:, :, 0], copy=False)
         return cls(frame.rename(columns=str), named=bool(array.dtype.names), vectors=vectors)
 
@@ -75,13 +79,13 @@ class Table:
     def labels(self) -> list[Labels]:
         """The indexes and the columns of labels, in a form that compares across formats."""
         names = () if self.ids_given else self.label_columns
-        columns = [pd.Index(column) for name, column in self.frame.items() if name in names]
-        return [_comparable(labels) for labels in (*self.indexes, *columns)]
+        columns = [column for name, column in self.frame.items() if name in names]
+        return [*map(_comparable, self.indexes), *map(_comparable, columns)]
 
     def data(self, also_labels: Collection[str] = ()) -> tuple[pd.DataFrame, list[str]]:
         """Return the columns to score, and the names of those left out as labels, such as `also_labels`."""
         frame = self.frame if self.used is None else self.frame[self.used]
-        labels = {*self.label_columns, *also_labels}.difference(self.kept)
+        labels = {*self.label_columns, *self.index_columns, *also_labels}.difference(self.kept)
         left_out = [name for name in frame.columns if name in labels]
         return (frame.drop(columns=left_out), left_out) if 0 < len(left_out) < frame.shape[1] else (frame, [])
 
@@ -121,13 +125,15 @@ def paired(codes: Table, factors: Table | None, *, by_position: bool) -> Pairing
     key = None if by_position else _find_key(codes, factors, shared)
     order = _join(key, notes) if key else _by_position(codes, factors, [] if by_position else notes)
 
+    if key and _counts_up(key.codes) and key.codes.equals(key.factors):
+        notes += _overruled(codes, factors, key)
     used_up = key.columns if key and key.certain else ()
     code_data, factor_data = _data(codes, "codes", used_up, notes), _data(factors, "factors", used_up, notes)
     for name in (name for name in map(str, code_data) if name in factors.frame and not name.isdigit()):
         if name not in codes.kept and np.array_equal(code_data[name], factors.frame[name].iloc[order]):
             notes.append(f"'{name}' is in both tables, and is scored as a latent. See --code-columns.")
     for name in shared:
-        in_codes, in_factors = (_comparable(pd.Index(table.frame[name])) for table in (codes, factors))
+        in_codes, in_factors = (_comparable(table.frame[name]) for table in (codes, factors))
         if not in_codes.equals(in_factors[order]) and in_codes.sort_values().equals(in_factors.sort_values()):
             raise InputError(
                 f"The codes and the factors both have a column '{name}', with its values in different "
@@ -177,6 +183,22 @@ def _find_key(codes: Table, factors: Table, shared: list[str]) -> _Key | None:
     return max(keys, key=lambda each: (each.certain, not each.codes.equals(each.factors)), default=None)
 
 
+def _overruled(codes: Table, factors: Table, key: _Key) -> list[str]:
+    """A note if both tables have labels that say more than a `key` which only counts their rows."""
+    first, second = ([each for each in table.labels if not _counts_up(each)] for table in (codes, factors))
+    if codes.ids_given or factors.ids_given or not (first and second):
+        return []
+    return [
+        f"Rows are paired by {_title('codes', key.codes)} and {_title('factors', key.factors)}, which only "
+        f"count them, and not by {_title('codes', first[0])} and {_title('factors', second[0])}. "
+        "--code-ids and --factor-ids name other labels."
+    ]
+
+
+def _title(what: str, labels: Labels) -> str:
+    return f"the {what}' {repr(labels.name) if labels.name else 'index'}"
+
+
 def _is_certain(first: Labels, second: Labels) -> bool:
     """Any ranking holds the numbers 0, 1, 2, ... once each, so only names prove that those are labels."""
     named = all(not labels.name or ID_NAME.fullmatch(str(labels.name)) for labels in (first, second))
@@ -199,7 +221,7 @@ def _distinct_values(table: Table, among: "Labels | None" = None) -> Iterator[tu
         frame = frame.loc[:, [str(cell).removesuffix(".0") in known for cell in firsts]]
     for _, column in frame.items():
         if column.iloc[:200].is_unique and column.is_unique:
-            yield _comparable(pd.Index(column)), _is_real(column)
+            yield _comparable(column), _is_real(column)
 
 
 def _with_levels_of(other: Table, table: Table) -> Table:
@@ -215,7 +237,7 @@ def _with_levels_of(other: Table, table: Table) -> Table:
 
 def joined(levels: pd.DataFrame) -> Labels:
     """Make one label a row from the columns of `levels`, which only together tell the rows apart."""
-    parts = [map(str, _comparable(pd.Index(column)).tolist()) for _, column in levels.items()]
+    parts = [map(str, _comparable(column).tolist()) for _, column in levels.items()]
     return pd.Index(
         [", ".join(row) for row in zip(*parts, strict=True)], dtype=object, name=", ".join(map(str, levels))
     )
@@ -223,14 +245,28 @@ def joined(levels: pd.DataFrame) -> Labels:
 
 def is_counter(labels: Labels) -> bool:
     """Return True if `labels` are the 0, 1, ... or 1, 2, ... that pandas and R write by default."""
-    counts = labels.dtype.kind == "i" and labels[0] in (0, 1) and (np.diff(labels) == 1).all()
-    return bool(counts) and labels.name in (None, "", "index")
+    return _counts_up(labels) and labels.name in (None, "", "index")
+
+
+def _counts_up(labels: Labels) -> bool:
+    return bool(labels.dtype.kind == "i" and labels[0] in (0, 1) and (np.diff(labels) == 1).all())
 
 
 def as_word(cell: Any) -> str:
     """Return `cell` as trimmed text with composed accents, since macOS would make one word two."""
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
     return unicodedata.normalize("NFC", text).strip()
+
+
+def as_counted(text: str) -> str:
+    """Return a sort key for `text` by which 2 comes before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
+
+
+def _is_in_order(labels: Labels) -> bool:
+    """Sorted names are no proof of order where 10.png stands before 2.png."""
+    counted = labels if labels.dtype.kind == "i" else labels.map(as_counted)
+    return labels.is_monotonic_increasing and counted.is_monotonic_increasing
 
 
 def _numbers_the_rows(values: NDArray[Any]) -> bool:
@@ -242,7 +278,13 @@ def _numbers_the_rows(values: NDArray[Any]) -> bool:
     )
 
 
+def _holds_vectors(name: str) -> InputError:
+    return InputError(f"Column '{name}' has several values in a cell. Give each value a column of its own.")
+
+
 def _holds_labels(name: str, column: Column) -> bool:
+    if column.dtype == object and np.ndim(column.iloc[0]):
+        raise _holds_vectors(name)
     start = column.iloc[:200]  # which rules out most columns quickly
     if _is_real(start) or start.nunique() <= len(start) / 2 or _is_real(column):
         return False
@@ -256,14 +298,21 @@ def _holds_labels(name: str, column: Column) -> bool:
 
 
 def _is_real(column: Column) -> bool:
-    return column.dtype.kind == "c" or (column.dtype.kind == "f" and bool((column % 1 > 0).any()))
+    return column.dtype.kind == "c" or (column.dtype.kind == "f" and bool((_fractions(column) > 0).any()))
 
 
-def _comparable(labels: Labels) -> Labels:
+def _fractions(numbers: "Column | Labels") -> NDArray[Any]:
+    """Columns that Arrow backs have no remainder of their own."""
+    with np.errstate(invalid="ignore"):
+        return numbers.to_numpy(np.float64, na_value=np.nan) % 1
+
+
+def _comparable(values: "Column | Labels") -> Labels:
     """Whole numbers or composed text, so that 7, 7.0 and '007' are one label whatever format held them."""
-    if isinstance(labels, pd.MultiIndex):
-        return joined(labels.to_frame(index=False, allow_duplicates=True))
-    if labels.dtype.kind in "iuf" and not labels.hasnans and (labels % 1 == 0).all():
+    if isinstance(values, pd.MultiIndex):
+        return joined(values.to_frame(index=False, allow_duplicates=True))
+    labels = pd.Index(values.astype(np.float32) if values.dtype == np.float16 else values)
+    if labels.dtype.kind in "iuf" and (_fractions(labels) == 0).all():
         return labels.astype(np.int64)
     words = [as_word(cell) for cell in labels.tolist()]
     if all(re.fullmatch(r"-?[0-9]{1,18}(\.0)?", word) for word in words):
@@ -298,7 +347,7 @@ def _join(key: _Key, notes: list[str]) -> NDArray[np.intp]:
     if key.codes.equals(key.factors):
         return np.arange(len(key.codes))
     sides = {"codes": key.codes, "factors": key.factors}
-    where = {what: f"the {what}' {repr(at.name) if at.name else 'index'}" for what, at in sides.items()}
+    where = {what: _title(what, at) for what, at in sides.items()}
     problems = []
     for what, other in (("codes", "factors"), ("factors", "codes")):
         labels = sides[what]
@@ -332,10 +381,12 @@ def _by_position(codes: Table, factors: Table, notes: list[str]) -> NDArray[np.i
             hints.append("A header may have been read as data, or the reverse (see --header).")
         elif latents == other_rows or columns == rows:
             hints.append("One of them may need transposing.")
+        elif other_rows < rows and factors.named:
+            hints.append("A text table's empty rows are skipped, so write NA for a missing factor.")
         counts = f"The codes have {rows:,} rows and the factors {other_rows:,}."
         raise InputError(" ".join([counts, "Each example needs one row in both, in the same order.", *hints]))
     for what, table in (("codes", codes), ("factors", factors)):
-        if any(not labels.is_monotonic_increasing for labels in table.labels):
+        if not all(map(_is_in_order, table.labels)):
             notes.append(
                 f"The {what}' row labels are not in order, and the other table has none to join by, so rows "
                 "are paired by position. If that is not right, give both the same labels."

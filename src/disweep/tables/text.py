@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from disweep.common.errors import InputError
+from disweep.tables.row_ids import ID_NAME
 from disweep.tables.values import has_decimal_point, is_number, is_text, is_word
 
 _SAMPLE_CELLS = 20_000
@@ -244,8 +245,10 @@ class _Shape:
         above_index = not cells[0] and len(regular) > 2 and _counts_up([other[0] for other in regular])
         if above_index or len(set(words) & set(self.numeric)) >= max(1, len(numbers)):
             return True
-        if any(other[at] == cells[at] for other in regular for at in words):
-            return False
+        repeated = [at for at in words if any(other[at] == cells[at] for other in regular)]
+        if repeated:
+            # A column may be called after one of its values, as in `file,tumor`.
+            return any(ID_NAME.fullmatch(cells[at]) for at in words if at not in repeated)
         return _counts_columns(cells, numbers, regular) if numbers else bool(words)
 
 

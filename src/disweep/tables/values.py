@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -54,6 +54,12 @@ def is_number(cell: str) -> bool:
 def is_word(cell: str) -> bool:
     """Return True if `cell` is neither a number nor missing."""
     return cell.lower() not in MISSING and not is_number(cell)
+
+
+def spells_a_fraction_twice(cells: Iterable[object]) -> bool:
+    """Return True if reading `cells` as numbers would merge names such as 1.1 and 1.10."""
+    fractions = {cell for cell in cells if isinstance(cell, str) and re.fullmatch(r"\d+\.0*[1-9]\d*", cell)}
+    return len(set(map(float, fractions))) < len(fractions)
 
 
 def has_decimal_point(cell: str) -> bool:
@@ -108,6 +114,9 @@ def _classify(
 ) -> _Column:
     if not is_text(cells):
         return _Column(name, cells, frozenset("."))
+    declared = name in (classes or ())
+    if declared and spells_a_fraction_twice(cells.unique().to_pylist()):
+        return _Column(name, cells, frozenset())
     missing = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING))
     present = pc.if_else(missing, None, cells)
     misfits = {
@@ -117,7 +126,6 @@ def _classify(
     if marks := frozenset(mark for mark, wrong in misfits.items() if not wrong.any()):
         return _Column(name, present, marks)
     words = np.flatnonzero(misfits["."] & misfits[","])
-    declared = name in (classes or ())
     if len(words) == 0 and not declared:
         row = int(min(misfits.values(), key=np.count_nonzero).argmax())
         raise error(

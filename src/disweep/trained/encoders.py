@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -117,12 +117,12 @@ def score_encoder(
             # Our images have their channels last in memory, on which many encoders' `.view` would fail.
             given = (run.fitted(batch).cpu() if run else batch).clone(memory_format=torch.contiguous_format)
             output = encoder(given.numpy() if images == "numpy" else given.to(target))
-            codes.append(_codes_of(output, given, notes))
+            codes.append(as_array(output) if encoder is run else _codes_of(output, given, notes))
             _check_size(max(len(rows.images), MIN_ROWS), codes[-1].shape[1:], request.most_latents)
         return np.concatenate(codes), None
 
     chosen = {name: entry.metric for name, entry in request.metrics.items()}
-    with _evaluating(encoder):
+    with _evaluating(encoder), run.measuring() if run else nullcontext():
         encoded = pool.encode_pool(encode, opened, rows, seed=seed, metrics=chosen)
     table = inputs.as_table(encoded.codes, "codes").frame
     factors = dataset_factors(encoded.factors, opened.factor_names, opened.categorical)
@@ -197,8 +197,11 @@ def _codes_of(output: Any, images: torch.Tensor, notes: set[str]) -> Array:
             f"For {batch} images the encoder gave a {type(first).__name__} of shape {codes.shape}. "
             "It must return numbers, a row per image."
         )
+    shapes = [tuple(getattr(other, "shape", ())) for other in others]
+    # A vector may have as many latents as values.
+    is_posterior = images.ndim == 2 and shapes == [codes.shape]
     # Flat pixels alone are a baseline that people score on purpose.
-    if codes.size == images.numel() and (others or codes.ndim > 2):
+    if codes.size == images.numel() and (others or codes.ndim > 2) and not is_posterior:
         raise InputError(
             f"The encoder gave {'first ' * bool(others)}an array of shape {codes.shape}, the size of the "
             "images, so it is a reconstruction and not codes. "
@@ -208,7 +211,6 @@ def _codes_of(output: Any, images: torch.Tensor, notes: set[str]) -> Array:
                 else "Give the model's encoder, or flatten the pixels to score them."
             )
         )
-    shapes = [tuple(getattr(other, "shape", ())) for other in others]
     if len(others) > 1 or any(0 < math.prod(shape[1:]) < codes[0].size for shape in shapes if shape[1:]):
         notes.add(
             f"The encoder gave {len(others) + 1} items, and the first is scored. "

@@ -11,8 +11,9 @@ import numpy as np
 from tqdm import tqdm
 
 from disweep import __version__
+from disweep.analysis.runs import load_results
 from disweep.common import outputs
-from disweep.common.console import note, text_table, warn
+from disweep.common.console import note, text_table, warn, warn_once
 from disweep.common.errors import InputError
 from disweep.common.files import write_json
 from disweep.common.text import counted, listed
@@ -21,6 +22,7 @@ from disweep.results import records, selection, sources, user_code
 from disweep.results.folder import Row, RunFolder, find_runs
 from disweep.results.records import Json
 from disweep.results.result import Result
+from disweep.tables.writing import write_csv
 
 PAGE = "README.md"
 # With these, a run that has all of the study's scores stays under 10 kB once zipped.
@@ -54,6 +56,7 @@ def export(results: Path, out: Path, *, weights: bool) -> int:
             _copy(run, result, copy, weights=weights)
             copies[result["id"]] = copy.path
         _copy_selection(results, {key: run.path for key, (run, _) in runs.items()}, stage, copies)
+        _list_unfinished(results, stage / records.UNFINISHED)
         held = sum((path / records.WEIGHTS).exists() for path in copies.values())
         page = _page([result for _, result in runs.values()], unfinished, held)
         (stage / PAGE).write_text(page, encoding="utf-8")
@@ -103,10 +106,13 @@ def _copy(run: RunFolder, result: Result, copy: RunFolder, *, weights: bool) -> 
     config = result["config"] | {"out": "results", "data_dir": "DATA_DIR"}
     public = result | {
         "config": config | {"cluster": defaults.written("cluster", "local")},
+        "identity": _without_paths(result["identity"], told_apart=True),
         "provenance": _provenance(result["provenance"]),
         "exported": {"disweep": __version__, "weights": has_weights},
     }
-    copy.write_result(cast(Result, _without_paths(public)))
+    copy.write_result(cast(Result, public := _without_paths(public)))
+    for text in sorted(_with_slashes(public["config"])):
+        warn_once(f"The export holds the setting {text!r}. Check that it is no private path.")
     for name in _WITH_WEIGHTS if weights else ():
         with suppress(FileNotFoundError):
             shutil.copyfile(run.path / name, copy.path / name)
@@ -142,17 +148,30 @@ def _provenance(stored: Json) -> Json:
     return public
 
 
-def _without_paths(content: Any) -> Any:
-    """A copy in which each path or address, be it a value or in a sentence, is cut to its last name."""
+def _without_paths(content: Any, *, told_apart: bool = False) -> Any:
+    """A copy in which each path or address, be it a value or in a sentence, is cut to its last name.
+
+    If `told_apart`, a digest follows what was cut, so that two settings do not become one.
+    """
     if isinstance(content, dict):
-        return {_without_paths(key): _without_paths(value) for key, value in content.items()}
+        return {
+            _without_paths(key): _without_paths(value, told_apart=told_apart)
+            for key, value in content.items()
+        }
     if isinstance(content, list | tuple):
-        return [_without_paths(value) for value in content]
+        return [_without_paths(value, told_apart=told_apart) for value in content]
     if not isinstance(content, str):
         return content
-    if content.startswith(("/", "~/", "../")):
-        return _last_name(content)
-    return _PATH_IN_TEXT.sub(lambda match: _last_name(match[0]), content)
+    is_path = content.startswith(("/", "~/", "./", "../"))
+    cut = _last_name(content) if is_path else _PATH_IN_TEXT.sub(lambda match: _last_name(match[0]), content)
+    return f"{cut}@{sources.digest(content)[:6]}" if told_apart and cut != content else cut
+
+
+def _with_slashes(content: Any) -> set[str]:
+    """The texts in `content` that may be paths, though they may as well be names such as google/vit."""
+    if isinstance(content, dict | list):
+        return set().union(*map(_with_slashes, content.values() if isinstance(content, dict) else content))
+    return {content} if isinstance(content, str) and "/" in content else set()
 
 
 def _last_name(text: str) -> str:
@@ -186,8 +205,17 @@ def _rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
+def _list_unfinished(results: Path, path: Path) -> None:
+    """Without this list, a verdict on a part of the planned runs would read as final."""
+    runs = load_results(results).unfinished.query("status != 'diverged'")
+    if not runs.empty:
+        write_csv(runs.assign(cause="", settings=runs["settings"].map(_without_paths)), path)
+
+
 def _copy_selection(results: Path, runs: dict[str, Path], stage: Path, copies: dict[str, Path]) -> None:
     if not (results / records.SELECTION).exists():
+        if inner := next(results.glob(f"*/**/{records.SELECTION}"), None):
+            warn(f"The UDR in {inner} is left out. Run `disweep select {results}` to export it.")
         return
     try:
         stored = records.read_json(results / records.SELECTION)

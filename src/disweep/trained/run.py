@@ -143,6 +143,8 @@ class TrainedRun(nn.Module):
         elif place is not None:
             folder = place
         dataset = build_dataset(Config.read(self.config | {"dataset": entry}))
+        if edited := changed_files(RunFolder(self.folder), self.config, "dataset"):
+            warn(f"The run in {self.folder} was trained on the data of another version of {listed(edited)}.")
         content = self.result.get("identity", {}).get("dataset", {}).get("content")
         where = entry.get("path") or f"The dataset '{entry['name']}' in {folder}"
         try:
@@ -187,7 +189,7 @@ def load_run(path: str | Path, *, config_dir: str | Path | None = None) -> Train
     allow_imports_from(None if config_dir is None else Path(config_dir))
     if record.get("status") == "diverged":
         raise InputError(f"The run in {folder} diverged, so it has no model. See its {records.LOSS_LOG}.")
-    if edited := changed_files(RunFolder(folder), record["config"]):
+    if edited := changed_files(RunFolder(folder), record["config"], "model", "network"):
         warn(
             f"The run in {folder} was trained by another version of {listed(edited)}. Its codes may "
             "differ from those that were scored. Give the folder of that version as the config dir."
@@ -205,11 +207,10 @@ def load_run(path: str | Path, *, config_dir: str | Path | None = None) -> Train
     return TrainedRun(folder, record, storage.weights_in(checkpoint), int(checkpoint.tensors["step"]))
 
 
-def changed_files(run: RunFolder, config: Json) -> list[str]:
-    """Return the user's files behind the model in `config` that have changed since `run` was trained."""
-    now = user_code.digests([config.get("model"), config["network"]])
-    # The stored digests also cover the sampler and the dataset, which play no part in a trained model.
-    return [file for file in sources.changed((run.trained_by() or {}).get("user_code"), now) if file in now]
+def changed_files(run: RunFolder, config: Json, *groups: str) -> list[str]:
+    """Return the user's files behind these `groups` of `config` that have changed since `run` was trained."""
+    now = user_code.digests([config.get(group) for group in groups])
+    return [file for file in sources.changed(run.trained_by() or None, now) if file in now]
 
 
 def _record(folder: Path) -> Json:

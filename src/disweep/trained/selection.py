@@ -27,6 +27,7 @@ from disweep.results import records, sources, user_code
 from disweep.results.folder import RunFolder, find_runs
 from disweep.results.records import Json
 from disweep.results.result import learned_nothing
+from disweep.results.selection import stale_rows
 
 if TYPE_CHECKING:
     from disweep.datasets.base import ImageSet
@@ -68,7 +69,7 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
     """
     unranked: dict[Path, str] = {}
     settings = _settings(results, unranked)
-    encoder = _Encoder(data_dir, config_dir)
+    encoder, earlier = _Encoder(data_dir, config_dir), _current_rows(results, method, settings)
     ranked: list[Json] = []
     total = sum(map(len, settings))
     with tqdm(total=total, desc="ranking", unit="run", leave=False, disable=None) as progress:
@@ -81,6 +82,15 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
                     unranked[run.folder] = str(error)
                 progress.update()
             usable = [run for run in seeds if run.folder not in unranked]
+            if len(usable) < 2 and all(run.id in earlier for run in seeds):
+                # An export without weights cannot be ranked again.
+                rows = [earlier[run.id] for run in seeds]
+                ranked += _rows(
+                    seeds, [row["udr"] for row in rows], [row.get("weights", "") for row in rows], variant
+                )
+                for run in seeds:
+                    unranked.pop(run.folder, None)
+                continue
             if len(usable) < 2:
                 unranked |= {run.folder: _why_alone(run, settings) for run in usable}
                 continue
@@ -98,6 +108,17 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
     }
     _store(selection, results / records.SELECTION)
     return selection
+
+
+def _current_rows(results: Path, method: str, settings: list[list[_Seed]]) -> dict[str, Json]:
+    """The rows of the stored selection, by id, that are by this method and not out of date."""
+    with suppress(InputError, LookupError, TypeError):
+        stored = records.read_json(results / records.SELECTION)
+        stale = stale_rows(stored, {run.id: run.folder for seeds in settings for run in seeds})
+        if stored["method"] == method:
+            outdated = {row["id"] for row in stale}
+            return {row["id"]: row for row in stored["runs"] if row["id"] not in outdated}
+    return {}
 
 
 def _store(selection: Json, path: Path) -> None:
@@ -220,7 +241,7 @@ class _Encoder:
             raise InputError("Its codes are not finite.")
         codes = _Codes(encoded.codes, kl.numpy(), _sources(run)["weights"])
         # Codes from an edited module are not kept, so that each call warns of them again.
-        if not changed_files(RunFolder(run.folder), trained.config):
+        if not changed_files(RunFolder(run.folder), trained.config, "model", "network", "dataset"):
             # In a folder that cannot be written to, the next call is slower but still right.
             with suppress(OSError), replacing(run.folder / CODES) as temporary:
                 np.savez(temporary, **(codes._asdict() | _sources(run)))
