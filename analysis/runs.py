@@ -82,12 +82,15 @@ class Results:
         return settings.full_key(typed, ["strength"] * (self.runs["strength"].nunique() > 1) + self.varying)
 
     def along(self, *typed: str) -> pd.DataFrame:
-        """Return `runs` with variants that leave the keys `typed` out, so that each is a curve over them."""
+        """Return `runs` with variants that leave the keys `typed` out, so that each is a curve over them.
+
+        The column `changes_with_it` names the other settings that change along such a curve.
+        """
         keys = [self.key(each) for each in typed]
         kept = self.runs.dropna(subset=keys)
         runs = records_of(kept)
-        variants.relabel_without([key for key in keys if key != "strength"], runs)
-        return kept.assign(variant=[run.variant for run in runs])
+        followers = variants.relabel_without([key for key in keys if key != "strength"], runs)
+        return kept.assign(variant=[run.variant for run in runs], changes_with_it=", ".join(followers))
 
     def left_out(self) -> list[str]:
         """`problems` in a few sentences, with the rows or files of one reason together."""
@@ -157,6 +160,23 @@ def load_runs(out: Path, is_finished: Mapping[Path, bool]) -> Results:
     reading = Reading()
     folders.read_launched(out, is_finished, reading)
     return _results(reading) if reading.runs or reading.problems else Results(_runs_table([], []))
+
+
+def unfinished_for_export(root: Path) -> pd.DataFrame:
+    """Return the failed and missing runs of the folder `root`, with no path or cause.
+
+    Datasets keep their stored names, since the export's reader tells them apart anew.
+    """
+    reading = Reading()
+    folders.read_folder(root, reading)
+    others = [run for run in reading.runs if run.status != "done"]
+    for run in others:
+        run.cause, run.settings = (
+            "",
+            {key: settings.as_exported(value) for key, value in run.settings.items()},
+        )
+    done = [run for run in reading.runs if run.status == "done"]
+    return _unfinished_table(others, done).query("status != 'diverged'")
 
 
 def write_runs_csv(results: Results, path: Path) -> None:
@@ -229,6 +249,7 @@ def _results(reading: Reading) -> Results:
             raise InputError(f"There are no runs. Give {_INPUTS}.")
         path, reason = reading.problems[0]
         raise InputError(f"No run could be read ({len(reading.problems):,} tried). {path}: {reason}")
+    variants.spell_paths_alike(reading.runs)
     renamed = variants.name_datasets(reading.runs)
     done, notes = variants.separate([run for run in reading.runs if run.status == "done"])
     others = [run for run in reading.runs if run.status != "done"]

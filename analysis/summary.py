@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from disweep.analysis import names
-from disweep.analysis.compare.caveats import unequal_scoring, unequal_steps
+from disweep.analysis.compare.caveats import unequal_data, unequal_scoring, unequal_steps
 from disweep.analysis.loading import settings
 from disweep.analysis.runs import records_of
 from disweep.analysis.stats import grid
@@ -114,8 +114,12 @@ class Summary:
 
     @cached_property
     def inequalities(self) -> list[str]:
-        """Sentences on how the methods were not scored alike, or not trained equally long."""
-        return [*unequal_scoring(self.runs, self.metrics), *unequal_steps(self.runs)]
+        """Sentences on how the methods differ in their scoring, their steps or their data."""
+        return [
+            *unequal_scoring(self.runs, self.metrics),
+            *unequal_steps(self.runs),
+            *unequal_data(self.tunable),
+        ]
 
     @cached_property
     def unsupervised(self) -> "Summary":

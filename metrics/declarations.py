@@ -49,6 +49,10 @@ class Declarations:
         """Return 1 if a higher `key` is better, as for an undeclared score; -1 if a lower is; else 0."""
         return {"higher": 1, "lower": -1, None: 0}[(self.describe(key) or Score(key)).direction]
 
+    def is_lower_better(self, key: str) -> bool:
+        """Return True if a lower `key` is better. So it is for a reconstruction loss, which ranks nothing."""
+        return self.direction(key) < 0 or (not self.direction(key) and key.startswith("reconstruction"))
+
 
 def stored_declarations(result: Mapping[str, Any]) -> dict[str, Score]:
     """Return what `result`, a run's metrics.json, declares of the columns that are not disweep's own.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from disweep.common.text import counted
+from disweep.common.text import counted, some
 from disweep.results.records import Json, name_of
 from disweep.sweep.jobs import Job
 
@@ -75,6 +75,13 @@ class Pace:
             return None
         place = "one GPU" if device == "cuda" else "the CPU, one run after another"
         text = f"about {sum(hours.values()):,.2f} hours of training on {place}"
+        borrowed = {
+            keys[1][2]
+            for job in jobs
+            if (keys := self._keys(job.setting.stored, device))[1] not in self._sums and keys[2] in self._sums
+        }
+        if borrowed:
+            text += f", with {some(sorted(borrowed), 4)} at the pace of other models"
         if unpriced:
             return f"{text}, plus {counted(unpriced, 'run')} of a size that has not been timed"
         # A seed that is partly done would make the others look cheap.

@@ -82,6 +82,16 @@ def unequal_scoring(runs: pd.DataFrame, scores: Sequence[str]) -> list[str]:
     return sentences
 
 
+def unequal_data(runs: pd.DataFrame) -> list[str]:
+    """Return a sentence on each dataset whose settings, such as its size, are not the same in all `runs`."""
+    changed = pd.DataFrame(settings.of_rows(runs), runs.index).filter(regex=r"^dataset\.").fillna("")
+    return [
+        f"On {dataset}, the runs differ in {listed(keys)}, so their scores are not comparable."
+        for dataset, part in changed.groupby(runs["dataset"])
+        if (keys := [str(key) for key in part if part[key].nunique() > 1])
+    ]
+
+
 def unequal_steps(runs: pd.DataFrame) -> list[str]:
     """Return a sentence on each dataset on which the models among `runs` were not trained equally long."""
     sentences = []

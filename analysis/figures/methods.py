@@ -77,10 +77,10 @@ def best_settings(summary: Summary) -> tuple[pd.DataFrame, str]:
     signs = {key: direction(key) for key in metrics} or {"reconstruction": -1}
     keys = [*side, *SETTING]
     settings = runs.reindex(columns=[*keys, LEARNED_NOTHING, *signs]).groupby(keys, dropna=False)
-    means, seeds = settings[list(signs)].mean() * pd.Series(signs), settings.size()
+    means, seeds = settings[list(signs)].mean() * pd.Series(signs), settings[list(signs)].count()
     order = pd.DataFrame(
         {
-            "too_few": seeds < seeds.groupby(side).transform("max").clip(upper=FEWEST_SEEDS),
+            "too_few": (seeds < seeds.groupby(side).transform("max").clip(upper=FEWEST_SEEDS)).any(axis=1),
             "flagged": settings[LEARNED_NOTHING].any(),
             "rank": means.groupby(side).rank(ascending=False, na_option="bottom").mean(axis=1),
         }

@@ -46,6 +46,9 @@ def reasoning(summary: Summary) -> Iterator[Drawing]:
             "accuracy below the last-row guesser's does not show that the network has read the first two "
             "rows."
         )
+        has_accuracy = runs[list(steps)].notna()
+        if has_accuracy.nunique(axis=1).max() > 1:
+            caption += " Some runs lack some of the steps, so a curve's points are not of the same runs."
         if cells["spearman"].notna().any():
             matrix = cells.pivot(index="metric_a", columns="metric_b", values="spearman")
             matrix = matrix.reindex(index=cells["metric_a"].unique(), columns=list(steps))

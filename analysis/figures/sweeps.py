@@ -80,11 +80,17 @@ def along_key(summary: Summary, runs: pd.DataFrame, key: str, scores: Sequence[s
         caption = (
             f"Scores against {key} on {names.dataset_label(dataset)}: means over seeds, with 95% intervals "
             "where there are two seeds or more. The values stand in order, evenly spaced."
+            + _confounders(runs)
         )
         panels = panel_per_score(
             summary, shown, partial(_interval_panel, looks=looks, ticks=ticks, label=key)
         )
         yield Drawing(panels, part, caption, looks, dataset)
+
+
+def _confounders(runs: pd.DataFrame) -> str:
+    others = runs["changes_with_it"].iloc[0]
+    return f" These settings change along with it, and may be the cause: {others}." if others else ""
 
 
 def _interval_panel(table: pd.DataFrame, size: Size, looks: Looks, ticks: list[str], label: str) -> Panel:
@@ -125,7 +131,7 @@ def over_two_keys(
         grid = [[_map_panel(summary, part, rows, keys, score) for score in scores] for rows in methods]
         caption = (
             f"Scores against {keys[0]} and {keys[1]} on {names.dataset_label(dataset)}, as means over seeds. "
-            "Brighter is better. The values of a key stand in order, evenly spaced."
+            "Brighter is better. The values of a key stand in order, evenly spaced." + _confounders(runs)
         )
         panels = wrapped([panel for panel in grid[0] if panel]) if len(grid) == 1 else grid
         yield Drawing(panels, part, caption, dataset=dataset)
@@ -138,7 +144,7 @@ def _map_panel(
     rows, means = rows[rows["metric"] == score], table["mean"][table["metric"] == score]
     if rows.empty:
         return None
-    is_lower = summary.glossary.direction(score) < 0 or score.startswith("reconstruction")
+    is_lower = summary.glossary.is_lower_better(score)
     scale, palette = Normalize(means.min(), means.max()), _COLOURS.reversed() if is_lower else _COLOURS
     text = ("{:.3f}" if means.abs().max() < 10 else "{:.0f}" if means.abs().max() > 999 else "{:.1f}").format
     (xs, x_ticks), (ys, y_ticks) = (_in_order(rows[key]) for key in keys)

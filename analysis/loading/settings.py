@@ -12,6 +12,7 @@ from disweep.analysis.loading.run import DETAIL_COLUMNS, LABEL_COLUMNS, RunRecor
 from disweep.common.errors import InputError
 from disweep.common.text import listed
 from disweep.config import defaults, study
+from disweep.results.paths import without_paths
 
 USERS_LABEL, REPEAT, FREE_TEXT, CODE = "variant", "repeat", "settings", "code"
 """Entries among a run's settings that tell it from others but are no config keys."""
@@ -77,6 +78,12 @@ def plain(spelled: str) -> str:
         return str(json.loads(spelled)) if spelled.startswith('"') else spelled
     except ValueError:
         return spelled
+
+
+def as_exported(spelled: str) -> str:
+    """Return the formatted value `spelled` as an export has it, with its path cut."""
+    cut = without_paths(plain(spelled), told_apart=True)
+    return spelled if cut == plain(spelled) else format_value(cut)
 
 
 def as_text(settings: Mapping[str, str]) -> str:

@@ -14,6 +14,7 @@ from disweep.analysis.loading.settings import (
     SCORED_BY,
     USERS_LABEL,
     absolute,
+    as_exported,
     as_text,
     default_of,
     format_value,
@@ -102,6 +103,14 @@ def name_datasets(runs: Sequence[RunRecord]) -> list[str]:
     return notes
 
 
+def spell_paths_alike(runs: Sequence[RunRecord]) -> None:
+    """Spell a path in the settings of `runs` as an export does, if one of them has it so."""
+    values = {value for run in runs for value in run.settings.values()}
+    respelled = {value: cut for value in values if (cut := as_exported(value)) != value and cut in values}
+    for run in runs if respelled else ():
+        run.settings = {key: respelled.get(value, value) for key, value in run.settings.items()}
+
+
 def is_planned_seed(run: RunRecord, finished: RunRecord) -> bool:
     """Return True if the unfinished `run` has the setting of the `finished` one."""
     if (run.dataset, run.model, run.strength) != (finished.dataset, finished.model, finished.strength):
@@ -161,17 +170,23 @@ def _disputes(runs: Sequence[RunRecord]) -> dict[str, str]:
     return notes
 
 
-def relabel_without(keys: Sequence[str], runs: Iterable[RunRecord]) -> None:
-    """Label the variants of `runs` as if `keys`, and every setting that follows from them, did not vary."""
+def relabel_without(keys: Sequence[str], runs: Iterable[RunRecord]) -> list[str]:
+    """Label the variants of `runs` as if `keys` did not vary, nor the settings that change with them.
+
+    Return those settings.
+    """
+    followers = set()
     for group in by_dataset_and_model(runs) if keys else ():
         values = [tuple(value_of(run, key) for key in keys) for run in group]
         for other in {name for run in group for name in run.settings}:
             pairs = set(zip(values, (run.settings.get(other) for run in group), strict=True))
             if other in keys or len(pairs) == len(set(values)):
+                followers |= {other} if len({value for _, value in pairs}) > 1 else set()
                 for run in group:
                     run.settings.pop(other, None)
         for run, label in zip(group, labels(group), strict=True):
             run.variant = label
+    return sorted(followers.difference(keys))
 
 
 def labels(group: Sequence[RunRecord]) -> list[str]:
@@ -273,7 +288,6 @@ def _share_metric_settings(group: Sequence[RunRecord]) -> None:
 def _without_copies(group: Sequence[RunRecord]) -> list[RunRecord]:
     """Merge the copies of a run, and number other runs that have its settings and seed."""
     kept: dict[tuple[float | None, int, str], list[RunRecord]] = defaultdict(list)
-    _spell_copies_alike(group)
     for run in group:
         namesakes = kept[run.strength, run.seed, as_text(run.settings)]
         if original := next((other for other in namesakes if _is_copy(run, other)), None):
@@ -288,18 +302,6 @@ def _without_copies(group: Sequence[RunRecord]) -> list[RunRecord]:
         if len(namesakes) > 1:
             run.settings[REPEAT] = str(len(namesakes))
     return [run for namesakes in kept.values() for run in namesakes]
-
-
-def _spell_copies_alike(group: Sequence[RunRecord]) -> None:
-    """An export spells paths otherwise. A run's id settles all its settings but the code and the scoring."""
-    first: dict[tuple[object, ...], RunRecord] = {}
-    for run in (run for run in group if run.id):
-        beyond = {
-            k: v for k, v in run.settings.items() if k == CODE or k.startswith(("metrics.", "scoring."))
-        }
-        original = first.setdefault((run.id, run.strength, run.seed, as_text(beyond)), run)
-        if original is not run and not _disagreements(original, run):
-            run.settings = dict(original.settings)
 
 
 def _is_copy(run: RunRecord, other: RunRecord) -> bool:

@@ -25,7 +25,9 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from disweep.results.meaning import is_installed
 
-_KEPT, _LOST = "attribute.", "lost."
+_KEPT = "attribute."
+LOST = "lost."
+"""Starts a snapshot's name for state that it could not hold."""
 _NOT_THE_USERS = sys.stdlib_module_names | {"disweep", "torch"}
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
@@ -100,7 +102,7 @@ class Attributes:
                 kept[f"{_KEPT}{path}/{kind}"] = torch.from_numpy(np.array(value))
             else:
                 lost.append(path)
-        return kept | {_LOST + path: torch.zeros(()) for path in lost[:1]}
+        return kept | {LOST + path: torch.zeros(()) for path in lost[:1]}
 
     def _owner(self, path: str) -> Any:
         """The object of which `path` names an attribute, if that object was there from the start."""
@@ -115,7 +117,7 @@ class Attributes:
                 holder[key] = value
             if path in self._copies and not _are_equal(value, self._copies[path]):
                 value.copy_(self._copies[path])
-        lost = [name.removeprefix(_LOST) for name in snapshot if name.startswith(_LOST)]
+        lost = [name.removeprefix(LOST) for name in snapshot if name.startswith(LOST)]
         for name, stored in snapshot.items():
             if not name.startswith(_KEPT):
                 continue
@@ -223,7 +225,7 @@ def _parts(value: Any, is_the_users: Callable[[str], bool]) -> list[tuple[Any, A
         case _ if isinstance(value, LRScheduler) or _package(type(value).__module__) not in _NOT_THE_USERS:
             # A method may count or average with a library's object. Its other attributes are often caches.
             parts = _parts(getattr(value, "__dict__", {}), is_the_users)
-            return [part for part in parts if isinstance(part[1], Real | Tensor | np.ndarray | list)]
+            return [part for part in parts if issubclass(type(part[1]), Real | Tensor | np.ndarray | list)]
     return [(key, each, holder) for holder in holders for key, each in holder.items() if not _is_listed(key)]
 
 

@@ -1,7 +1,9 @@
 """The optimisers of a run, with state that a checkpoint can hold as plain tensors."""
 
 import inspect
+import re
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from disweep.common.errors import InputError
+from disweep.models.training.attributes import LOST
 from disweep.models.vae import VAE
 
 _ADAM_DEFAULTS = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0}
@@ -17,6 +20,9 @@ _ADAM_UPDATES: dict[type, Callable[..., None]] = {
     torch.optim.Adam: torch._fused_adam_,
     torch.optim.AdamW: torch._fused_adamw_,
 }
+
+_OF_PYTORCH = re.compile(r"(defaults|state|param_groups)$|_opt|_warned|_zero_grad")
+"""The attributes that every optimiser has."""
 
 Parameters = Iterable[tuple[str, nn.Parameter]]
 
@@ -179,9 +185,20 @@ class AnyOptimizer:
         (group,) = self._optimizer.param_groups
         # Some optimisers keep a count or an estimate beside their settings.
         holders = {self._group: {k: v for k, v in group.items() if isinstance(v, int | float | Tensor)}}
+        own = {key: value for key, value in vars(self._optimizer).items() if not _OF_PYTORCH.match(key)}
+        holders[f"{self._group}.attributes"] = {
+            k: v for k, v in own.items() if isinstance(v, int | float | Tensor)
+        }
+        holders[f"{self._group}.state"] = {
+            k: v for k, v in self._optimizer.state.items() if isinstance(k, str)
+        }
         for name, parameter in self.parameters.items():
             holders[f"optimizer.{name}"] = self._optimizer.state.get(parameter, {})
-        tensors = {}
+        tensors = {
+            f"{LOST}optimizer.{key}": torch.zeros(())
+            for key, value in own.items()
+            if self._hides_state(value)
+        }
         for prefix, holder in holders.items():
             for key, value in holder.items():
                 if isinstance(value, Tensor):
@@ -189,15 +206,29 @@ class AnyOptimizer:
                 elif isinstance(value, int | float):
                     kind = torch.float64 if isinstance(value, float) else None
                     tensors[f"{prefix}/{key}/number"] = torch.tensor(value, dtype=kind)
+                elif value is not None and prefix == f"{self._group}.state":
+                    tensors[f"{LOST}optimizer.state.{key}"] = torch.zeros(())
                 elif value is not None:
                     raise TypeError(
                         f"its state `{key}` is neither a tensor nor a number, so it cannot be kept"
                     )
         return tensors
 
+    def _hides_state(self, attribute: Any) -> bool:
+        """A wrapper such as Lookahead has another optimiser, or its own copies of the weights."""
+        if isinstance(attribute, torch.optim.Optimizer):
+            return attribute.state is not self._optimizer.state and bool(attribute.state)
+        return isinstance(attribute, list | dict | deque) and bool(attribute)
+
     def restore(self, snapshot: Mapping[str, Tensor]) -> None:
         """Take up the state that `tensors` gave to `snapshot`."""
         self._start()
+        shared: dict[str, Any] = {
+            self._group: self._optimizer.param_groups[0],
+            f"{self._group}.attributes": vars(self._optimizer),
+            f"{self._group}.state": self._optimizer.state,
+        }
+        device = next(iter(self.parameters.values())).device
         # A schedule's own state holds functions, so it is stepped to where it was instead.
         if self.schedule is not None:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -207,9 +238,10 @@ class AnyOptimizer:
             if not stored.startswith("optimizer."):
                 continue
             prefix, key, kind = stored.rsplit("/", 2)
-            value = tensor.item() if kind == "number" else tensor.clone()
-            if prefix == self._group:
-                self._optimizer.param_groups[0][key] = value
+            value: Any = tensor.item() if kind == "number" else tensor.clone()
+            if prefix in shared:
+                # A tensor without axes computes with those of any device.
+                shared[prefix][key] = value.to(device) if tensor.ndim and kind == "tensor" else value
             elif (parameter := self.parameters.get(prefix.removeprefix("optimizer."))) is not None:
                 if kind == "tensor" and tensor.shape == parameter.shape and key != "step":
                     # The parameter's layout in memory decides the last bits of an update.

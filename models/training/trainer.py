@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from disweep.common.console import warn
+from disweep.common.console import warn, warn_once
 from disweep.common.seeding import stream_seed
 from disweep.models.networks import MLPNetwork
 from disweep.models.training import capture
@@ -19,6 +19,8 @@ from disweep.models.vae import VAE
 
 _TOTAL = "total."
 _ROWS_TO_STANDARDISE = 1024
+# Marks a parameter that the steps have frozen or unfrozen.
+_SWITCHED = "switched."
 _HOST_GENERATORS = {
     "random.global.cpu": "PyTorch on the CPU",
     "random.global.numpy": "NumPy",
@@ -46,6 +48,8 @@ class Trainer:
         self.batches = batches
         self.seed = seed
         self.optimizers = optimizers_for(vae, optimizer)
+        self._was_trained = {name: (each, each.requires_grad) for name, each in vae.named_parameters()}
+        self._frozen = {name: each for name, each in vae.named_parameters() if not each.requires_grad}
         self.step = torch.zeros((), dtype=torch.int64, device=self.device)
         self.totals: dict[str, Tensor] = {}
         self.stream: torch.cuda.Stream | None = None
@@ -125,6 +129,11 @@ class Trainer:
             loss.backward()
             for optimizer in self.optimizers:
                 optimizer.step()
+        for name in (name for name, each in self._frozen.items() if each.grad is not None):
+            warn_once(
+                f"`{name}` was frozen when training began, so no optimiser trains it now. Create it with "
+                "requires_grad=True, and freeze it in your `loss` until its turn comes."
+            )
         for name, value in terms.items():
             self._total(name).add_(value.detach())
         self.step += 1
@@ -153,6 +162,9 @@ class Trainer:
         tensors = self._tensors() | {_TOTAL + name: total for name, total in self.totals.items()}
         for optimizer in self.optimizers:
             tensors |= optimizer.tensors()
+        for name, (parameter, at_first) in self._was_trained.items():
+            if parameter.requires_grad != at_first:
+                tensors[_SWITCHED + name] = torch.zeros(())
         with self.on_stream():
             tensors |= self._attributes.tensors(self.device)
             copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
@@ -178,6 +190,8 @@ class Trainer:
         with self.on_stream():
             for optimizer in self.optimizers:
                 optimizer.restore(snapshot)
+            for name, (parameter, at_first) in self._was_trained.items():
+                parameter.requires_grad_(at_first != (_SWITCHED + name in snapshot))
             lost = self._attributes.restore(snapshot, self.device)
             tensors = self._tensors()
             for name in self._names:

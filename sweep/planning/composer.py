@@ -183,7 +183,7 @@ class Composer:
     def setters(self, choices: Sequence[Choice]) -> Mapping[str, float]:
         """Map each key and group to the position of the last file that sets it, under these `choices`.
 
-        A user's file of a metric counts as the last of all.
+        A user's file that redefines a built-in metric counts as the last of all.
         """
         if len(self._roots) == 1:
             return {}
@@ -193,6 +193,7 @@ class Composer:
             for place, (path, package) in enumerate(self.files(choices)):
                 content = _content(path)
                 last = package == "metrics" and not path.is_relative_to(defaults.FOLDER)
+                last = last and any(name in (content or ()) for name in defaults.names("metrics"))
                 keys = [key for key in dotted_keys(content, f"{package}.".lstrip(".")) if key not in GROUPS]
                 places |= dict.fromkeys([*keys, *_overridden_groups(content)], math.inf if last else place)
         return self._setters[words]
@@ -285,6 +286,10 @@ class Composer:
             return self._lacks_the_defaults()
         if key := re.match(r"Could not override '((hydra|study)\.[^']+)'", text):
             known = list(dotted_keys({**defaults.primary(), "hydra": hydra_compat.known_keys()}))
+            if key[1] == "study.strengths":
+                return InputError(
+                    "Give study.strengths one model at a time, as in +study.strengths.beta_vae=[1,4]."
+                )
             if key[1] in known:
                 return InputError(f"{key[1]} needs hydra/launcher=submitit_slurm.")
             return InputError(f"{unknown('key', key[1], known)} To add a key, write +{key[1]}=.")

@@ -15,6 +15,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from disweep.common.errors import InputError, suggestion
+from disweep.common.text import some
 from disweep.config import Cluster, Config
 from disweep.config.fields import Natural, NonNegative, checked
 from disweep.config.identity import is_known_by_name
@@ -58,6 +59,10 @@ def points(composer: Composer, axes: Axes, *, multirun: bool = False) -> list[Gr
             runs = _within_the_limit(runs + len(point.seeds))
     if not grid:
         raise InputError("No run matches both that model_number and the other settings.")
+    if numbers := {choice.value for choice in axes.get("model_number", [])} - {None}:
+        planned = {number_of(point.config, seed) for point in grid for seed in point.seeds}
+        if absent := sorted(numbers - planned):
+            composer.warn(f"The other settings leave out model_number {some(list(map(str, absent)), 6)}.")
     # Neighbours share a task, and with it their dataset's memory.
     datasets = list(dict.fromkeys(point.config.dataset.name for point in grid))
     return sorted(grid, key=lambda point: datasets.index(point.config.dataset.name))
@@ -134,7 +139,11 @@ def _points_of(composer: Composer, template: DictConfig, axes: Axes) -> Iterator
                 if kept:
                     yield GridPoint(config, kept, [*stated, Choice("strength", config.strength)])
         if place == 0:
-            for message in _idle_keys(config, resolver, keys):
+            file = composer.content("model", chosen["model"]) if chosen.get("model") else None
+            for message in (
+                *_idle_keys(config, resolver, keys),
+                *_idle_strength(config, resolver, keys, file or {}, len(strengths)),
+            ):
                 composer.warn(message)
 
 
@@ -160,7 +169,7 @@ def _strengths(resolver: Resolver, given: list[Any], keys: set[str]) -> list[Any
             listed = resolver.config.study.strengths.get(name) or resolver.config.model.strengths
         if not listed or not (isinstance(listed, list) or OmegaConf.is_list(listed)):
             raise InputError(f"The YAML of model '{name}' lists no `strengths`. Add them, or give strength=.")
-        takes_all = wanted == ["all"] or study["name"] is not None
+        takes_all = wanted == ["all"] or study["name"] is not None or name in study["strengths"]
         wanted = list(listed) if takes_all else [listed[(len(listed) - 1) // 2]]
     for strength in wanted:
         if "${" not in str(strength):
@@ -217,7 +226,22 @@ def _idle_keys(config: Config, resolver: Resolver, keys: set[str]) -> Iterator[s
             yield f"cluster.{key} is not used on this machine. To launch on SLURM, add cluster=slurm."
     for key in keys & {"model.name", "dataset.name"}:
         yield f"{key} only relabels the runs. To choose one, write {key.partition('.')[0]}=."
-    strengths = config.model.strengths
-    is_used = "strength" in resolver.interpolations or _names_of_the_strength(resolver, keys)
-    if not is_used and isinstance(strengths, list) and len(strengths) > 1:
-        yield f"No key of {config.model.name} is ${{strength}}, so the strength only labels its runs."
+
+
+def _idle_strength(
+    config: Config, resolver: Resolver, keys: set[str], file: Json, given: int
+) -> Iterator[str]:
+    """A sentence if the strength is not what the model trains with. `file` is the model's own YAML."""
+    if _names_of_the_strength(resolver, keys):
+        return
+    name, listed, now = config.model.name, config.model.strengths, resolver.plain["model"]
+    if "strength" not in resolver.interpolations:
+        if given > 1 or (isinstance(listed, list) and len(listed) > 1):
+            yield f"No key of {name} is ${{strength}}, so the strength only labels its runs."
+        return
+    for key in [key for key in file if file[key] == "${strength}"][:1]:
+        if "${" not in str(now.get(key, "${")):
+            yield (
+                f"model.{key} is {now[key]}, whatever the strength that labels the runs of {name}. To make "
+                f"that the strength, set strength={now[key]} in its place."
+            )

@@ -1,8 +1,9 @@
 """The axes that a study adds: its datasets, models and seeds, and its adjustments for some of them."""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import starmap
+from itertools import product, starmap
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
@@ -54,15 +55,24 @@ def adjustments(composer: Composer, template: DictConfig, axes: Axes) -> list[Ax
     if study["seeds"] is not None and not _is_set_by_a_later_file(composer, axes, "seed", "study.seeds"):
         count = min(checked(Count, "study.seeds", study["seeds"]), MAX_RUNS + 1)
         grids = [{"seed": [Choice("seed", seed) for seed in range(count)]}]
-    chosen = template.hydra.runtime.choices
     for entry in study["adjust"]:
-        if all(chosen.get(key) in _listed(entry[key]) for key in _GROUPS if key in entry):
-            grids = [
-                {slot: earlier[slot] for slot in earlier if slot not in added} | added
-                for earlier in grids
-                for added in _alternatives(composer, template, axes, entry)
-            ]
+        adjusted = []
+        for earlier, applies in _split(grids, entry, template.hydra.runtime.choices):
+            for added in _alternatives(composer, template, axes, entry) if applies else [{}]:
+                adjusted.append({slot: earlier[slot] for slot in earlier if slot not in added} | added)
+        grids = adjusted
     return grids
+
+
+def _split(grids: list[Axes], entry: Json, chosen: Mapping[str, str]) -> Iterator[tuple[Axes, bool]]:
+    """The parts of `grids`, and whether `entry` applies to each. Earlier entries may choose a sampler."""
+    for grid in grids:
+        keys = [key for key in _GROUPS if key in entry]
+        swept = [key for key in keys if key in grid]
+        for choices in product(*(grid[key] for key in swept)):
+            part = grid | {key: [choice] for key, choice in zip(swept, choices, strict=True)}
+            names = (part[key][0].value if key in swept else chosen.get(key) for key in keys)
+            yield part, all(name in _listed(entry[key]) for key, name in zip(keys, names, strict=True))
 
 
 def _warn_of_what_is_not_used(composer: Composer, study: Json, axes: Axes) -> None:
@@ -101,7 +111,7 @@ def _alternatives(composer: Composer, template: DictConfig, axes: Axes, entry: J
 
     # The settings of a metric go together, so one that the user changes takes the others with it.
     if "metric" in entry and (
-        not _has_built_in(template, entry["metric"]) or any(starmap(differs, always.items()))
+        not _is_chosen(template, entry["metric"]) or any(starmap(differs, always.items()))
     ):
         return [{}]
     grids: list[Axes] = []
@@ -158,8 +168,10 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _has_built_in(template: DictConfig, metric: str) -> bool:
-    return str(OmegaConf.select(template, f"metrics.{metric}._target_")).startswith("disweep.")
+def _is_chosen(template: DictConfig, metric: str) -> bool:
+    """An entry for a built-in metric is not for a user's own of the same name."""
+    target = OmegaConf.select(template, f"metrics.{metric}._target_")
+    return target is not None and (target.startswith("disweep.") or metric not in defaults.names("metrics"))
 
 
 def _is_set_by_a_later_file(composer: Composer, axes: Axes, key: str, part_of_study: str) -> bool:

@@ -277,3 +277,38 @@ def test_no_claim_is_clear_on_scores_that_look_like_noise(size):
     assert {answer.verdict for answer in answers} <= {UNDECIDED, TOO_FEW}
     assert "cannot be told from noise" in answers[1].sentence
     assert not Summary(design(*SIZES[3])).looks_like_noise
+
+
+def test_the_table_of_methods_counts_scores_and_not_runs():
+    whole = two_methods()
+    gaps = whole[whole.model == "mine"].assign(
+        strength=9, mig=lambda runs: np.where(runs.seed < 2, 0.9, np.nan)
+    )
+    assert 9 not in {*table_of_methods(pd.concat([whole, gaps])).data.strength}
+    table = table_of_methods(pd.concat([whole[whole.model != "mine"], gaps]))
+    assert "0.900±0.000 (2)" in {*table.shown["MIG"]} and "in parentheses" in table.caption
+    assert "parentheses" not in table_of_methods(whole).caption
+
+
+def test_a_users_score_is_better_when_higher_whatever_its_name():
+    runs = two_methods().assign(reconstruction_psnr=lambda runs: runs.seed + 20 + 10 * (runs.model == "mine"))
+    table = table_of_methods(runs, metrics=["reconstruction_psnr"])
+    assert [table.data.model.iloc[row] for row, _ in table.best] == ["mine"]
+
+
+def test_the_table_of_methods_says_when_they_had_other_data():
+    runs = two_methods().assign(**{"dataset.size": lambda runs: np.where(runs.model == "mine", 32, 64)})
+    assert "differ in dataset.size" in table_of_methods(runs).caption
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_a_curve_says_when_its_points_differ_in_more_than_its_axis(is_mixed):
+    def caption(runs, figure, **options):
+        request = Request(runs, options)
+        return request.drawings(request.figure(figure))[0].caption
+
+    runs = pd.concat(two_methods(batch_size=size, steps=size if is_mixed else 100) for size in (32, 64))
+    assert ("may be the cause: steps" in caption(runs, "by", by="batch_size")) == is_mixed
+    runs = two_methods(reasoning_accuracy_10=0.3, reasoning_accuracy_20=0.4)
+    runs.loc[is_mixed & (runs.seed == 0), "reasoning_accuracy_20"] = np.nan
+    assert ("not of the same runs" in caption(runs, "reasoning")) == is_mixed

@@ -315,6 +315,8 @@ def test_unusual_types_score_as_plain_ones(run):
         score(*half, metrics="mig").scores
         == score(*(each.astype(float) for each in half), metrics="mig").scores
     )
+    colours = FACTOR_TABLE.assign(f0=[(value, 0) for value in FACTORS[:, 0]])
+    assert score(CODES, colours, metrics="mig")["mig"] == pytest.approx(MIG)
     with h5py.File("d.h5", "w") as file:
         file.update(codes=CODES, factors=FACTORS, nothing=h5py.Empty("f"))
     assert run("d.h5") == (MIG, "")

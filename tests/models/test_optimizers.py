@@ -4,7 +4,7 @@ from torch.optim import lr_scheduler
 from trainers import same_bits, small_trainer
 
 from disweep.common.errors import InputError
-from disweep.models import Batch
+from disweep.models import Batch, Objective
 from disweep.models.training.optimizers import OptimizerSpec
 
 CONFIGURED = {"lr": 0.01, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0}
@@ -94,3 +94,53 @@ def test_the_gaussian_likelihood_is_the_squared_error_of_the_pixels():
     images = torch.tensor([0.0, 1.0, 0.25, 0.5]).view(2, 1, 1, 2)
     batch = Batch(images, None, None, None, likelihood="gaussian")
     assert batch.reconstruction_loss(torch.zeros_like(images)).item() == (0.25 + 0.25 + 0.0625) / 2
+
+
+class WarmUp(torch.optim.Adam):
+    count = 0
+
+    def step(self):
+        self.count += 1
+        self.state["k"] = self.state.get("k", 0) + 1
+        self.param_groups[0]["lr"] = 1e-3 * self.count * self.state["k"]
+        super().step()
+
+
+class Wrapper(torch.optim.SGD):
+    def __init__(self, parameters, lr):
+        super().__init__(parameters, lr=lr)
+        self.inner = torch.optim.Adam(parameters, lr=lr)
+
+    def step(self):
+        self.inner.step()
+
+
+@pytest.mark.parametrize(("kind", "is_kept"), [(WarmUp, True), (Wrapper, False)])
+def test_an_optimizers_own_state_is_kept_or_named(kind, is_kept, caplog):
+    whole, resumed = (
+        small_trainer("beta_vae", optimizer=OptimizerSpec(kind, {"lr": 1e-3})) for _ in range(2)
+    )
+    resumed.restore(after(2, whole))
+    assert same_bits(after(2, whole), after(2, resumed)) == is_kept
+    assert ("resumes without `optimizer.inner`" in caplog.text, "resumes" in caplog.text) == (
+        not is_kept,
+    ) * 2
+
+
+class Staged(Objective):
+    def __init__(self):
+        super().__init__()
+        self.early, self.late = torch.nn.Parameter(torch.ones(())), torch.nn.Parameter(torch.ones(()), False)
+
+    def regularizer(self, posterior):
+        if posterior.step == 1:
+            self.early.requires_grad_(False)
+            self.late.requires_grad_(True)
+        return posterior.kl + self.early + self.late
+
+
+def test_freezing_outlasts_a_resume_and_unfreezing_what_no_optimizer_has_is_named(caplog):
+    whole, resumed = small_trainer(Staged()), small_trainer(Staged())
+    resumed.restore(after(2, whole))
+    assert same_bits(after(2, whole), after(2, resumed))
+    assert "`objective.late` was frozen when training began" in caplog.text

@@ -239,8 +239,11 @@ def test_the_globals_of_a_method_count_where_it_is_installed_as_a_package(instal
     assert "resumes without `objective.class.terms.CALLS`" in caplog.text
 
 
-def test_a_librarys_cache_is_not_taken_for_state():
+def test_a_librarys_cache_is_not_taken_for_state(tmp_path):
     objective = Weighted(counter)
+    np.savez(tmp_path / "prior.npz", mean=[0.0])
+    with np.load(tmp_path / "prior.npz") as objective.prior:
+        pass
     objective.settings = OmegaConf.create({"warm_up": {"steps": 5}})
     before = Attributes(objective=objective)
     assert objective.settings.warm_up.steps == 5

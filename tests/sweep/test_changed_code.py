@@ -259,6 +259,7 @@ def test_a_namesake_beside_the_notebook_is_named_and_is_the_one_that_counts(tmp_
     ("lines", "use"),
     [
         ("WEIGHTS = {'kl': NUMBER}", "WEIGHTS['kl']"),
+        ("WEIGHTS = {'kl': 1, 'other': NUMBER}", "WEIGHTS['kl'] / sum(WEIGHTS.values())"),
         ("KINDS = {'a', NUMBER}", "KINDS"),
         ("import torch; WEIGHTS = torch.tensor([NUMBER.], requires_grad=True)", "WEIGHTS"),
         ("import argparse; flags = argparse.Namespace(beta=NUMBER)", "flags.beta"),
@@ -317,3 +318,27 @@ def test_the_data_of_an_edited_dataset_comes_with_a_warning_and_its_codes_are_no
     assert main(["select", str(conf.parent / "out"), f"--config-dir={conf}"]) == 0
     assert "the data of another version of edited_data.py" in caplog.text
     assert not list(conf.parent.rglob(selection.CODES))
+
+
+def test_a_notebooks_logs_seeds_and_unreadable_data_are_no_edit(tmp_path, monkeypatch):
+    (path := tmp_path / "cell.py").write_text(
+        "import argparse, omegaconf, torch\n"
+        "from disweep.models import Objective\n"
+        "flags, history = argparse.Namespace(weight=1, seed=0), {'kl': []}\n"
+        "unread = omegaconf.OmegaConf.create({'a': '???'}), torch.eye(2).to_sparse()\n"
+        "class Mine(Objective):\n"
+        "    def regularizer(self, posterior):\n"
+        "        history['kl'].append(len(unread))\n"
+        "        return flags.weight * posterior.kl\n"
+    )
+    monkeypatch.setitem(sys.modules, "__main__", notebook := ModuleType("__main__"))
+    exec(compile(path.read_text(), path, "exec"), vars(notebook))
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/mine.yaml").write_text("name: mine\n_target_: __main__.Mine\nstrengths: [1]\n")
+    _, _, *words = tiny.words(tmp_path / "out", "model=mine", "metrics=none", "steps=2", "cluster.workers=1")
+    for notebook.flags.seed in (0, 1, 0):
+        disweep.run(*words, f"seed={notebook.flags.seed}", config_dir=tmp_path)
+    assert notebook.history["kl"] and list(disweep.load_results(tmp_path / "out").runs["variant"]) == ["", ""]
+    notebook.flags.weight = 2
+    with pytest.raises(disweep.InputError, match="has changed"):
+        disweep.run(*words, config_dir=tmp_path)

@@ -98,6 +98,8 @@ def test_a_dry_run_gives_hours_for_each_seed_from_runs_of_the_same_size_and_devi
         return re.search("time: (.*)", capsys.readouterr().out)[1]
 
     assert re.match(r"about 6\.00 hours .* 2\.00 hours for each seed, with 3 seeds", time_of("device=cpu"))
+    assert "other models" not in time_of("device=cpu")
+    assert "with dip_vae_i at the pace of other models" in time_of("device=cpu", "model=dip_vae_i")
     for other in ("dataset.size=32", "network.hidden=32", "batch_size=40", "device=cuda"):
         assert time_of(other).startswith("unknown")
     on_gpu = time_of("device=cuda", device="cuda", share_of_device=0.125)

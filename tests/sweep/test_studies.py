@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from disweep.cli import main
+from disweep.common.errors import InputError
 from disweep.sweep.planning import plan
 
 COUNTS = {
@@ -87,3 +88,67 @@ def test_runs_with_few_labels_are_validated_on_their_own_labels():
 def test_a_number_of_seeds_on_the_command_line_holds_for_every_alternative():
     found = configs("study=traeuble dataset=shapes3d model=beta_vae strength=1 study.seeds=2 metrics=none")
     assert Counter(config.sampler.name for config in found) == {"uniform": 2, "correlated": 18}
+
+
+@pytest.fixture
+def planned(tmp_path):
+    """Gives the configs of a launch with a user's files, which are given by their paths."""
+
+    def planned(line, **files):
+        for name, text in files.items():
+            (path := tmp_path / f"{name.replace('__', '/')}.yaml").parent.mkdir(exist_ok=True)
+            path.write_text(text)
+        return [job.config for job in plan.jobs_of(line.split(), tmp_path)]
+
+    return planned
+
+
+def study_with(*entries):
+    return f"# @package _global_\nstudy: {{name: mine, adjust: [{', '.join(entries)}]}}\nstrength: 1\n"
+
+
+@pytest.mark.parametrize(
+    "first", ["{either: [[sampler=uniform], [sampler=correlated]]}", "{set: ['sampler=uniform,correlated']}"]
+)
+def test_an_adjustment_goes_by_the_sampler_that_an_earlier_one_chose(planned, first):
+    later = (
+        "{sampler: correlated, set: [sampler.sigma=0.4, latents=20]}",
+        "{sampler: uniform, set: [batch_size=8]}",
+    )
+    found = planned("study=mine", study__mine=study_with(first, *later))
+    assert {(c.sampler.name, c.sampler.arguments.get("sigma"), c.latents, c.batch_size) for c in found} == {
+        ("uniform", None, 10, 8),
+        ("correlated", 0.4, 20, 64),
+    }
+
+
+def test_an_adjustment_may_be_for_a_users_own_metric(planned, tmp_path):
+    (tmp_path / "adjusted_metric.py").write_text("def mine(codes, factors, power): return power\n")
+    files = {
+        "study__mine": study_with("{metric: mine, set: [metrics.mine.power=2]}"),
+        "metrics__mine": "mine: {_target_: adjusted_metric.mine, power: 1}",
+    }
+    assert [config.metrics["mine"]["power"] for config in planned("study=mine metrics=mine", **files)] == [2]
+    assert len(planned("study=mine metrics=mig")) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("study=mine model=dip_vae_i", "set strength=20 in its place"),
+        ("model=fixed strength=1,2", "the strength only labels its runs"),
+        ("study=paper model_number=0,20 study.seeds=10", "leave out model_number 20"),
+        ("model=dip_vae_i model.lambda_od=20", ""),
+        ("model=fixed strength=1", ""),
+    ],
+)
+def test_a_strength_or_a_number_that_has_no_effect_is_named(planned, caplog, line, said):
+    fixed = "name: fixed\n_target_: disweep.models.objectives.BetaVAE\nbeta: 4\n"
+    planned(line, study__mine=study_with("{set: [model.lambda_od=20]}"), model__fixed=fixed)
+    assert said in caplog.text and bool(said) == bool(caplog.text)
+
+
+def test_a_studys_strengths_count_though_it_has_no_name():
+    assert [config.strength for config in configs("+study.strengths.beta_vae=[1,4,16]")] == [1, 4, 16]
+    with pytest.raises(InputError, match="one model at a time"):
+        configs("study=paper study.strengths={beta_vae:[1,4]}")

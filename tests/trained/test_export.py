@@ -167,5 +167,33 @@ def test_an_export_knows_its_missing_runs_until_they_are_trained(study):
 def test_selecting_in_an_export_without_weights_keeps_its_udr(study):
     assert export() == 0
     before = disweep.load_results("public").runs["udr"]
+    assert launch_into("public", "seed=3") == 0
     assert main(["select", "public"]) == 0
-    pd.testing.assert_series_equal(disweep.load_results("public").runs["udr"], before)
+    assert disweep.load_results("public").runs["udr"].dropna().tolist() == before.dropna().tolist() != []
+
+
+def test_missing_runs_of_two_files_and_of_a_path_are_known_to_an_export(study):
+    (conf := Path("conf/model")).mkdir(parents=True)
+    Path("conf/taught.py").write_text(
+        "from disweep.models.objectives import BetaVAE\n"
+        "class Taught(BetaVAE):\n    def __init__(self, teacher): super().__init__(1)\n"
+    )
+    (conf / "taught.yaml").write_text("name: taught\n_target_: taught.Taught\nteacher: /home/ana/a/b.pt\n")
+    with np.load("images.npz") as arrays:
+        np.savez("other.npz", **{name: array[::-1] for name, array in arrays.items()})
+    words = ["run", "--config-dir=conf", *(word for word in SETTINGS if "path" not in word), "model=taught"]
+    words += ["strength=1", "dataset.path=images.npz,other.npz", "seed=0,1", "cluster.workers=1"]
+    assert main([*words, "out=mine"]) == 0
+    for folder in Path("mine").glob("*/*/*-seed1-*"):
+        shutil.rmtree(folder)
+    assert main(["export", "mine", "--out", "public"]) == 0
+    public = disweep.load_results("public")
+    for table in (public.runs, public.unfinished):
+        assert list(table["dataset"]) == ["images", "other"]
+    teachers = pd.concat([public.runs, public.unfinished])["settings"].str.extract(r"teacher=(b\.pt@\w+)")[0]
+    assert (teachers.count(), teachers.nunique()) == (4, 1)
+    assert len(disweep.load_results(["mine", "public"]).unfinished) == 2
+    assert main([*words, "out=public"]) == 0
+    for inputs in (["public"], ["mine", "public"], ["public", "mine"]):
+        results = disweep.load_results(inputs)
+        assert (list(results.runs["variant"]), len(results.unfinished)) == ([""] * 4, 0)

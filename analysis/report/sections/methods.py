@@ -126,10 +126,15 @@ def methods_table(path: str, title: str, summary: Summary, runs: pd.DataFrame, r
     else:
         columns_of_text.append(("Seeds", [*map(str, data["runs"])]))
     best: set[tuple[int, int]] = set()
+    has_gaps = False
     for key in scores:
         spec = ".3f" if data[f"{key}_mean"].abs().max() < 10 else ".1f"
-        lower = summary.glossary.direction(key) < 0 or key.startswith("reconstruction")
+        lower = summary.glossary.is_lower_better(key)
         cells = [_spread(mean, std, spec) for mean, std in data[[f"{key}_mean", f"{key}_std"]].to_numpy()]
+        scored = groups[key].count().rename("scored").reset_index()
+        for row, count in enumerate(data[["dataset", *SETTING]].merge(scored)["scored"]):
+            if 0 < count < data["runs"].iloc[row]:
+                cells[row], has_gaps = f"{cells[row]} ({count})", True
         if lower or summary.glossary.direction(key):
             means = data[f"{key}_mean"].map(f"{{:{spec}}}".format).astype(float) * (-1 if lower else 1)
             rivals = means.groupby(data["dataset"])
@@ -142,6 +147,7 @@ def methods_table(path: str, title: str, summary: Summary, runs: pd.DataFrame, r
     )
     notes = [
         f"Mean ± standard deviation over {seeds}.",
+        "Where some runs lack a score, the number that have it stands in parentheses." * has_gaps,
         rule,
         "The best mean is bold." * bool(best),
         "↓ Lower is better." * any("↓" in head for head, _ in columns_of_text),

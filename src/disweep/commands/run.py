@@ -115,6 +115,7 @@ def run(*overrides: str, config_dir: Path | str | None = None, config_name: str 
         [1.0, 4.0]
     """
     from disweep.analysis.runs import load_runs
+    from disweep.results import user_code
     from disweep.sweep import launch
     from disweep.sweep.planning import plan
     from disweep.sweep.run.results import is_finished
@@ -125,9 +126,12 @@ def run(*overrides: str, config_dir: Path | str | None = None, config_name: str 
     folder = None if config_dir is None else Path(config_dir)
     jobs = plan.jobs_of([*words, *wait], folder, config_name, multirun=len(words) < len(overrides))
     _check_importable(jobs)
-    with _script_hidden_from_workers():
-        if launch.launch(jobs, print_result=False) == launch.INTERRUPTED:
-            raise KeyboardInterrupt
+    try:
+        with _script_hidden_from_workers():
+            if launch.launch(jobs, print_result=False) == launch.INTERRUPTED:
+                raise KeyboardInterrupt
+    finally:
+        user_code.accept_side_effects()
     return load_runs(jobs[0].config.out, {job.folder: is_finished(job) for job in jobs})
 
 

@@ -33,6 +33,10 @@ _search_path: list[str] = []
 """What we have added to `sys.path`."""
 _loaded: dict[str, tuple[Path, bytes | None]] = {}
 """The file of each module that has been digested, and its content then."""
+_in_scripts: dict[str, tuple[Any, str]] = {}
+"""Each definition of the running script or notebook that has been digested lately, with its version."""
+_unedited: dict[str, str] = {}
+"""The version of a definition, by the digest that it had after a launch."""
 
 
 def search_in(folders: Iterable[str]) -> None:
@@ -61,6 +65,14 @@ def search_in(folders: Iterable[str]) -> None:
             }
         )
     _target_digests.cache_clear()
+    _in_scripts.clear()
+
+
+def accept_side_effects() -> None:
+    """Take it for no edit that a launch has filled a cache or a log of the script's own classes."""
+    while _in_scripts:
+        _, (definition, version) = _in_scripts.popitem()
+        _unedited[sources.digest(meaning.of_definition(definition))] = version
 
 
 def of_training(config: Mapping[str, Any]) -> Digests:
@@ -129,7 +141,9 @@ def _target_digests(target: str) -> Digests:
     named = target.partition(":")[0] if ":" in target else target.rpartition(".")[0]
     module = sys.modules.get(named) or inspect.getmodule(definition)
     if module is None or module.__name__ == "__main__":
-        return {target: sources.digest(meaning.of_definition(definition, set()))}
+        digest = sources.digest(meaning.of_definition(definition))
+        _in_scripts[target] = definition, (version := _unedited.get(digest, digest))
+        return {target: version}
     modules = _with_its_imports(module) if getattr(module, "__file__", None) else {}
     # The user may have imported a module before we first saw it, and edited it since.
     unseen = {name: path for name, (path, _) in modules.items() if name not in _loaded}

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -283,7 +283,7 @@ def _holds_vectors(name: str) -> InputError:
 
 
 def _holds_labels(name: str, column: Column) -> bool:
-    if column.dtype == object and np.ndim(column.iloc[0]):
+    if column.dtype == object and not isinstance(column.iloc[0], Hashable):
         raise _holds_vectors(name)
     start = column.iloc[:200]  # which rules out most columns quickly
     if _is_real(start) or start.nunique() <= len(start) / 2 or _is_real(column):

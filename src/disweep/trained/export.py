@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from disweep import __version__
-from disweep.analysis.runs import load_results
+from disweep.analysis.runs import unfinished_for_export
 from disweep.common import outputs
 from disweep.common.console import note, text_table, warn, warn_once
 from disweep.common.errors import InputError
@@ -20,6 +20,7 @@ from disweep.common.text import counted, listed
 from disweep.config import defaults, run_folder
 from disweep.results import records, selection, sources, user_code
 from disweep.results.folder import Row, RunFolder, find_runs
+from disweep.results.paths import without_paths
 from disweep.results.records import Json
 from disweep.results.result import Result
 from disweep.tables.writing import write_csv
@@ -35,7 +36,6 @@ _PUBLIC_PROVENANCE = (
     *("disweep", "code", "user_code", "python", "libraries", "uuid", "data"),
     *("device", "deterministic", "tf32", "cuda_graph", "from_step", "share_of_device", "trained_as"),
 )
-_PATH_IN_TEXT = re.compile(r"""(?<![^\s'"=(\[,])(?:~\w*|[\w.@-]+:/?)?/[^\s'",)\]]*/[^\s'",)\]]*""")
 
 
 def export(results: Path, out: Path, *, weights: bool) -> int:
@@ -56,7 +56,9 @@ def export(results: Path, out: Path, *, weights: bool) -> int:
             _copy(run, result, copy, weights=weights)
             copies[result["id"]] = copy.path
         _copy_selection(results, {key: run.path for key, (run, _) in runs.items()}, stage, copies)
-        _list_unfinished(results, stage / records.UNFINISHED)
+        # Without this list, a verdict on a part of the planned runs would read as final.
+        if not (waiting := unfinished_for_export(results)).empty:
+            write_csv(waiting, stage / records.UNFINISHED)
         held = sum((path / records.WEIGHTS).exists() for path in copies.values())
         page = _page([result for _, result in runs.values()], unfinished, held)
         (stage / PAGE).write_text(page, encoding="utf-8")
@@ -106,11 +108,11 @@ def _copy(run: RunFolder, result: Result, copy: RunFolder, *, weights: bool) -> 
     config = result["config"] | {"out": "results", "data_dir": "DATA_DIR"}
     public = result | {
         "config": config | {"cluster": defaults.written("cluster", "local")},
-        "identity": _without_paths(result["identity"], told_apart=True),
+        "identity": without_paths(result["identity"], told_apart=True),
         "provenance": _provenance(result["provenance"]),
         "exported": {"disweep": __version__, "weights": has_weights},
     }
-    copy.write_result(cast(Result, public := _without_paths(public)))
+    copy.write_result(cast(Result, public := without_paths(public)))
     for text in sorted(_with_slashes(public["config"])):
         warn_once(f"The export holds the setting {text!r}. Check that it is no private path.")
     for name in _WITH_WEIGHTS if weights else ():
@@ -135,7 +137,7 @@ def _copy_weights(run: RunFolder, copy: RunFolder) -> bool:
         warn(f"{error} The run is exported without weights.")
         return False
     notes = stored.notes | {"attempts": [_provenance(each) for each in stored.notes.get("attempts", ())]}
-    storage.save(copy.path / records.WEIGHTS, stored._replace(notes=_without_paths(notes)))
+    storage.save(copy.path / records.WEIGHTS, stored._replace(notes=without_paths(notes)))
     return True
 
 
@@ -148,36 +150,11 @@ def _provenance(stored: Json) -> Json:
     return public
 
 
-def _without_paths(content: Any, *, told_apart: bool = False) -> Any:
-    """A copy in which each path or address, be it a value or in a sentence, is cut to its last name.
-
-    If `told_apart`, a digest follows what was cut, so that two settings do not become one.
-    """
-    if isinstance(content, dict):
-        return {
-            _without_paths(key): _without_paths(value, told_apart=told_apart)
-            for key, value in content.items()
-        }
-    if isinstance(content, list | tuple):
-        return [_without_paths(value, told_apart=told_apart) for value in content]
-    if not isinstance(content, str):
-        return content
-    is_path = content.startswith(("/", "~/", "./", "../"))
-    cut = _last_name(content) if is_path else _PATH_IN_TEXT.sub(lambda match: _last_name(match[0]), content)
-    return f"{cut}@{sources.digest(content)[:6]}" if told_apart and cut != content else cut
-
-
 def _with_slashes(content: Any) -> set[str]:
     """The texts in `content` that may be paths, though they may as well be names such as google/vit."""
     if isinstance(content, dict | list):
         return set().union(*map(_with_slashes, content.values() if isinstance(content, dict) else content))
     return {content} if isinstance(content, str) and "/" in content else set()
-
-
-def _last_name(text: str) -> str:
-    path = PurePath(text)
-    is_user_or_host = path.parent.name in ("home", "Users", "users") or path.parent.name.endswith(":")
-    return "PATH" if is_user_or_host or path.name == Path.home().name else path.name
 
 
 def _merged(losses: list[Row]) -> list[Row]:
@@ -203,13 +180,6 @@ def _thinned(curves: list[Row]) -> list[Row]:
 
 def _rounded(value: float) -> float:
     return float(f"{value:.4g}")
-
-
-def _list_unfinished(results: Path, path: Path) -> None:
-    """Without this list, a verdict on a part of the planned runs would read as final."""
-    runs = load_results(results).unfinished.query("status != 'diverged'")
-    if not runs.empty:
-        write_csv(runs.assign(cause="", settings=runs["settings"].map(_without_paths)), path)
 
 
 def _copy_selection(results: Path, runs: dict[str, Path], stage: Path, copies: dict[str, Path]) -> None:
@@ -242,7 +212,7 @@ def _copy_selection(results: Path, runs: dict[str, Path], stage: Path, copies: d
         if path.name in seen
     }
     public = stored | {"udr": ranked, "runs": rows, "unranked": unranked}
-    write_json(stage / records.SELECTION, _without_paths(public))
+    write_json(stage / records.SELECTION, without_paths(public))
 
 
 def _remove_empty_folders(out: Path) -> None:
@@ -285,7 +255,7 @@ def _page(results: list[Result], unfinished: int, with_weights: int) -> str:
     return _PAGE.format(
         runs=counted(len(results), "run"),
         # Indented as code, so that no name of a user's is read as Markdown.
-        table=re.sub("(?m)^", "    ", text_table(_without_paths(table), "llrrrrl")),
+        table=re.sub("(?m)^", "    ", text_table(without_paths(table), "llrrrrl")),
         facts="\n".join(f"- {fact}" for fact in facts if fact),
     )
 

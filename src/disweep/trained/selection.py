@@ -36,6 +36,7 @@ IMAGES = 1000
 CODES = "udr_codes.npz"
 # Raise it when the images or their codes change, so that kept codes are made again.
 _VERSION = 1
+_KEPT = "Its other seeds cannot be encoded again, and keep the UDR that they had among themselves."
 _ALONE = "UDR needs two or more finished seeds of one setting. Train more, as with `'seed=range(0,5)'`."
 
 
@@ -82,13 +83,15 @@ def select(results: Path, method: str, data_dir: Path | None, config_dir: Path |
                     unranked[run.folder] = str(error)
                 progress.update()
             usable = [run for run in seeds if run.folder not in unranked]
-            if len(usable) < 2 and all(run.id in earlier for run in seeds):
+            known = [run for run in seeds if run.id in earlier]
+            if known and sum(run in usable for run in known) < 2:
                 # An export without weights cannot be ranked again.
-                rows = [earlier[run.id] for run in seeds]
+                rows = [earlier[run.id] for run in known]
                 ranked += _rows(
-                    seeds, [row["udr"] for row in rows], [row.get("weights", "") for row in rows], variant
+                    known, [row["udr"] for row in rows], [row.get("weights", "") for row in rows], variant
                 )
-                for run in seeds:
+                unranked |= dict.fromkeys((run.folder for run in usable), _KEPT)
+                for run in known:
                     unranked.pop(run.folder, None)
                 continue
             if len(usable) < 2:
