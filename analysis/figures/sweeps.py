@@ -89,7 +89,7 @@ def along_key(summary: Summary, runs: pd.DataFrame, key: str, scores: Sequence[s
 
 
 def _confounders(runs: pd.DataFrame) -> str:
-    others = runs["changes_with_it"].iloc[0]
+    others = runs["changes_with_it"].iloc[0] if "changes_with_it" in runs else ""
     return f" These settings change along with it, and may be the cause: {others}." if others else ""
 
 
