@@ -282,9 +282,29 @@ def _results(reading: Reading) -> Results:
     if declared:
         # Whatever a user cuts out of this table then knows which way each score is better.
         runs.attrs[names.DECLARED] = {key: asdict(score) for key, score in declared.items()}
-    notes = [*reading.notes, *renamed, *notes, *_diverged_twins(others, done), *_origin_notes(done)]
+    notes += [*_diverged_twins(others, done), *_diverged_versions(others, done), *_origin_notes(done)]
+    notes = [*reading.notes, *renamed, *notes]
     problems = list(dict.fromkeys(reading.problems))
     return Results(runs, unfinished, problems, list(dict.fromkeys(notes)), varying, declared)
+
+
+def _diverged_versions(unfinished: list[RunRecord], done: list[RunRecord]) -> list[str]:
+    """A run that diverged before its method was mended would count against the mended one."""
+    versions: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for run in done:
+        for file, digest in run.user_code.items():
+            versions[run.model, file].add(digest)
+    others = Counter(
+        (run.model, file)
+        for run in unfinished
+        for file, digest in run.user_code.items()
+        if digest not in versions.get((run.model, file), {digest})
+    )
+    return [
+        f"{counted(count, 'run')} of {model} diverged under another version of {file} than its finished "
+        "runs. To train them with today's version, launch them with changed_code=retrain."
+        for (model, file), count in sorted(others.items())
+    ]
 
 
 def _diverged_twins(unfinished: list[RunRecord], done: list[RunRecord]) -> list[str]:

@@ -193,7 +193,7 @@ def _run(record: Mapping[str, Any], folder: Path) -> RunRecord:
             if type(value) is float or value is None or is_number(value)
         }
         run.metrics = frozenset(record["metrics"]) if "metrics" in record else None
-        run.user_code = _user_code(record)
+    run.user_code = _user_code(record)
     return run
 
 

@@ -82,8 +82,10 @@ def plain(spelled: str) -> str:
 
 def as_exported(spelled: str) -> str:
     """Return the formatted value `spelled` as an export has it, with its path cut."""
-    cut = without_paths(plain(spelled), told_apart=True)
-    return spelled if cut == plain(spelled) else format_value(cut)
+    text = plain(spelled)
+    entry = r"[^\[\],]+" if text.startswith("[") else "(?s).+"
+    cut = re.sub(entry, lambda match: without_paths(match[0], told_apart=True), text)
+    return spelled if cut == text else format_value(cut)
 
 
 def as_text(settings: Mapping[str, str]) -> str:

@@ -296,7 +296,20 @@ def test_a_run_that_two_versions_trained_is_of_neither(conf):
     assert disweep.load_results(conf.parent / "out").runs["variant"].nunique() == 1
 
 
-def test_a_run_whose_edited_metric_fails_does_not_pass_off_its_old_score(conf):
+def test_a_run_that_diverged_before_an_edit_is_named(conf):
+    def notes():
+        return str(disweep.load_results(conf.parent / "out").notes)
+
+    broken = METHOD.replace("posterior.kl", "posterior.kl * float('nan')")
+    (conf / "edited_method.py").write_text(broken)
+    assert launch(conf) == 0
+    assert launch(write_method(conf), "seed=1") == 0
+    assert "1 run of mine diverged under another version of edited_method.py" in notes()
+    assert launch(conf, "changed_code=retrain") == 0
+    assert "diverged" not in notes()
+
+
+def test_a_run_whose_edited_metric_fails_does_not_pass_off_its_old_score(conf, capsys):
     (conf / "metrics").mkdir()
     (conf / "metrics/broken.yaml").write_text("broken:\n  _target_: broken_metric.broken\n")
     _, _, *words = tiny.words(conf.parent / "out", "metrics=broken", "steps=2", "cluster.workers=1")
@@ -308,6 +321,8 @@ def test_a_run_whose_edited_metric_fails_does_not_pass_off_its_old_score(conf):
             statuses,
         )
     assert "Scoring 1 run again failed" in str(disweep.load_results(conf.parent / "out").notes)
+    assert main(["export", str(conf.parent / "out"), "--out", str(conf.parent / "public")]) == 0
+    assert "so the export has its earlier scores" in capsys.readouterr().err
 
 
 def test_the_data_of_an_edited_dataset_comes_with_a_warning_and_its_codes_are_not_kept(conf, caplog):

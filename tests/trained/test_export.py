@@ -155,6 +155,17 @@ def test_settings_that_differ_in_a_folder_stay_two_and_a_run_stays_one(study, ca
     assert len(both) == len(before)
 
 
+def test_a_run_with_a_list_of_paths_is_one_with_its_export(study):
+    for run in find_runs(study / "npz/beta_vae"):
+        result = run.result()
+        for part in ("config", "identity"):
+            result[part]["model"]["teachers"] = ["/models/a/encoder.pt", "/models/b c/encoder.pt"]
+        run.write_result(result)
+    assert export() == 0
+    before, both = (disweep.load_results(each).runs for each in (study, [study, "public"]))
+    assert (len(both), both["variant"].nunique()) == (len(before), before["variant"].nunique())
+
+
 def test_an_export_knows_its_missing_runs_until_they_are_trained(study):
     assert export() == 0
     before, after = (disweep.load_results(name) for name in (study, "public"))

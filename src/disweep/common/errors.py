@@ -14,7 +14,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """Return the error for a `name` of this `kind` that is not among `choices`. It suggests the nearest."""
     options = sorted(set(choices))
     if len(options) <= _MOST_LISTED:
-        rest = f" Choose from: {', '.join(options)}."
+        rest = f" Choose from: {', '.join(options)}." if options else " There is none to choose from."
     else:
         nearest = _nearest(name, options, cutoff=0.0)
         hinted = bool(_nearest(name, options))

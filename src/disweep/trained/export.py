@@ -81,6 +81,10 @@ def _gather(results: Path) -> tuple[dict[str, tuple[RunFolder, Result]], int]:
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{run.path / records.METRICS} lacks the run's identity or config.") from None
         first, stored = runs.setdefault(result["id"], (run, result))
+        if run.state().get("state") == "failed":
+            warn_once(
+                "Scoring a run again failed, so the export has its earlier scores. See `disweep status`."
+            )
         if stored is not result and _numbers(stored) != _numbers(result):
             raise InputError(
                 f"The run in {first.path} stands again in {run.path}, with other numbers. Remove one of them."
