@@ -78,10 +78,9 @@ def side_by_side(summary: Summary) -> pd.DataFrame:
         _variance_numbers(variance[variance["runs"] > variance["settings"]]),
         _transfer_numbers(transfer_cells(study_runs, summary.present(SIX_METRICS), summary.glossary)),
     ]
-    measured = pd.concat(part.reindex(columns=[*KEYS, "value", "runs"]) for part in parts)
-    measured = measured.astype(dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}).dropna(
-        subset="value"
-    )
+    types = dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}
+    measured = pd.concat(part.reindex(columns=list(types)).astype(types) for part in parts)
+    measured = measured.dropna(subset="value")
     both = _each_pair_once(study_numbers()).merge(measured.rename(columns={"value": "ours"}), on=KEYS)
     both["difference"] = both["ours"] - both["published"]
     return both[[*KEYS, "ours", "published", "difference", "runs"]]

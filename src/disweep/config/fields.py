@@ -4,6 +4,7 @@ import math
 from functools import cache
 from typing import Annotated, Any, TypeVar, cast
 
+from annotated_types import Ge, Gt, Lt
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from disweep.common.errors import InputError
@@ -41,11 +42,12 @@ def _pair(value: Any) -> Any:
 
 _NUMBER = BeforeValidator(_number)
 
-Count = Annotated[int, Field(ge=1), _NUMBER]
-Natural = Annotated[int, Field(ge=0), _NUMBER]
-Positive = Annotated[float, Field(gt=0), _NUMBER]
-NonNegative = Annotated[float, Field(ge=0), _NUMBER]
-Fraction = Annotated[float, Field(ge=0, lt=1), _NUMBER]
+# Through a shared `Field`, pydantic 2.7 hands one key's default to others, which changes runs' identities.
+Count = Annotated[int, Ge(1), _NUMBER]
+Natural = Annotated[int, Ge(0), _NUMBER]
+Positive = Annotated[float, Gt(0), _NUMBER]
+NonNegative = Annotated[float, Ge(0), _NUMBER]
+Fraction = Annotated[float, Ge(0), Lt(1), _NUMBER]
 Betas = Annotated[tuple[Fraction, Fraction], BeforeValidator(_pair)]
 
 
