@@ -291,9 +291,9 @@ def rows_of(table: pd.DataFrame, method: Method) -> pd.DataFrame:
 def is_method(table: pd.DataFrame, method: Method) -> np.ndarray:
     """Return a mask of the rows of `table` that have the model and variant of `method`."""
     model, variant = method
-    return np.asarray(table["model"].array == model, bool) & np.asarray(
-        table["variant"].array == variant, bool
-    )
+    mask = np.array(table["model"].array == model, bool)
+    mask &= np.asarray(table["variant"].array == variant, bool)
+    return mask
 
 
 def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache, partial
 from importlib import resources
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,7 @@ def side_by_side(summary: Summary) -> pd.DataFrame:
         _variance_numbers(variance[variance["runs"] > variance["settings"]]),
         _transfer_numbers(transfer_cells(study_runs, summary.present(SIX_METRICS), summary.glossary)),
     ]
-    types = dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}
+    types: dict[str, Any] = dict.fromkeys(KEYS, str) | {"value": float, "runs": "Int64"}
     measured = pd.concat(part.reindex(columns=list(types)).astype(types) for part in parts)
     measured = measured.dropna(subset="value")
     both = _each_pair_once(study_numbers()).merge(measured.rename(columns={"value": "ours"}), on=KEYS)
