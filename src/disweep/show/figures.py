@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from torch import Tensor
@@ -185,5 +186,6 @@ def training_curves(path: Path, log: pd.DataFrame) -> None:
             axes.set_ylim(settled.min() - margin, settled.max() + margin)
         axes.set_title(str(name), parse_math=False, fontsize=10)
         axes.set_xlabel("step")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
