@@ -282,8 +282,8 @@ def _results(reading: Reading) -> Results:
     if declared:
         # Whatever a user cuts out of this table then knows which way each score is better.
         runs.attrs[names.DECLARED] = {key: asdict(score) for key, score in declared.items()}
-    notes += [*_diverged_twins(others, done), *_diverged_versions(others, done), *_origin_notes(done)]
-    notes = [*reading.notes, *renamed, *notes]
+    diverged = [*_diverged_twins(others, done), *_diverged_versions(others, done)]
+    notes = [*reading.notes, *renamed, *notes, *diverged, *_origin_notes(done)]
     problems = list(dict.fromkeys(reading.problems))
     return Results(runs, unfinished, problems, list(dict.fromkeys(notes)), varying, declared)
 

@@ -70,7 +70,7 @@ def _withdraw_failed_scoring(out: Path, jobs: Sequence[Job], unfinished: Sequenc
     """A run on which an added metric failed counts as done again, once a launch no longer asks for it."""
     to_do = {job.folder for job in unfinished}
     finished = [job for job in jobs if job.folder not in to_do]
-    if settled := [job for job in finished if RunFolder(job.folder).state().get("state") == "failed"]:
+    if settled := [job for job in finished if RunFolder(job.folder).has_failed()]:
         write_plan(out, settled)
         for job in settled:
             with suppress(BusyError):

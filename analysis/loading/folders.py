@@ -36,7 +36,7 @@ def read_folder(root: Path, reading: Reading) -> None:
     for folder, children, files in records.walk(root, reading.skip, follow_links=True):
         if records.METRICS in files:
             results.append(folder / records.METRICS)
-            failed_again += records.STATE in files and RunFolder(folder).state().get("state") == "failed"
+            failed_again += records.STATE in files and RunFolder(folder).has_failed()
         if records.UNFINISHED in files:
             table.read_list_of_unfinished(folder / records.UNFINISHED, reading)
         if records.LAUNCHES in children:

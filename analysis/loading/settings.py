@@ -83,8 +83,11 @@ def plain(spelled: str) -> str:
 def as_exported(spelled: str) -> str:
     """Return the formatted value `spelled` as an export has it, with its path cut."""
     text = plain(spelled)
-    entry = r"[^\[\],]+" if text.startswith("[") else "(?s).+"
-    cut = re.sub(entry, lambda match: without_paths(match[0], told_apart=True), text)
+    if text.startswith("["):
+        # An export cuts each entry of a list by itself.
+        cut = re.sub(r"[^\[\],]+", lambda entry: without_paths(entry[0], told_apart=True), text)
+    else:
+        cut = without_paths(text, told_apart=True)
     return spelled if cut == text else format_value(cut)
 
 

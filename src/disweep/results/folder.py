@@ -74,6 +74,10 @@ class RunFolder:
         except InputError:
             return {}
 
+    def has_failed(self) -> bool:
+        """Return whether the last attempt failed. A result that the folder has is then an earlier one."""
+        return self.state().get("state") == "failed"
+
     def weights_checksum(self) -> str | None:
         """Return the checksum in the header of the weights, or None if they cannot be read."""
         return _header(self.path / records.WEIGHTS).get("sha256")

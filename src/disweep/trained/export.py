@@ -80,11 +80,11 @@ def _gather(results: Path) -> tuple[dict[str, tuple[RunFolder, Result]], int]:
             _place(result), result["config"]["steps"], result["provenance"]
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{run.path / records.METRICS} lacks the run's identity or config.") from None
-        first, stored = runs.setdefault(result["id"], (run, result))
-        if run.state().get("state") == "failed":
+        if run.has_failed():
             warn_once(
                 "Scoring a run again failed, so the export has its earlier scores. See `disweep status`."
             )
+        first, stored = runs.setdefault(result["id"], (run, result))
         if stored is not result and _numbers(stored) != _numbers(result):
             raise InputError(
                 f"The run in {first.path} stands again in {run.path}, with other numbers. Remove one of them."
