@@ -1,0 +1,52 @@
+"""Draw full_length.png from examples/full_length: python docs/images/full_length.py"""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.ticker import EngFormatter
+
+import disweep
+
+ROOT = Path(__file__).parents[2]
+# The lowest and the highest of the original's 50 seeds. docs/full-length.md has their source.
+SCORES = {
+    "dci_disentanglement": ("DCI disentanglement", 0.28, 0.46),
+    "factor_vae": ("FactorVAE score", 0.84, 0.91),
+    "mig": ("MIG", 0.09, 0.15),
+    "irs": ("IRS", 0.47, 0.51),
+    "sap": ("SAP", 0.008, 0.03),
+}
+LOSSES = {"loss": "Loss", "reconstruction": "Reconstruction loss", "kl": "KL"}
+# The losses of the first steps are several times the later ones, and would flatten the rest of each curve.
+FIRST_STEP = 5_000
+
+
+def main():
+    (folder,) = (ROOT / "examples/full_length").glob("*/*/*")
+    steps = disweep.load_run(folder).config["steps"]
+    scores, log = pd.read_csv(folder / "scores.csv"), pd.read_csv(folder / "log.csv")
+    losses = log[log["step"] > FIRST_STEP].groupby((log["step"] - 1) // 1000).mean()
+
+    plt.style.use(ROOT / "analysis/templates/figures.mplstyle")
+    keys = [*SCORES, *LOSSES]
+    figure, axes = plt.subplot_mosaic([keys[:4], keys[4:]], figsize=(7, 3.4), layout="constrained")
+    for key, (title, low, high) in SCORES.items():
+        band = axes[key].axhspan(low, high, color="0.87", linewidth=0)
+        (line,) = axes[key].plot(scores["step"], scores[key], marker="o", clip_on=False)
+        axes[key].set_title(title)
+        axes[key].margins(y=0.15)
+    for key, title in LOSSES.items():
+        axes[key].plot(losses["step"], losses[key])
+        axes[key].set_title(title)
+    for each in axes.values():
+        each.set(xlim=(0, steps), xticks=range(0, steps + 1, steps // 3))
+        each.xaxis.set_major_formatter(EngFormatter(sep=""))
+    figure.supxlabel("Step", fontsize="medium")
+    names = ["disweep, one seed", f"the range of the original's 50 seeds at {steps:,} steps"]
+    figure.legend([line, band], names, loc="outside upper center", ncols=2)
+    figure.savefig(Path(__file__).with_suffix(".png"), dpi=150)
+
+
+if __name__ == "__main__":
+    main()
