@@ -1,0 +1,91 @@
+"""A trained beta-VAE of Cars3D in disweep and in disentanglement_lib: its pixels, gradients and scores.
+
+python benchmarks/agreement.py RUN DATA_DIR ENV/bin/python    # about 13 minutes on one core
+
+Where a score is not the published one, this tells a fault of the data, the training or the metric from
+the luck of a seed.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+import disweep
+from disweep.dlib.output import LAYERS
+from disweep.models import Batch
+from disweep.models.cpu.threads import computing_on
+
+METRICS = ["dci", "factor_vae", "mig", "irs", "sap"]
+# The original's trees, as `study=paper` takes them on Cars3D.
+SETTINGS = {"dci": {"step_limit": None}}
+DRAWS = 10
+
+
+def as_variables(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    """The network's `tensors`, with TensorFlow's names and order of axes."""
+    variables = {}
+    for layer, scope in LAYERS.items():
+        weight = tensors[f"{layer}.weight"].detach()
+        variables[f"{scope}/kernel"] = (weight.permute(2, 3, 1, 0) if weight.ndim == 4 else weight.T).numpy()
+        variables[f"{scope}/bias"] = tensors[f"{layer}.bias"].detach().numpy()
+    return variables
+
+
+def one_step(run, pixels: np.ndarray, noise: np.ndarray) -> tuple[float, dict[str, np.ndarray]]:
+    """The loss of a batch and its gradients, from the kernels that train."""
+    images, normal = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255, torch.from_numpy(noise)
+    with computing_on(1):
+        loss = run.vae(Batch(images, normal, torch.zeros_like(normal), torch.tensor(run.step)))["loss"]
+        loss.backward()
+    return loss.item(), as_variables({name: each.grad for name, each in run.network.named_parameters()})
+
+
+def main(folder: Path, data_dir: Path, python: Path) -> None:
+    run = disweep.load_run(folder)
+    data, random = run.open_data(data_dir), np.random.default_rng(0)
+    rows = random.integers(len(data), size=run.config["batch_size"])
+    noise = random.standard_normal((len(rows), run.config["latents"]), dtype=np.float32)
+    loss, gradients = one_step(run, data.stored[rows], noise)
+    cards = [
+        disweep.score_encoder(run, data, metrics=METRICS, settings=SETTINGS, seed=seed)
+        for seed in range(DRAWS)
+    ]
+
+    with tempfile.TemporaryDirectory() as name:
+        shared = Path(name)
+        np.savez(shared / "weights.npz", **as_variables(run.network.state_dict()))
+        np.savez(shared / "batch.npz", rows=rows, noise=noise, beta=run.config["model"]["beta"])
+        subprocess.run(
+            [python, Path(__file__).with_name("agreement_reference.py"), shared],
+            env=os.environ | {"DISENTANGLEMENT_LIB_DATA": str(data_dir)},
+            check=True,
+        )
+        levels = np.abs(np.load(shared / "pixels.npy").astype(np.int16) - data.stored)
+        theirs = dict(np.load(shared / "gradients.npz"))
+        original = json.loads((shared / "scores.json").read_text())
+
+    miss = max(np.linalg.norm(gradients[name] - each) / np.linalg.norm(each) for name, each in theirs.items())
+    print(f"At {run.step:,} steps:")
+    print(f"{np.count_nonzero(levels):,} of {levels.size:,} pixel values differ, by at most {levels.max()}.")
+    print(f"The gradients of {len(theirs)} tensors differ by at most {miss:.1e} of their norm.")
+    print(f"The batch's loss is {loss:.4f}, and {original.pop('loss'):.4f} in the original.")
+    for key, values in original.items():
+        draws = {"disweep": pd.Series([card.scores[key] for card in cards]), "original": pd.Series(values)}
+        print(f"\n{key}\n{pd.DataFrame(draws).agg(['count', 'mean', 'std', 'min', 'max']).T.round(4)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path, help="a run's folder")
+    parser.add_argument("data_dir", type=Path, help="the folder that holds cars/, unpacked")
+    parser.add_argument("python", type=Path, help="a Python that has disentanglement_lib 1.5")
+    main(**vars(parser.parse_args()))
