@@ -38,9 +38,9 @@ def as_variables(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
     return variables
 
 
-def one_step(run, pixels: np.ndarray, noise: np.ndarray) -> tuple[float, dict[str, np.ndarray]]:
+def one_step(run, images: torch.Tensor, noise: np.ndarray) -> tuple[float, dict[str, np.ndarray]]:
     """The loss of a batch and its gradients, from the kernels that train."""
-    images, normal = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255, torch.from_numpy(noise)
+    normal = torch.from_numpy(noise)
     with computing_on(1):
         loss = run.vae(Batch(images, normal, torch.zeros_like(normal), torch.tensor(run.step)))["loss"]
         loss.backward()
@@ -52,7 +52,8 @@ def main(folder: Path, data_dir: Path, python: Path) -> None:
     data, random = run.open_data(data_dir), np.random.default_rng(0)
     rows = random.integers(len(data), size=run.config["batch_size"])
     noise = random.standard_normal((len(rows), run.config["latents"]), dtype=np.float32)
-    loss, gradients = one_step(run, data.stored[rows], noise)
+    images = data.renderer(torch.device("cpu"))(torch.from_numpy(data.stored[rows]), None)
+    loss, gradients = one_step(run, images, noise)
     cards = [
         disweep.score_encoder(run, data, metrics=METRICS, settings=SETTINGS, seed=seed)
         for seed in range(DRAWS)
