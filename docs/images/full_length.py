@@ -4,6 +4,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
+import torch
 from matplotlib.ticker import EngFormatter
 
 import disweep
@@ -22,15 +23,20 @@ LOSSES = {"loss": "Loss", "reconstruction": "Reconstruction loss", "kl": "KL"}
 FIRST_STEP = 5_000
 
 
-def main():
-    (folder,) = (ROOT / "examples/full_length").glob("*/*/*")
-    steps = disweep.load_run(folder).config["steps"]
-    scores, log = pd.read_csv(folder / "scores.csv"), pd.read_csv(folder / "log.csv")
-    losses = log[log["step"] > FIRST_STEP].groupby((log["step"] - 1) // 1000).mean()
+def draw_traversals(figure, run):
+    values, latents = torch.linspace(-2, 2, 5), run.config["latents"]
+    rows = [torch.cat([*run.decode(values[:, None] * unit)], dim=2) for unit in torch.eye(latents)]
+    axes = figure.subplots()
+    axes.imshow(torch.cat(rows, dim=1).permute(1, 2, 0), extent=(-2.5, 2.5, latents - 0.5, -0.5))
+    axes.set(xticks=values, yticks=range(latents), xlabel="Value", ylabel="Latent", title="Decoded images")
 
-    plt.style.use(ROOT / "analysis/templates/figures.mplstyle")
+
+def draw_curves(figure, run):
+    steps = run.config["steps"]
+    scores, log = pd.read_csv(run.folder / "scores.csv"), pd.read_csv(run.folder / "log.csv")
+    losses = log[log["step"] > FIRST_STEP].groupby((log["step"] - 1) // 1000).mean()
     keys = [*SCORES, *LOSSES]
-    figure, axes = plt.subplot_mosaic([keys[:4], keys[4:]], figsize=(7, 3.4), layout="constrained")
+    axes = figure.subplot_mosaic([keys[:4], keys[4:]])
     for key, (title, low, high) in SCORES.items():
         band = axes[key].axhspan(low, high, color="0.87", linewidth=0)
         (line,) = axes[key].plot(scores["step"], scores[key], marker="o", clip_on=False)
@@ -45,6 +51,16 @@ def main():
     figure.supxlabel("Step", fontsize="medium")
     names = ["disweep, one seed", f"the range of the original's 50 seeds at {steps:,} steps"]
     figure.legend([line, band], names, loc="outside upper center", ncols=2)
+
+
+def main():
+    (folder,) = (ROOT / "examples/full_length").glob("*/*/*")
+    run = disweep.load_run(folder)
+    plt.style.use(ROOT / "analysis/templates/figures.mplstyle")
+    figure = plt.figure(figsize=(9, 3.9), layout="constrained")
+    left, right = figure.subfigures(ncols=2, width_ratios=(2.2, 7))
+    draw_traversals(left, run)
+    draw_curves(right, run)
     figure.savefig(Path(__file__).with_suffix(".png"), dpi=150)
 
 
