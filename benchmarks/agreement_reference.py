@@ -1,7 +1,7 @@
 """disentanglement_lib's side of benchmarks/agreement.py. It runs in that library's own Python 3.7.
 
-Only the weights, and one batch's rows and noise, come from disweep. The reader of Cars3D, the networks, the
-loss and the metrics with their settings are the library's.
+Only the weights, one batch's rows and noise, and the run's scored rows come from disweep. The reader of
+Cars3D, the networks, the loss and the metrics with their settings are the library's.
 """
 
 import json
@@ -24,16 +24,23 @@ SCORES = {
     "dci_disentanglement": (evaluate.dci.compute_dci, "disentanglement", 1),
     "factor_vae": (evaluate.factor_vae.compute_factor_vae, "eval_accuracy", 10),
     "mig": (evaluate.mig.compute_mig, "discrete_mig", 10),
-    "irs": (evaluate.irs.compute_irs, "IRS", 10),
-    "sap": (evaluate.sap_score.compute_sap, "SAP_score", 10),
+    "irs": (evaluate.irs.compute_irs, "IRS", 30),
+    "sap": (evaluate.sap_score.compute_sap, "SAP_score", 30),
 }
 
 
-def in_disweeps_order(data):
-    """The row of each of disweep's images. The library numbers the cars as the file system lists them."""
+def factors_in_disweeps_order():
+    """Those of each of disweep's images. The library numbers the cars as the file system lists them."""
     files = [name for name in tf.gfile.ListDirectory(cars3d.CARS3D_PATH) if ".mat" in name]
     grid = [(up, around, car) for car in np.argsort(files) for around in range(24) for up in range(4)]
-    return data.index.features_to_index(np.array(grid))
+    return np.array(grid)
+
+
+def sap_on(rows, codes, factors):
+    """SAP on the rows that the run was scored on, so that the luck of a draw is the same."""
+    fit, test = rows["fit"], rows["test"]
+    tables = codes[fit].T, factors[fit].T, codes[test].T, factors[test].T
+    return float(evaluate.sap_score._compute_sap(*tables, continuous_factors=False)["SAP_score"])
 
 
 def main(folder):
@@ -42,7 +49,8 @@ def main(folder):
     gin.parse_config_files_and_bindings(files, IRS_SETTINGS)
     weights, batch = np.load(folder / "weights.npz"), np.load(folder / "batch.npz")
     data = cars3d.Cars3D()
-    order = in_disweeps_order(data)
+    factors = factors_in_disweeps_order()
+    order = data.index.features_to_index(factors)
     np.save(folder / "pixels.npy", [np.round(255 * data.images[row]).astype(np.uint8) for row in order])
 
     model, images = vae.BetaVAE(float(batch["beta"])), tf.placeholder(tf.float32, [None, 64, 64, 3])
@@ -66,6 +74,7 @@ def main(folder):
         name: [float(metric(data, lambda code: code, np.random.RandomState(n))[key]) for n in range(draws)]
         for name, (metric, key, draws) in SCORES.items()
     }
+    scores["sap_on_scored_rows"] = sap_on(np.load(folder / "scored.npz"), data.images[order], factors)
     (folder / "scores.json").write_text(json.dumps({"loss": float(value), **scores}))
 
 

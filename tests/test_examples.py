@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from disweep.analysis.stats import metric_correlations
 from disweep.cli import main
 
 ROOT = Path(__file__).parents[1]
+FULL_LENGTH = ROOT / "examples/full_length"
 METHOD = f"--config-dir={ROOT / 'examples/my_method'}"
 
 
@@ -75,13 +77,23 @@ def test_the_page_on_reasoning_gives_the_correlations_that_its_table_does():
         assert f"{cell.spearman:.2f} [{cell.spearman_low:.2f}, {cell.spearman_high:.2f}]" in page
 
 
-def test_the_page_on_the_full_length_run_has_its_step_and_scores():
-    (folder,) = (ROOT / "examples/full_length").glob("*/*/*")
-    page = (ROOT / "docs/full-length.md").read_text(encoding="utf-8")
-    assert f"has {disweep.load_run(folder).step:,} of the 300,000 steps" in page
-    for row in pd.read_csv(folder / "scores.csv").to_dict("records"):
-        cells = (f"{row[key]:.3f}" for key in ("dci_disentanglement", "factor_vae", "mig", "irs", "sap"))
-        assert f"at {row['step']:,} steps | {' | '.join(cells)} |" in page
+def test_the_page_on_the_full_length_run_loads_it_and_has_its_scores(tmp_path):
+    shutil.copytree(FULL_LENGTH, tmp_path / "examples/full_length")
+    page = ROOT / "docs/full-length.md"
+    loaded, shown = run_examples(page, tmp_path)
+    assert loaded.strip() == "300000 (8, 3, 64, 64)"
+    assert (tmp_path / shown.strip()).with_name("traversals.gif").exists()
+    (run,) = disweep.load_results(FULL_LENGTH).runs.to_dict("records")
+    cells = (f"{run[key]:.3f}" for key in ("dci_disentanglement", "factor_vae", "mig", "irs", "sap"))
+    assert f"| this run | {' | '.join(cells)} |" in page.read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_full_length_runs_weights_still_give_its_stored_scores(shared):
+    (folder,) = FULL_LENGTH.glob("*/*/*")
+    run, keys = disweep.load_run(folder), ["factor_vae", "mig", "irs", "sap"]
+    card = disweep.score_encoder(run, run.open_data(shared / "data"), metrics=keys)
+    assert card.scores == pytest.approx({key: run.scores["mean"][key] for key in keys}, abs=1e-3)
 
 
 @pytest.mark.slow
