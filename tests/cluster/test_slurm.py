@@ -82,7 +82,10 @@ def test_a_disturbed_run_ends_with_the_numbers_of_an_undisturbed_one(
     (script / "slow").touch()
     if settings == ("NONE",):
         monkeypatch.setenv("SBATCH_EXPORT", "NONE")
-        settings = [f"cluster.setup=['export SCRIPT={script}']"]
+        # Where a machine chooses OpenBLAS's kernels, the calm run had them too. Others round differently.
+        names = ("SCRIPT", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+        kept = " ".join(f"{name}={os.environ[name]}" for name in names if name in os.environ)
+        settings = [f"cluster.setup=['export {kept}']"]
     assert tiny.run(out, *LONG_RUN, *SLURM, *settings) == 0
     tiny.wait_until(
         lambda: ((script / "pid").exists() and list(out.rglob(records.CHECKPOINT))) or not queue()
