@@ -21,10 +21,11 @@ import pandas as pd
 import torch
 
 import disweep
+from disweep.config import Config
 from disweep.dlib.output import LAYERS
 from disweep.models import Batch
 from disweep.models.cpu.threads import computing_on
-from disweep.trained.pool import uniform_rows
+from disweep.trained.pool import scored_rows
 
 # How often each score's rows are drawn.
 DRAWS = {"dci_disentanglement": 20, "factor_vae": 30, "mig": 30, "irs": 30, "sap": 30}
@@ -70,7 +71,7 @@ def main(folder: Path, data_dir: Path, python: Path) -> None:
     noise = random.standard_normal((len(rows), run.config["latents"]), dtype=np.float32)
     images = data.renderer(torch.device("cpu"))(torch.from_numpy(data.stored[rows]), None)
     loss, gradients = one_step(run, images, noise)
-    scored = uniform_rows(data, seed=run.config["seed"], fit_rows=10_000, test_rows=5_000, disjoint=False)
+    scored = scored_rows(Config.read(run.config), data)
 
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor() as beside:
         shared = Path(name)

@@ -8,6 +8,7 @@ import torch
 from matplotlib.ticker import EngFormatter
 
 import disweep
+from disweep.models.pictures import TRAVERSAL_RANGE, traversals
 
 ROOT = Path(__file__).parents[2]
 # The lowest and the highest of the original's 50 seeds. docs/full-length.md has their source.
@@ -24,8 +25,9 @@ FIRST_STEP = 5_000
 
 
 def draw_traversals(figure, run):
-    values, latents = torch.linspace(-2, 2, 5), run.config["latents"]
-    rows = [torch.cat([*run.decode(values[:, None] * unit)], dim=2) for unit in torch.eye(latents)]
+    values, latents = torch.linspace(-TRAVERSAL_RANGE, TRAVERSAL_RANGE, 5), run.config["latents"]
+    frames = traversals(run.vae, torch.zeros(latents), torch.arange(latents), len(values))
+    rows = [torch.cat([*row], dim=2) for row in frames]
     axes = figure.subplots()
     axes.imshow(torch.cat(rows, dim=1).permute(1, 2, 0), extent=(-2.5, 2.5, latents - 0.5, -0.5))
     axes.set(xticks=values, yticks=range(latents), xlabel="Value", ylabel="Latent", title="Decoded images")
